@@ -1,0 +1,3 @@
+"""Content-based image retrieval."""
+
+__version__ = "1.0.0"

@@ -1,0 +1,7 @@
+"""Descriptors: pixels in, vector out. Importing a family's module registers it."""
+
+from cbir.descriptors.base import FAMILIES, Descriptor, Light
+
+DEFAULT = "hsv166"
+
+__all__ = ["DEFAULT", "FAMILIES", "Descriptor", "Light"]

@@ -1,0 +1,36 @@
+"""Errors that users are meant to read: each says what is wrong and what to do."""
+
+from collections.abc import Iterable
+
+
+class CbirError(Exception):
+    """The work could not be done. The command line exits with status 1."""
+
+
+class UsageError(CbirError, ValueError):
+    """A name, parameter or option is wrong. The command line exits with status 2."""
+
+
+class ImageError(CbirError):
+    """An image could not be read."""
+
+    def __init__(self, name: str, reason: str, *, passing: bool = False) -> None:
+        super().__init__(f"cannot read {name}: {reason}")
+        self.reason = reason
+        self.passing = passing
+        """Whether the same bytes might be read on another try."""
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> UsageError:
+    """The error for a misspelt name, with the nearest known one or else all of them."""
+    import difflib
+
+    choices = sorted(known)
+    nearest = difflib.get_close_matches(name.lower(), choices, n=1)
+    advice = f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(choices)}"
+    return UsageError(f"unknown {kind} {name!r}; {advice}")
+
+
+def missing_extra(feature: str, extra: str) -> CbirError:
+    """The error for a feature whose optional dependencies are not installed."""
+    return CbirError(f"{feature} needs the {extra!r} extra; in cbir's folder, run: pip install '.[{extra}]'")

@@ -1,0 +1,1 @@
+"""Finding image files, decoding them to upright sRGB, colour spaces and quantisers."""

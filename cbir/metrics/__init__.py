@@ -1,0 +1,1 @@
+"""Distances between descriptor vectors: one definition a metric, serving single, batch and pruned scans."""

@@ -1,0 +1,47 @@
+"""Stored vectors, as metrics read them."""
+
+from functools import cached_property
+
+import numpy as np
+
+from cbir.arrays import Floats, Ints
+
+
+class Rows:
+    """N vectors of D dimensions, one for each image, held dimension-major as a float32 (D, N) array.
+
+    An index stores `sums` and `signed` beside the matrix, so that a scan need not read every dimension to
+    learn them. Where they are not given they are computed on first use.
+    """
+
+    def __init__(self, values: Floats, sums: Floats | None = None, signed: bool | None = None) -> None:
+        self.values = values
+        self._sums = sums
+        self._signed = signed
+
+    def __len__(self) -> int:
+        return int(self.values.shape[1])
+
+    def __getitem__(self, which: slice | Ints) -> "Rows":
+        values = self.values[:, which] if isinstance(which, slice) else self.values.take(which, axis=1)
+        return Rows(values, None if self._sums is None else self._sums[:, which], self._signed)
+
+    @property
+    def sums(self) -> Floats:
+        """Each vector's sum and sum of squares, as a float64 (2, N) array."""
+        if self._sums is None:
+            squares = np.einsum("dn,dn->n", self.values, self.values, dtype=np.float64)
+            self._sums = np.stack([self.values.sum(axis=0, dtype=np.float64), squares])
+        return self._sums
+
+    @property
+    def signed(self) -> bool:
+        """Whether any value may be negative."""
+        if self._signed is None:
+            self._signed = bool(self.values.min(initial=0) < 0)
+        return self._signed
+
+    @cached_property
+    def wide(self) -> Floats:
+        """The values as float64. Ask only a block that fits in the cache for this."""
+        return self.values.astype(np.float64)
