@@ -11,6 +11,10 @@ class UsageError(CbirError, ValueError):
     """A name, parameter or option is wrong. The command line exits with status 2."""
 
 
+class UnsuitableMetric(UsageError):
+    """A metric makes no sense for a descriptor."""
+
+
 class ImageError(CbirError):
     """An image could not be read."""
 

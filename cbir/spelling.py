@@ -2,7 +2,7 @@
 
 A function's parameters that have defaults are its options, and their annotations say what they accept:
 `int`, `float`, `bool`, `Literal[...]` or `tuple[int, ...]` (written `4x8x8`), optionally inside `Annotated`
-with checks. A check takes the value and returns its canonical form, or raises `ValueError` with what it wants.
+with checks. A check returns the canonical form of a value, or raises `ValueError` with what it wants.
 """
 
 import inspect

@@ -1,0 +1,76 @@
+"""The output formats. Results go to stdout and everything else to stderr."""
+
+import os
+import re
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+
+from cbir.text import printable
+
+Row = Sequence[object]
+
+
+def notice(text: str) -> None:
+    """Tell the user something, on one line of stderr."""
+    print(printable(text), file=sys.stderr)
+
+
+def write_table(header: Row, rows: Iterable[Row]) -> None:
+    """Aligned columns for people: text to the left, and numbers to the right, with four decimals."""
+    body = list(rows)
+    cells = [[_cell(value) for value in row] for row in [header, *body]]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    pads = [str.rjust if numeric else str.ljust for numeric in _numeric(header, body)]
+    for row in cells:
+        print("  ".join(pad(cell, width) for pad, cell, width in zip(pads, row, widths, strict=True)).rstrip())
+
+
+def write_markdown(header: Row, rows: Iterable[Row]) -> None:
+    """A GitHub table, with nothing in a cell read as markup."""
+    body = list(rows)
+    rule = ["---:" if numeric else "---" for numeric in _numeric(header, body)]
+    cells = [[re.sub(r"[\\`*_\[\]<>|&~$]", r"\\\g<0>", _cell(value)) for value in row] for row in [header, *body]]
+    for row in [cells[0], rule, *cells[1:]]:
+        print(f"| {' | '.join(row)} |")
+
+
+def write_csv(header: Row, rows: Iterable[Row]) -> None:
+    """CSV in which no text starts a spreadsheet formula."""
+    import csv
+
+    writer = csv.writer(sys.stdout)
+    writer.writerow(header)
+    writer.writerows([_inert(value) if isinstance(value, str) else value for value in row] for row in rows)
+
+
+def write_jsonl(objects: Iterable[Mapping[str, object]]) -> None:
+    """One ASCII JSON object a line. A byte that is not UTF-8 becomes the escape that `os.fsencode` undoes."""
+    import json
+
+    for item in objects:
+        print(json.dumps(item))
+
+
+def write_paths(paths: Iterable[str], *, null: bool = False) -> None:
+    """Paths exactly as they are, unless they are lines on a terminal."""
+    if not null and sys.stdout.isatty():
+        paths = map(printable, paths)
+    sys.stdout.flush()
+    sys.stdout.buffer.writelines(os.fsencode(path) + (b"\0" if null else b"\n") for path in paths)
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:.4f}"
+    return "" if value is None else printable(str(value))
+
+
+def _numeric(header: Row, body: list[Row]) -> list[bool]:
+    return [any(isinstance(row[column], int | float) for row in body) for column in range(len(header))]
+
+
+def _inert(text: str) -> str:
+    """A path stays a path that opens, behind `./`; other text goes behind an apostrophe."""
+    if text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r")):
+        text = ("./" if os.path.lexists(text) else "'") + text
+    return printable(text) if sys.stdout.isatty() else text
