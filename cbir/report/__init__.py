@@ -1,0 +1,1 @@
+"""Showing results: HTML pages, contact sheets, pictures in the terminal and plots."""

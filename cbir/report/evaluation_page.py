@@ -1,0 +1,73 @@
+"""The page of an evaluation: the comparison table, curves, scores by class and the worst queries."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from cbir.evaluation.results import Result
+from cbir.report.curves import charts, pen
+from cbir.report.page import MAX_PICTURES, write_page
+from cbir.report.targets import File
+
+WORST_QUERIES, DEPTH = 5, 7
+MAX_CLASSES = 100
+
+
+class Failure(NamedTuple):
+    """A query, its headline score, and what it found first, each with whether that is relevant."""
+
+    query: str
+    score: float
+    retrieved: list[tuple[str, bool]]
+
+
+class ClassRow(NamedTuple):
+    name: str
+    queries: int
+    scores: list[float | None]
+    """Each result's headline measure."""
+
+
+def write_evaluation_page(results: Sequence[Result], file: File) -> None:
+    """Write one self-contained HTML page that compares `results`, which share a ground truth."""
+    both = charts(results)
+    count = min(WORST_QUERIES, MAX_PICTURES // (len(results) * (1 + DEPTH)))
+    worst = [_worst(result, count) for result in results]
+    failures = [failure for of_result in worst for failure in of_result]
+    measures = dict.fromkeys(name for result in results for name in result.shown)
+    means = [result.measures for result in results]
+    classes = _classes(results)
+    write_page(
+        "evaluation.html",
+        file,
+        [path for failure in failures for path in [failure.query, *(path for path, _ in failure.retrieved)]],
+        results=results,
+        best={name: max(mean[name] for mean in means if name in mean) for name in measures},
+        pens=[pen(number) for number in range(len(results))],
+        charts=both,
+        classes=classes[:MAX_CLASSES],
+        class_count=len(classes),
+        worst=worst,
+        note="" if count else f"Worst queries are left out: the limit is {MAX_PICTURES:,} pictures.",
+    )
+
+
+def _worst(result: Result, count: int) -> list[Failure]:
+    scores = result.per_query[result.headline]
+    return [
+        Failure(result.query_paths[query], float(scores[query]), result.retrieved(query)[:DEPTH])
+        for query in np.argsort(scores, kind="stable")[:count].tolist()
+    ]
+
+
+def _classes(results: Sequence[Result]) -> list[ClassRow]:
+    """The classes, hardest first."""
+    rows: dict[str, ClassRow] = {}
+    for column, result in enumerate(results):
+        for name, (queries, measures) in result.per_class.items():
+            row = rows.setdefault(name, ClassRow(name, queries, [None] * len(results)))
+            row.scores[column] = measures[result.headline]
+    return sorted(
+        rows.values(), key=lambda row: np.mean([score for score in row.scores if score is not None])
+    )

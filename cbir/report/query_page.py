@@ -1,0 +1,58 @@
+"""The page of search results, on which ticking good and bad ones composes the next command."""
+
+import os
+import re
+import shlex
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from cbir.report.page import MAX_PICTURES, write_page
+from cbir.report.targets import File
+from cbir.report.thumbnails import first_answers, pictures_of
+from cbir.search.results import Answer
+
+_VERDICTS = ("--like", "--unlike")
+
+
+class Feedback(NamedTuple):
+    """The pieces of the next command. They are quoted here, and the page's script only joins them."""
+
+    command: str
+    """Without the verdicts on hits, since those can be changed on the page."""
+    words: list[str]
+    """Each hit's path."""
+    verdicts: list[str | None]
+    """The option with which an earlier round judged each hit."""
+
+
+def write_query_page(
+    answers: Sequence[Answer], file: File, command: Sequence[str] = ("cbir", "query")
+) -> None:
+    """Write one self-contained HTML page. An answer with `arguments` gets ticks that refine `command`."""
+    shown, note = first_answers(answers, MAX_PICTURES)
+    sections = [(answer, _feedback(answer, command) if answer.arguments else None) for answer in shown]
+    write_page("query.html", file, pictures_of(shown), sections=sections, total=len(answers), note=note)
+
+
+def shell_word(text: str) -> str:
+    """`text` as one word for bash or zsh, in visible characters that survive a page and a clipboard."""
+    if text.isprintable():
+        return shlex.quote(text)
+    escaped = re.sub(rb"[^ \w./=-]", lambda match: b"\\x%02x" % match[0][0], os.fsencode(text))
+    return f"$'{escaped.decode()}'"
+
+
+def _feedback(answer: Answer, command: Sequence[str]) -> Feedback:
+    verdicts: dict[str, str | None] = dict.fromkeys(os.path.abspath(hit.path) for hit in answer.hits)
+    fixed = list(command)
+    for argument in answer.arguments:
+        option, _, value = argument.partition("=")
+        if option in _VERDICTS and os.path.abspath(value) in verdicts:
+            verdicts[os.path.abspath(value)] = option
+        else:
+            fixed.append(argument)
+    return Feedback(
+        " ".join(map(shell_word, fixed)),
+        [shell_word(hit.path) for hit in answer.hits],
+        [verdicts[os.path.abspath(hit.path)] for hit in answer.hits],
+    )
