@@ -35,7 +35,7 @@ def write_evaluation_page(results: Sequence[Result], file: File) -> None:
     count = min(WORST_QUERIES, MAX_PICTURES // (len(results) * (1 + DEPTH)))
     worst = [_worst(result, count) for result in results]
     failures = [failure for of_result in worst for failure in of_result]
-    measures = dict.fromkeys(name for result in results for name in result.shown)
+    measures = dict.fromkeys(name for result in results for name in [result.headline, *result.shown])
     means = [result.measures for result in results]
     classes = _classes(results)
     write_page(

@@ -24,6 +24,7 @@ def write_plot(results: Sequence[Result], file: File) -> None:
     try:
         from matplotlib import rc_context
         from matplotlib.figure import Figure
+        from matplotlib.layout_engine import ConstrainedLayoutEngine
     except ImportError as error:
         raise missing_extra("plotting", "plot") from error
 
@@ -36,7 +37,9 @@ def write_plot(results: Sequence[Result], file: File) -> None:
     legend_lines = -(-len(labels) // columns) * max(label.count("\n") + 1 for label in labels)
     # With a fixed salt and no date, equal results give equal bytes.
     with rc_context({"svg.hashsalt": "cbir", "svg.fonttype": "none", "text.parse_math": False}):
-        figure = Figure(figsize=(10.5, 4.2 + 0.22 * legend_lines), layout="constrained")
+        figure = Figure(
+            figsize=(10.5, 4.5 + 0.22 * legend_lines), layout=ConstrainedLayoutEngine(w_pad=0.15, h_pad=0.12)
+        )
         for place, chart in enumerate(both, 1):
             _draw(figure.add_subplot(1, 2, place), chart)
         figure.legend(figure.axes[0].lines, labels, loc="outside lower center", ncols=columns, frameon=False)

@@ -43,16 +43,16 @@ def shell_word(text: str) -> str:
 
 
 def _feedback(answer: Answer, command: Sequence[str]) -> Feedback:
-    verdicts: dict[str, str | None] = dict.fromkeys(os.path.abspath(hit.path) for hit in answer.hits)
+    verdicts: dict[str, str | None] = dict.fromkeys(os.path.realpath(hit.path) for hit in answer.hits)
     fixed = list(command)
     for argument in answer.arguments:
         option, _, value = argument.partition("=")
-        if option in _VERDICTS and os.path.abspath(value) in verdicts:
-            verdicts[os.path.abspath(value)] = option
+        if option in _VERDICTS and os.path.realpath(value) in verdicts:
+            verdicts[os.path.realpath(value)] = option
         else:
             fixed.append(argument)
     return Feedback(
         " ".join(map(shell_word, fixed)),
         [shell_word(hit.path) for hit in answer.hits],
-        [verdicts[os.path.abspath(hit.path)] for hit in answer.hits],
+        [verdicts[os.path.realpath(hit.path)] for hit in answer.hits],
     )

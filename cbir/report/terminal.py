@@ -5,7 +5,6 @@ import os
 import re
 import sys
 from collections.abc import Callable, Sequence
-from functools import partial
 
 import numpy as np
 from PIL import Image

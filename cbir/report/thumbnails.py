@@ -55,7 +55,7 @@ def first_answers(answers: Sequence[Answer], limit: int) -> tuple[list[Answer], 
 
 def kept_counts(sizes: Iterable[int], limit: int) -> list[int]:
     """How many pictures each leading section keeps. Sections stay whole, unless the first is too large."""
-    kept = []
+    kept: list[int] = []
     for size in sizes:
         if size > limit:
             return kept or [limit]
@@ -78,4 +78,4 @@ def fitted(image: Image.Image, box: tuple[int, int]) -> Image.Image:
 
 
 def _key(source: ImageLike) -> str | int:
-    return os.path.abspath(source) if isinstance(source, str | os.PathLike) else id(source)
+    return os.path.realpath(source) if isinstance(source, str | os.PathLike) else id(source)
