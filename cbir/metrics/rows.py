@@ -23,7 +23,10 @@ class Rows:
         return int(self.values.shape[1])
 
     def __getitem__(self, which: slice | Ints) -> "Rows":
-        values = self.values[:, which] if isinstance(which, slice) else self.values.take(which, axis=1)
+        if isinstance(which, slice) or not self.values.flags.c_contiguous:
+            values = self.values[:, which]
+        else:
+            values = self.values.take(which, axis=1)  # Faster, but it would copy all of a strided array.
         return Rows(values, None if self._sums is None else self._sums[:, which], self._signed)
 
     @property

@@ -1,0 +1,1 @@
+"""Building and updating indexes: what changed, parallel extraction, checkpoints, merging."""

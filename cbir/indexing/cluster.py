@@ -1,0 +1,100 @@
+"""A Dask cluster as the place where jobs run."""
+
+import os
+from collections.abc import Iterable
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
+from typing import Any
+
+import cbir
+from cbir import threads
+from cbir.errors import CbirError, missing_extra
+from cbir.indexing.extract import Outcome
+from cbir.indexing.workers import Workers
+
+_CONNECT_SECONDS = 5
+_PATIENCE_SECONDS = 30
+
+
+class Cluster(Workers):
+    """The workers of a running scheduler. They must run this version of cbir and see `samples` as we do."""
+
+    def __init__(self, address: str, samples: list[bytes]) -> None:
+        try:
+            import distributed
+        except ImportError:
+            raise missing_extra("--scheduler", "cluster") from None
+        self.death = distributed.KilledWorker
+        self._address = address
+        self._samples = samples
+        self._vetted: set[str] = set()
+        try:
+            self._client: Any = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
+        except (OSError, ValueError) as error:
+            raise CbirError(
+                f"cannot reach a Dask scheduler at {address}; check the address, and that it runs"
+            ) from error
+        try:
+            self._vet_workers(_CONNECT_SECONDS)
+        except BaseException:
+            self.close()
+            raise
+
+    def executor(self) -> Executor:
+        executor: Executor = self._client.get_executor(pure=False)
+        return executor
+
+    def recover(self) -> None:
+        self._vet_workers(_PATIENCE_SECONDS)
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _finished(self, futures: Iterable[Future[Outcome]]) -> set[Future[Outcome]]:
+        """Wait, but not for ever on a cluster that has gone. No result of an unvetted worker gets past."""
+        while True:
+            done = wait(futures, timeout=1, return_when=FIRST_COMPLETED).done
+            self._vet_workers(_PATIENCE_SECONDS)
+            if done:
+                return done
+
+    def _vet_workers(self, patience: float) -> None:
+        try:
+            if not (slots := self._client.nthreads()):
+                self._client.wait_for_workers(1, timeout=patience)
+                slots = self._client.nthreads()
+            new = list(slots.keys() - self._vetted)
+            reports = self._client.run(_report, self._samples, workers=new, on_error="return") if new else {}
+        except TimeoutError:
+            raise CbirError(
+                f"the scheduler at {self._address} has no workers; start some, and run this again"
+            ) from None
+        except Exception as error:
+            raise CbirError(
+                f"lost the scheduler at {self._address}; finished work is kept, so run this again"
+            ) from error
+        self.count = max(1, sum(slots.values()))
+        for worker, report in reports.items():
+            if not isinstance(report, OSError):  # One that has just died is no longer our concern.
+                self._check(worker, report)
+                self._vetted.add(worker)
+
+    def _check(self, worker: str, report: Exception | tuple[str, list[int | None]]) -> None:
+        version, sizes = ("no version that answers", []) if isinstance(report, Exception) else report
+        if version != cbir.__version__:
+            raise CbirError(
+                f"worker {worker} runs cbir {version}, not version {cbir.__version__}; install that on it"
+            )
+        for path, theirs, ours in zip(self._samples, sizes, _sizes(self._samples), strict=True):
+            if theirs != ours:
+                raise CbirError(
+                    f"worker {worker} cannot see {os.fsdecode(path)}; mount the folders at the same paths there"
+                )
+
+
+def _report(samples: list[bytes]) -> tuple[str, list[int | None]]:
+    threads.one_blas_thread()
+    return cbir.__version__, _sizes(samples)
+
+
+def _sizes(paths: list[bytes]) -> list[int | None]:
+    return [os.path.getsize(path) if os.access(path, os.R_OK) else None for path in paths]

@@ -1,0 +1,1 @@
+"""The index file. No other package imports h5py."""

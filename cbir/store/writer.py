@@ -1,0 +1,175 @@
+"""Publishing an index: write a new file, sync it, and rename it over the old one.
+
+h5py lays out the file and no more. The arrays are then written to their places a tile at a time, so memory
+stays flat, and a full disk is an ordinary `OSError`.
+"""
+
+import os
+import shutil
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from itertools import accumulate, pairwise
+from pathlib import Path
+from typing import IO, NamedTuple
+
+import h5py
+import numpy as np
+
+from cbir import threads
+from cbir.arrays import Array, Ints
+from cbir.errors import CbirError
+from cbir.metrics.rows import Rows
+from cbir.store.catalogue import Catalogue
+from cbir.store.contents import FORMAT, VERSION, Column, Scope, Skipped, checksum
+
+_TILE_BYTES = 32 << 20
+_DRAFT = "next-index"
+
+
+class Gather(NamedTuple):
+    """A matrix to be: row i is row `origin[i]` of the sources, numbered one after another."""
+
+    sources: Sequence[Rows]
+    origin: Ints
+
+
+def workshop(index: Path) -> Path:
+    """The folder beside an index that holds its unfinished work."""
+    return index.with_name(index.name + ".checkpoint")
+
+
+@contextmanager
+def writing(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """Be the only writer of an index. Gives its real path, and turns the system's errors into clear ones."""
+    from filelock import FileLock, Timeout
+
+    index = Path(os.path.realpath(path))
+    lock = index.with_name(f".{index.name}.lock")
+    if not index.parent.is_dir():
+        raise CbirError(f"cannot write {os.fspath(path)}: there is no folder {index.parent}")
+    try:
+        # The wait lets the workers of a writer that was just killed let go.
+        with FileLock(lock, timeout=1):
+            try:
+                yield index
+            finally:
+                with suppress(OSError):
+                    (workshop(index) / _DRAFT).unlink(missing_ok=True)
+                    workshop(index).rmdir()
+                with suppress(OSError):
+                    lock.unlink()  # Safe while it is held: filelock gives up a lock that was unlinked.
+    except Timeout:
+        raise CbirError(
+            f"another cbir is writing {os.fspath(path)} and holds its lock; try again when it ends"
+        ) from None
+    except OSError as error:
+        reason = error.strerror or error
+        raise CbirError(
+            f"cannot write {os.fspath(path)}: {reason}; no finished work is lost, so run this again"
+        ) from error
+
+
+def publish(
+    index: Path, catalogue: Catalogue, matrices: Mapping[Column, Gather], scope: Scope, skipped: Skipped
+) -> None:
+    """Make these contents the index, all at once. Call it inside `writing`."""
+    workshop(index).mkdir(exist_ok=True)
+    draft = workshop(index) / _DRAFT
+    arrays: dict[str, Array] = {
+        "skipped/reasons": np.frombuffer("\0".join([*skipped.reasons, ""]).encode(errors="replace"), "u1")
+    }
+    with open(draft, "w+b") as file:
+        with h5py.File(
+            file, "w", libver=("v108", "v108"), alignment_threshold=1, alignment_interval=64
+        ) as hdf:
+            hdf.attrs.update(
+                format=np.bytes_(FORMAT), version=VERSION, home=np.bytes_(os.fsencode(index.parent))
+            )
+            hdf.attrs.update(
+                folders=_strings(scope.folders), excludes=_strings(scope.excludes), shard=scope.shard
+            )
+            for name, files in ("catalogue", catalogue), ("skipped", skipped.files):
+                hdf.create_group(name).attrs.update(
+                    roots=_strings(files.roots),
+                    root_rows=np.diff(files.starts),
+                    checksum=np.uint64(checksum(files)),
+                )
+                arrays |= {f"{name}/paths": files.names, f"{name}/files": files.records}
+            places = {name: _reserve(hdf, name, array.shape, array.dtype) for name, array in arrays.items()}
+            descriptors = hdf.create_group("descriptors", track_order=True)
+            matrix_places = [_reserve_matrix(descriptors, *item) for item in matrices.items()]
+        for name, array in arrays.items():
+            _write(file, places[name], array)
+        for gather, place in zip(matrices.values(), matrix_places, strict=True):
+            _write_matrix(file, gather, *place)
+        file.flush()
+        os.fsync(file.fileno())
+    if index.exists():
+        shutil.copymode(index, draft)
+    draft.replace(index)
+    with suppress(OSError):  # Not every system can sync a folder.
+        folder = os.open(index.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+
+
+def _strings(texts: Iterable[str | bytes]) -> Array:
+    return np.array([os.fsencode(text) for text in texts], "S")
+
+
+def _reserve(group: h5py.Group, name: str, shape: tuple[int, ...], dtype: np.dtype | str) -> int:
+    """Make a contiguous dataset without writing to it, and give its offset in the file."""
+    properties = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+    properties.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
+    dataset = group.create_dataset(name, shape, dtype, dcpl=properties, fill_time="never")
+    return dataset.id.get_offset() or 0
+
+
+def _reserve_matrix(descriptors: h5py.Group, column: Column, gather: Gather) -> tuple[int, int]:
+    group = descriptors.create_group(column.descriptor)
+    signed = any(source.signed for source in gather.sources)
+    group.attrs.update(size=column.size, weights=np.bytes_(column.weights), signed=np.uint8(signed))
+    shape = len(gather.sources[0].values), len(gather.origin)
+    return _reserve(group, "matrix", shape, "<f4"), _reserve(group, "sums", (2, shape[1]), "<f8")
+
+
+def _write_matrix(file: IO[bytes], gather: Gather, matrix_at: int, sums_at: int) -> None:
+    dimensions, total = len(gather.sources[0].values), len(gather.origin)
+    tiles = threads.slices(total, _TILE_BYTES // (4 * dimensions))
+    for tile in tiles:
+        rows = _assemble(gather.sources, gather.origin[tile])
+        for at, array in (matrix_at, rows.values), (sums_at, rows.sums):
+            for number, line in enumerate(array):
+                _write(file, at + (number * total + tile.start) * array.itemsize, line)
+
+
+def _assemble(sources: Sequence[Rows], origin: Ints) -> Rows:
+    """Rows of the sources, copied by runs where they mostly keep their order, as in an update."""
+    firsts = [0, *accumulate(map(len, sources))]
+    owner = np.searchsorted(firsts, origin, side="right") - 1
+    cuts = [0, *(np.flatnonzero((np.diff(origin) != 1) | (np.diff(owner) != 0)) + 1).tolist(), len(origin)]
+    pieces: Iterable[tuple[slice | Ints, Rows]]
+    if len(cuts) <= 2 + len(origin) // 64:
+        runs = (
+            (start, stop, owner[start], origin[start] - firsts[owner[start]])
+            for start, stop in pairwise(cuts)
+        )
+        pieces = (
+            (slice(start, stop), sources[own][row : row + stop - start]) for start, stop, own, row in runs
+        )
+    else:
+        groups = ((own, np.flatnonzero(owner == own)) for own in np.unique(owner))
+        pieces = ((places, sources[own][origin[places] - firsts[own]]) for own, places in groups)
+    if len(cuts) == 2:
+        return next(iter(pieces))[1]
+    values, sums = np.empty((len(sources[0].values), len(origin)), np.float32), np.empty((2, len(origin)))
+    for places, rows in pieces:
+        values[:, places], sums[:, places] = rows.values, rows.sums
+    return Rows(values, sums)
+
+
+def _write(file: IO[bytes], offset: int, array: Array) -> None:
+    file.seek(offset)
+    file.write(np.ascontiguousarray(array).view("u1").data)
