@@ -92,10 +92,10 @@ def _convert(folder: str, store: Path, precisions: tuple[Precision, ...]) -> str
     import subprocess
 
     command = [sys.executable, "-P", "-m", f"{__package__}.convert", folder, str(store), *precisions]
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}
     done = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, env=environment)
     if done.returncode:
-        raise CbirError(f"converting dinov2 stopped with status {done.returncode}; it needs 500 MB of memory")
+        raise CbirError(f"converting dinov2 stopped with status {done.returncode}; is 500 MB of memory free?")
     answer: dict[str, str] = json.loads(done.stdout.splitlines()[-1])
     if "error" in answer:
         raise CbirError(answer["error"])

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 from pathlib import Path
 
 import numpy as np
@@ -78,7 +79,7 @@ def identity(tensors: Tensors) -> str:
 def _download() -> Path:
     import huggingface_hub as hub
 
-    hub.logging.set_verbosity(hub.logging.ERROR)
+    hub.logging.set_verbosity(logging.ERROR)
     try:
         cached = [hub.try_to_load_from_cache(REPOSITORY, name, revision=REVISION) for name in FILES]
         if not all(isinstance(path, str) for path in cached):

@@ -1,6 +1,8 @@
 """Running the network, on a GPU where ONNX Runtime has one and otherwise on the CPU."""
 
 import os
+import sys
+from contextlib import redirect_stdout
 from functools import cache
 from typing import Any
 
@@ -28,7 +30,10 @@ def embed(pixels: Bytes) -> Floats:
     """The (N, 384) unit vectors of (N, side, side, 3) pictures."""
     session, step = _session(model(), threads.count(), os.getpid())
     runs = (session.run(None, {"pixels": pixels[at : at + step]}) for at in range(0, len(pixels), step))
-    vectors: Floats = np.concatenate([outputs[0] for outputs in runs])
+    try:
+        vectors: Floats = np.concatenate([outputs[0] for outputs in runs])
+    except Exception as error:  # The runtime's errors share no other base.
+        raise CbirError(f"dinov2 failed; if memory ran out, use fewer jobs ({_line(error)})") from error
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
     return vectors
 
@@ -55,10 +60,18 @@ def _open(model: Model, precision: Precision, providers: list[str], thread_count
     options.add_session_config_entry("session.force_spinning_stop", "1")
     graph = model.graph(precision)
     try:
-        return runtime.InferenceSession(graph.read_bytes(), options, providers=providers)
-    except Exception as error:  # The runtime's errors share no other base.
-        reason = " ".join(str(error).split())
-        raise CbirError(f"cannot load {graph}; delete it, and it will be made again ({reason})") from error
+        with redirect_stdout(sys.stderr):  # The runtime prints why it gave up on a GPU.
+            session = runtime.InferenceSession(
+                graph.read_bytes(), options, providers=providers, enable_fallback=providers != [CPU]
+            )
+    except Exception as error:
+        raise CbirError(f"cannot load {graph}; delete it to have it made again ({_line(error)})") from error
+    session.disable_fallback()
+    return session
+
+
+def _line(error: Exception) -> str:
+    return " ".join(str(error).split())
 
 
 def _gpus() -> list[str]:
