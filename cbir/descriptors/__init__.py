@@ -1,8 +1,8 @@
 """Descriptors: pixels in, vector out. Importing a family's module registers it."""
 
-from cbir.descriptors import dinov2, histograms, layout, moments  # noqa: F401
+from cbir.descriptors import blend, dinov2, cells, coherence, cooccurrence, gist, histograms, layout, lbp, moments, ratio, wavelet  # noqa: F401
 from cbir.descriptors.base import FAMILIES, Descriptor, Light
 
-DEFAULT = "hsv166"
+DEFAULT = "blend"
 
 __all__ = ["DEFAULT", "FAMILIES", "Descriptor", "Light"]
