@@ -6,6 +6,7 @@ import numpy as np
 
 from cbir.arrays import Floats, Vector
 from cbir.descriptors.base import Light, descriptor
+from cbir.descriptors.options import shortened, typed
 from cbir.descriptors.pooling import centres, within
 from cbir.errors import UsageError
 from cbir.images.picture import Picture
@@ -31,7 +32,7 @@ def _shortest(weights: tuple[float, ...]) -> tuple[float, ...]:
         raise ValueError("at least one must be more than 0")
     if len(weights) not in (3, 6, 9):
         raise ValueError("give 3 (for the means, the deviations and the skews), or one for each number")
-    return weights[::3] if weights == tuple(np.repeat(weights[::3], 3)) and len(weights) == 9 else weights
+    return shortened(weights, groups=3)
 
 
 @descriptor("moments", metric="l1")
@@ -45,9 +46,9 @@ def moments(
     The means come first, then the deviations, then the skews, and each is multiplied by its weight.
     """
     values = three_moments(within(channels(picture, SPACES[space]), picture.mask))
-    if len(weights) not in (3, values.size):
-        raise UsageError(f"moments in {space} takes 3 or {values.size} weights, not {len(weights)}")
-    return (values * np.reshape(weights, (3, -1))).ravel()
+    if typed(weights) not in (3, values.size):
+        raise UsageError(f"moments in {space} takes 3 or {values.size} weights, not {typed(weights)}")
+    return np.ravel(values * np.reshape(weights, (3, -1)))
 
 
 def _generalized(picture: Picture, space: SpaceName) -> Floats:

@@ -45,7 +45,7 @@ def centres(length: int) -> Floats:
 
 
 def cell_counts(buckets: Ints, size: int, columns: int, rows: int, mask: Mask | None) -> Floats:
-    """The (cells, size) histograms of a grid, row by row. A pixel belongs to the cell that holds its centre."""
+    """The (cells, size) histograms of a grid, row by row. Each pixel goes where its centre lies."""
     down, across = (
         (2 * np.arange(length) + 1) * cells // (2 * length)
         for length, cells in zip(buckets.shape, (rows, columns), strict=True)
@@ -78,3 +78,14 @@ def focus_on(
         return np.add.outer(starts, quantizer.around(picture, x, y)).ravel()
 
     return focus
+
+
+def fenced(buckets: Ints, size: int, mask: Mask | None, margin: int) -> tuple[Ints, int]:
+    """The buckets as a flat array, in which each neighbour is at a fixed offset, and the length of a row.
+
+    A fence of `size`, which is no bucket, runs `margin` deep round the picture and covers all but `mask`.
+    """
+    height, width = buckets.shape
+    plane = np.full((height + 2 * margin + 1, width + margin), size, np.min_scalar_type(size))
+    np.copyto(plane[margin : margin + height, :width], buckets, where=True if mask is None else mask)
+    return plane.ravel(), width + margin

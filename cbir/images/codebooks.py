@@ -45,7 +45,8 @@ class Codebook(Quantizer):
 
     def assign(self, picture: Picture) -> Ints:
         pixels = self._space.points(channels(picture, self._space)).reshape(self._points.shape[1], -1).T
-        # The nearest word has the greatest p·w − |w|²/2. The slope gives a tie to the first word, in spite of rounding.
+        # The nearest word has the greatest p·w − |w|²/2. The slope outweighs rounding, so that the
+        # first of two equally near words wins.
         offsets = (self._points**2).sum(axis=1) / 2 + 1e-11 * np.arange(self.size)
         nearest = [
             (pixels[start : start + _PIXELS_AT_ONCE] @ self._points.T - offsets).argmax(axis=1)

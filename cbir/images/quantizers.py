@@ -46,7 +46,7 @@ def labels(picture: Picture, quantizer: Quantizer) -> Ints:
 
 
 class Grid(Quantizer):
-    """Scalar quantisation: each channel's range in equal bins, numbered with the last channel fastest."""
+    """Scalar quantisation: each channel's range in equal bins, last channel fastest; 65,536 at most."""
 
     def __init__(self, space: Space, bins: tuple[int, ...]) -> None:
         self.space, self.bins, self.size = space, bins, math.prod(bins)
@@ -59,7 +59,7 @@ class Grid(Quantizer):
 
     def assign_values(self, values: Floats | Bytes) -> Ints:
         """The buckets of (C, ...) channels, or of the bytes of R, G and B."""
-        buckets = np.zeros(values.shape[1:], np.uint32 if self.size > 2**16 else np.uint16)
+        buckets = np.zeros(values.shape[1:], np.uint16)
         for channel, count, low, high in zip(values, self.bins, self.space.low, self.space.high, strict=True):
             if count == 1:
                 continue
@@ -151,7 +151,7 @@ class Chroma(Quantizer):
         self.size = len(self._buckets)
 
     def assign(self, picture: Picture) -> Ints:
-        return self._ids.take(labels(picture, self._grid))
+        return np.asarray(self._ids.take(labels(picture, self._grid)))
 
     def colors(self) -> Floats:
         return self._grid.colors()[self._buckets, 1:]

@@ -38,7 +38,7 @@ class Space(NamedTuple):
     low: tuple[float, ...]
     high: tuple[float, ...]
     radius: int = 0
-    """In a cylindrical space, the channel that is the distance from the axis. Channel 0 is then hue, in turns."""
+    """In a cylindrical space, the channel of distance from the axis. Channel 0 is then hue, in turns."""
 
     def points(self, values: Floats) -> Floats:
         """Channels as Cartesian coordinates, in which distance means unlikeness."""
@@ -158,5 +158,5 @@ SPACES: dict[SpaceName, Space] = {
     "opponent": linear((2**-0.5, -(2**-0.5), 0), (6**-0.5, 6**-0.5, -2 * 6**-0.5), (3**-0.5,) * 3),
     "rg": Space(_rg, (0, 0), (1, 1)),
     "transformed": Space(standardized, (-3, -3, -3), (3, 3, 3)),
-    "munsell": Space(_munsell, (0, -1.6, 0), (1, 10, 32), radius=2),
+    "munsell": Space(_munsell, (0, -1.6, 0), (1, 10, 29.5), radius=2),
 }

@@ -1,0 +1,94 @@
+"""Funt and Finlayson's colour constant colour indexing."""
+
+from functools import cache
+from typing import Annotated, Literal
+
+import numpy as np
+
+from cbir.arrays import Floats, Vector
+from cbir.descriptors.base import Light, descriptor
+from cbir.descriptors.options import Norm
+from cbir.descriptors.pooling import count, counted, normalized
+from cbir.images.picture import Picture
+from cbir.metrics.form import Form
+from cbir.spelling import between
+
+_DARKEST = 0.01
+_RANGE = 1.125
+_FINEST = 0.02
+_RADIUS = 4
+
+
+def _odd(bins: int) -> int:
+    if bins % 2 == 0:
+        raise ValueError("it must be odd, so that a ratio of 1 lies at the centre of a bin")
+    return bins
+
+
+@descriptor(
+    "ratio", metric="intersection", form=Form(histogram=True), invariant_to={Light.INTENSITY, Light.COLOR}
+)
+def ratio(
+    picture: Picture,
+    operator: Literal["log", "laplacian", "directional"] = "log",
+    bins: Annotated[int, between(3, 39), _odd] = 9,
+    edges: Literal["fine", "uniform"] = "fine",
+    norm: Norm = "l1",
+) -> Vector:
+    """Funt and Finlayson's joint histogram of the ratios between neighbouring colours.
+
+    The ratios are derivatives of log R, log G and log B: a Laplacian of Gaussian (`log`), a 3×3 Laplacian, or
+    the differences from the four neighbours, all counted in one histogram.
+    """
+    slopes = _derivatives(picture, operator)
+    levels = np.zeros(slopes.shape, np.uint8)
+    for edge in _edges(bins, edges):
+        levels += (slopes >= edge).view(np.uint8)
+    red, green, blue = levels.astype(np.uint16)
+    return normalized(count((red * bins + green) * bins + blue, bins**3, counted(picture, norm)), norm)
+
+
+def _edges(bins: int, spacing: str) -> Floats:
+    """The edges between the bins. Fine ones are evenly spaced in asinh, so they widen away from 0."""
+    even = np.linspace(-1, 1, bins + 1)[1:-1]
+    edges = even * _RANGE if spacing == "uniform" else _FINEST * np.sinh(even * np.arcsinh(_RANGE / _FINEST))
+    return np.asarray(edges, np.float32)
+
+
+def _derivatives(picture: Picture, operator: str) -> Floats:
+    """The (3, H, W) or (3, 4, H, W) derivatives of the log channels, which are mirrored at the border."""
+    margin = _RADIUS if operator == "log" else 1
+    logs = _logarithms().take(np.pad(picture.planes, ((0, 0), (margin,) * 2, (margin,) * 2), "symmetric"))
+    if operator == "log":
+        return _laplacian_of_gaussian(logs)
+    around = [logs[:, :-2, 1:-1], logs[:, 2:, 1:-1], logs[:, 1:-1, :-2], logs[:, 1:-1, 2:]]
+    steps = np.stack(around, axis=1) - logs[:, None, 1:-1, 1:-1]
+    return np.asarray(steps if operator == "directional" else steps.sum(axis=1))
+
+
+@cache
+def _logarithms() -> Floats:
+    return np.log(np.maximum(np.arange(256) / 255, _DARKEST)).astype(np.float32)
+
+
+def _laplacian_of_gaussian(padded: Floats) -> Floats:
+    """With σ = 1. The planes are flattened, so that each tap is one contiguous pass."""
+    offsets = np.arange(-_RADIUS, _RADIUS + 1)
+    bell = np.exp(-(offsets**2) / 2) / np.exp(-(offsets**2) / 2).sum()
+    # The sampled bell's own variance, a little under 1, makes the sum 0, so that a gain cancels exactly.
+    curve = bell * (offsets**2 - bell @ offsets**2)
+    flat, row = padded.ravel(), padded.shape[2]
+    result = np.empty_like(flat)
+    valid = _filtered(_filtered(flat, bell, row), curve, 1) + _filtered(_filtered(flat, curve, row), bell, 1)
+    result[: len(valid)] = valid
+    return result.reshape(padded.shape)[:, : -2 * _RADIUS, : -2 * _RADIUS]
+
+
+def _filtered(flat: Floats, kernel: Floats, stride: int) -> Floats:
+    """The valid part of a convolution with a symmetric kernel whose taps lie `stride` apart."""
+    length = len(flat) - 2 * _RADIUS * stride
+    taps = [flat[tap * stride :][:length] for tap in range(len(kernel))]
+    total = taps[_RADIUS] * float(kernel[_RADIUS])
+    for tap in range(_RADIUS):
+        total += (taps[tap] + taps[-1 - tap]) * float(kernel[tap])
+    return total
