@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cbir.evaluation.measures import lower_is_better
 from cbir.evaluation.results import Result
 from cbir.report.curves import charts, pen
 from cbir.report.page import MAX_PICTURES, write_page
@@ -35,15 +36,13 @@ def write_evaluation_page(results: Sequence[Result], file: File) -> None:
     count = min(WORST_QUERIES, MAX_PICTURES // (len(results) * (1 + DEPTH)))
     worst = [_worst(result, count) for result in results]
     failures = [failure for of_result in worst for failure in of_result]
-    measures = dict.fromkeys(name for result in results for name in [result.headline, *result.shown])
-    means = [result.measures for result in results]
     classes = _classes(results)
     write_page(
         "evaluation.html",
         file,
         [path for failure in failures for path in [failure.query, *(path for path, _ in failure.retrieved)]],
         results=results,
-        best={name: max(mean[name] for mean in means if name in mean) for name in measures},
+        best=_best(results),
         pens=[pen(number) for number in range(len(results))],
         charts=both,
         classes=classes[:MAX_CLASSES],
@@ -51,6 +50,16 @@ def write_evaluation_page(results: Sequence[Result], file: File) -> None:
         worst=worst,
         note="" if count else f"Worst queries are left out: the limit is {MAX_PICTURES:,} pictures.",
     )
+
+
+def _best(results: Sequence[Result]) -> dict[str, float]:
+    """The best mean of each measure in the table. The headline comes first, where a phone shows it."""
+    names = dict.fromkeys(name for result in results for name in [result.headline, *result.shown])
+    means = [result.measures for result in results]
+    return {
+        name: (min if lower_is_better(name) else max)(mean[name] for mean in means if name in mean)
+        for name in names
+    }
 
 
 def _worst(result: Result, count: int) -> list[Failure]:

@@ -125,6 +125,12 @@ def test_an_evaluation_page_has_scores_classes_curves_and_worst_queries(visit):
     np.testing.assert_allclose(curves[2], [[0.5, 0.75], [1, 0.5]])
 
 
+def test_the_best_of_a_measure_that_counts_errors_is_the_lowest(visit):
+    scores = [{"mAP": np.full(3, value), "ANMRR": np.full(3, 1 - value)} for value in (0.2, 0.9)]
+    write_evaluation_page([result(shown=("mAP", "ANMRR"), per_query=each) for each in scores], "page.html")
+    assert texts(visit(), "#scores .top") == ["0.9000", "0.1000"]
+
+
 def write_every_page(name):
     write_query_page([answer(name, [name] * 3)], "query.html")
     write_duplicates_page([Group([Copy(name, 60, 40, 1, 0.0, True)] * 9)], "duplicates.html")
