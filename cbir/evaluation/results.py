@@ -9,6 +9,8 @@ from cbir.arrays import Floats, Ints, Mask
 from cbir.text import counted
 
 RECALL_LEVELS = tuple(level / 10 for level in range(11))
+RESIDUAL = "-residual"
+"""What follows the name of a protocol that leaves out the images judged in feedback."""
 
 
 class Comparison(NamedTuple):
@@ -59,6 +61,8 @@ class Result(NamedTuple):
     leaders: Leaders
     unscored: int = 0
     """How many further queries were left out because nothing is relevant to them."""
+    fusion: str = "gauss"
+    rerank: str | None = None
     feedback: int = 0
     """The rounds of relevance feedback that the method was given."""
     comparison: Comparison | None = None

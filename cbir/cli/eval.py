@@ -1,0 +1,206 @@
+"""`cbir eval`."""
+
+import os
+import sys
+from collections.abc import Sequence
+from importlib.util import find_spec
+
+import click
+
+from cbir.cli import options, output
+from cbir.errors import UsageError, missing_extra
+from cbir.evaluation import Result, evaluate, records
+from cbir.evaluation.gates import Bar, Baseline
+from cbir.report.targets import PAGE, PLOT, check_target
+from cbir.search.index import open_index
+
+_TABLES = {"table": output.write_table, "markdown": output.write_markdown, "csv": output.write_csv}
+
+
+def _cuts(_context: click.Context, _option: click.Parameter, values: Sequence[str]) -> list[int]:
+    try:
+        return [int(cut) for value in values for cut in value.split(",")]
+    except ValueError:
+        raise click.BadParameter("give whole numbers, as in -k 1,10,20") from None
+
+
+@click.command("eval")
+@click.option(
+    "-g",
+    "--ground-truth",
+    "truth",
+    required=True,
+    metavar="TRUTH",
+    help="corel, folders, ukbench, holidays, an Oxford folder, or a file of lists, labels, qrels or JSON.",
+)
+@options.index_option
+@click.option(
+    "-d",
+    "--descriptor",
+    "methods",
+    multiple=True,
+    metavar="METHOD",
+    shell_complete=options.complete_methods,
+    help="A method to score; repeat it to compare. By default, every stored descriptor.",
+)
+@click.option(
+    "-m",
+    "--metric",
+    "metrics",
+    multiple=True,
+    metavar="METRIC",
+    shell_complete=options.complete_metrics,
+    help="A metric to score each method with; repeat it to compare.",
+)
+@click.option(
+    "-k",
+    multiple=True,
+    default=["1,10,20"],
+    show_default=True,
+    metavar="K,...",
+    callback=_cuts,
+    help="The depths to measure at.",
+)
+@click.option(
+    "--measure",
+    "measures",
+    multiple=True,
+    metavar="NAME,...",
+    help="Also show these: F1@k, fallout@k, nDCG@k, MRR, R-precision, first-hit, ANMRR, iP@0.5.",
+)
+@click.option(
+    "-f",
+    "--format",
+    "form",
+    type=click.Choice([*_TABLES, "jsonl", "trec"]),
+    default="table",
+    help="jsonl carries every measure, and trec is the rankings.",
+)
+@click.option("--per-query", is_flag=True, help="Give each query's scores.")
+@click.option("--per-class", is_flag=True, help="Give each class's scores.")
+@options.fusion_option
+@options.rerank_option
+@options.weights_option
+@click.option(
+    "--feedback",
+    type=click.IntRange(min=0),
+    default=0,
+    metavar="ROUNDS",
+    help="Simulate relevance feedback on the top 20, and score the images not yet judged.",
+)
+@click.option(
+    "--fail-under",
+    "bars",
+    multiple=True,
+    metavar="MEASURE=VALUE",
+    help="Exit with 3 if any method does worse.",
+)
+@click.option(
+    "--baseline",
+    "earlier",
+    type=click.Path(),
+    help="Exit with 3 if a method does worse than in this output of -f jsonl.",
+)
+@click.option("--tolerance", type=float, help="The drop from the baseline that is let pass.  [default: 0]")
+@click.option("--html", type=click.Path(), help="Write a report with curves and the worst queries.")
+@click.option("--plot", type=click.Path(), help="Draw the curves in an SVG or PNG file.")
+@click.pass_context
+def command(
+    context: click.Context,
+    truth: str,
+    index_path: str,
+    methods: tuple[str, ...],
+    metrics: tuple[str, ...],
+    k: list[int],
+    measures: tuple[str, ...],
+    form: str,
+    per_query: bool,
+    per_class: bool,
+    fusion: str,
+    rerank: str | None,
+    feedback: int,
+    bars: tuple[str, ...],
+    earlier: str | None,
+    tolerance: float | None,
+    html: str | None,
+    plot: str | None,
+) -> None:
+    """Measure how good the answers are, against ground truth.
+
+    \b
+    Examples:
+      cbir eval -g groundtruth.txt
+      cbir eval -g folders -d hsv166 -m l1 -m chi2 --per-class
+      cbir eval -g corel --fail-under 'P@20=0.6'
+    """
+    if per_query + per_class > {"trec": 0, "csv": 1, "jsonl": 1}.get(form, 2):
+        raise UsageError(f"-f {form} holds one kind of row; leave out --per-query or --per-class")
+    if tolerance is not None and earlier is None:
+        raise UsageError("--tolerance needs --baseline; for a fixed bar, use --fail-under")
+    gates = [Bar.parse(bar) for bar in bars]
+    baseline = None if earlier is None else Baseline(earlier, tolerance or 0)
+    _check_reports(html, plot, inputs=[index_path, truth, earlier])
+
+    with open_index(index_path) as index:
+        results = evaluate(
+            index,
+            truth,
+            methods,
+            metrics,
+            k,
+            measures=[
+                *(name for names in measures for name in names.split(",")),
+                *(bar.measure for bar in gates),
+            ],
+            fusion=fusion,
+            rerank=rerank,
+            feedback=feedback,
+            run=sys.stdout if form == "trec" else None,
+        )
+    if form != "trec":
+        _write(results, form, per_query, per_class, baseline)
+    _write_reports(results, html, plot)
+
+    misses = [miss for gate in [*gates, baseline] if gate is not None for miss in gate.misses(results)]
+    for miss in misses:
+        output.notice(miss)
+    if misses:
+        context.exit(3)
+
+
+def _write(
+    results: list[Result], form: str, per_query: bool, per_class: bool, baseline: Baseline | None
+) -> None:
+    """People get the summary under any detail; programs get one kind of row."""
+    details = [records.by_query(results)] * per_query + [records.by_class(results)] * per_class
+    if form == "jsonl":
+        output.write_jsonl(details[0] if details else records.by_method(results))
+        return
+    tables = [records.table(detail, results[0]) for detail in details]
+    if form != "csv" or not tables:
+        tables.append(records.summary_table(results, baseline))
+    for number, (header, rows) in enumerate(tables):
+        if number:
+            print()
+        _TABLES[form](header, rows)
+
+
+def _check_reports(html: str | None, plot: str | None, inputs: list[str | None]) -> None:
+    for file, suffixes in [(html, PAGE), (plot, PLOT)]:
+        if file is not None:
+            check_target(file, suffixes)
+            if os.path.realpath(file) in map(os.path.realpath, filter(None, inputs)):
+                raise UsageError(f"will not replace {file}, which this evaluation reads; choose another name")
+    if plot and not find_spec("matplotlib"):
+        raise missing_extra("--plot", "plot")
+
+
+def _write_reports(results: list[Result], html: str | None, plot: str | None) -> None:
+    if html:
+        from cbir.report.evaluation_page import write_evaluation_page
+
+        write_evaluation_page(results, html)
+    if plot:
+        from cbir.report.plots import write_plot
+
+        write_plot(results, plot)

@@ -1,0 +1,1 @@
+"""Reading ground truth: protocols, Oxford folders, text files, JSON and mappings."""
