@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from cbir.arrays import Ints, Mask, Vector
+from cbir.arrays import Mask, Vector
 from cbir.descriptors.base import check_dimensions, descriptor
 from cbir.descriptors.moments import three_moments
 from cbir.descriptors.options import Bins, Cells, Norm, color_grid, per_axis
@@ -78,17 +78,10 @@ def _five_regions(picture: Picture) -> list[Mask]:
     return regions if picture.mask is None else [region & picture.mask for region in regions]
 
 
-def _regions_focus(picture: Picture, x: int, y: int, statistic: str, **options: Any) -> Ints:
-    if statistic == "moments":
-        raise UsageError("moments have no buckets of colour to pick from; use regions:statistic=histogram")
-    return focus_on(color_grid, lambda **_: REGIONS)(picture, x, y, **options)
-
-
 @descriptor(
     "regions",
     metric="by-region",
     form=lambda statistic, **_: Form(histogram=statistic == "histogram", cells=REGIONS, own="by-region"),
-    focus=_regions_focus,
 )
 def regions(
     picture: Picture,

@@ -1,12 +1,12 @@
 """Oliva and Torralba's GIST: the energy of a bank of Gabor filters, on a coarse grid."""
 
 from functools import lru_cache
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
 from PIL import Image
 
-from cbir.arrays import Array, Floats, Ints, Vector
+from cbir.arrays import Array, Floats, Vector
 from cbir.descriptors.base import Light, descriptor
 from cbir.descriptors.pooling import cell_means
 from cbir.images.picture import Picture
@@ -16,6 +16,8 @@ _SIDE, _BORDER, _WHITENING_BORDER = 128, 32, 5
 _ORIENTATIONS = {"lmgist": (8, 8, 8, 8), "lear": (8, 8, 4)}
 _LARGEST_LEAR = 512
 _LEAST_GAIN = 3e-5
+_SAMPLES = (192, 144, 144, 96)
+"""For each scale of LMgist, the samples along a side that keep the means of its responses within 1%."""
 
 
 @descriptor(
@@ -38,13 +40,16 @@ def gist(
     lear = variant == "lear"
     border = 0 if lear else _BORDER
     planes = _mirrored(_whitened(_colors(picture) if lear else _grey_square(picture)), border)
-    inside = slice(border, -border or None)
+    # Samples stand for the pixels round them, so they must tile each block and be many in it.
+    sampled = not lear and blocks in (1, 2, 4)
     energies = []
-    for spectrum in fft.fft2(planes):
-        for rows, gain in _bank(*spectrum.shape, variant):
+    for spectrum in fft.fftshift(fft.fft2(planes), axes=(1, 2)):
+        for window, gain, height in _bank(*spectrum.shape, variant, sampled):
+            margin = border * height // len(spectrum)
+            inside = slice(margin, -margin or None)
             # Only the filter's band goes through the first pass, and only the inside through the second.
-            band = fft.ifft(spectrum[rows] * gain, overwrite_x=True)[:, inside]
-            response = fft.ifft(band, len(spectrum), axis=0)[inside]
+            band = fft.ifft(spectrum[window] * gain, overwrite_x=True)[:, inside]
+            response = fft.ifft(band, height, axis=0)[inside]
             energies.append(cell_means(np.abs(response), blocks, blocks).T)
     return np.ravel(energies)
 
@@ -91,23 +96,37 @@ def _low_pass(length: int) -> Floats:
     return np.asarray(matrix, np.float32)
 
 
-@lru_cache(maxsize=4)
-def _bank(height: int, width: int, variant: str) -> list[tuple[Ints, Array]]:
-    """For each filter, the run of rows of the spectrum that it passes, and its gain on them.
+class _Filter(NamedTuple):
+    """A gain on a window of the centred spectrum, and the number of rows at which its response is sampled.
 
-    Moving the run to the top of the spectrum changes the phase of a response, and not its magnitude.
+    Taking the window for a whole spectrum changes the phase of the response, and not its magnitude.
     """
-    v, u = np.fft.fftfreq(height)[:, None], np.fft.fftfreq(width)
+
+    window: tuple[slice, slice]
+    gain: Array
+    height: int
+
+
+@lru_cache(maxsize=4)
+def _bank(height: int, width: int, variant: str, sampled: bool) -> list[_Filter]:
+    v, u = np.ix_(*(np.fft.fftshift(np.fft.fftfreq(side)) for side in (height, width)))
     radius, angle = np.hypot(u, v), np.arctan2(v, u)
-    rising = np.fft.fftshift(np.arange(height))
-    bank: list[tuple[Ints, Array]] = []
+    bank = []
     for scale, count in enumerate(_ORIENTATIONS[variant]):
+        down, across = (_SAMPLES[scale],) * 2 if sampled else (height, width)
+        step = height / down
+        to_middle = np.exp(1j * np.pi * (step - 1) * (u + v)) / step**2
         for turn in range(count):
             away = angle + np.pi * turn / count
             away -= 2 * np.pi * (away > np.pi)
             gain = np.exp(-3.5 * (radius * 1.85**scale / 0.3 - 1) ** 2 - 2 * np.pi * count**2 / 64 * away**2)
             gain[gain < 1e-12] = 0  # Denormal numbers are slow.
-            passed = np.flatnonzero(gain[rising].max(axis=1) >= _LEAST_GAIN * gain.max())
-            rows = rising[passed[0] : passed[-1] + 1]
-            bank.append((rows, gain[rows].astype(np.complex64)))
+            band = min(down, int(np.sum(gain.max(axis=1) >= _LEAST_GAIN * gain.max())))
+            window = _heaviest(gain.sum(axis=1), band), _heaviest(gain.sum(axis=0), across)
+            bank.append(_Filter(window, (gain * to_middle)[window].astype(np.complex64), down))
     return bank
+
+
+def _heaviest(amounts: Floats, length: int) -> slice:
+    start = int(np.convolve(amounts, np.ones(length), "valid").argmax())
+    return slice(start, start + length)

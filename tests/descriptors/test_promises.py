@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from descriptor_kit import BLACK, BLUE, CLASSIC, RED, WHITE, flat, noise, picture, scene, vector
 
+import cbir
 from cbir.descriptors import FAMILIES, Descriptor, Light
 from cbir.errors import UsageError
 from cbir.images.spaces import SPACES
@@ -73,6 +74,19 @@ def test_keeps_its_numbers(text):
         np.testing.assert_allclose(got, golden, rtol=0 if text == "wavelet" else 1e-3, atol=1e-5)
 
 
+@pytest.mark.parametrize("name", CLASSIC)
+def test_is_at_distance_0_from_itself(name, tmp_path):
+    vectors = np.array([vector(name, each) for each in [scene(), scene(seed=1), *ODD_PICTURES]])
+    cbir.write_index(tmp_path / "i.h5", [f"{row}.png" for row in range(len(vectors))], {name: vectors})
+    with cbir.open_index(tmp_path / "i.h5") as index:
+        for row, query in enumerate(vectors):
+            found = {Path(hit.path).stem: hit.distance for hit in index.search(query, k=len(vectors))}
+            # Gauss normalisation puts 0 at the mean distance.
+            assert found[str(row)] == pytest.approx(min(found.values()) if name == "iccv" else 0, abs=1e-6), (
+                row
+            )
+
+
 def test_does_not_depend_on_what_else_is_computed():
     together = picture(scene())
     for text in CLASSIC + VARIANTS:
@@ -93,10 +107,9 @@ def test_survives_the_light_changes_that_it_declares_and_no_others(name):
 @pytest.mark.parametrize(
     "text",
     [
-        *(name for name in CLASSIC if FAMILIES[name].focus and name not in ("regions", "transformed")),
+        *(name for name in CLASSIC if FAMILIES[name].focus and name != "transformed"),
         "hist:joint=false",
         "hist:codebook=web",
-        "regions:statistic=histogram",
     ],
 )
 def test_focus_sees_the_colour_at_a_point_and_not_a_far_one(text):

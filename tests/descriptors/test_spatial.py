@@ -2,10 +2,9 @@
 
 import numpy as np
 import pytest
-from descriptor_kit import BLACK, BLUE, RED, WHITE, flat, picture, rgb64, scene, vector
+from descriptor_kit import BLACK, BLUE, RED, WHITE, flat, rgb64, scene, vector
 
 from cbir.descriptors import Descriptor
-from cbir.errors import UsageError
 
 
 def shares(rgb):
@@ -49,9 +48,3 @@ def test_regions_are_a_centre_and_four_corners():
     np.testing.assert_allclose(histograms[:, rgb64(RED)], [0, 0, share, 0, 0], rtol=0.01)
     red_mean, red_deviation = vector("regions:space=rgb", rgb).reshape(5, 9)[2, [0, 3]]
     assert (red_mean, red_deviation) == pytest.approx((share, (share * (1 - share)) ** 0.5), rel=0.01)
-
-
-def test_regions_of_moments_cannot_focus_on_a_colour():
-    regions = Descriptor("regions")
-    with pytest.raises(UsageError, match="statistic=histogram"):
-        regions.family.focus(picture(scene()), 0, 0, **regions.options)

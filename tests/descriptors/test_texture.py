@@ -9,11 +9,13 @@ from PIL import Image
     "rgb", [scene(128, 128), scene(171, 256), noise(90, 50)], ids=["square", "wide", "small"]
 )
 def test_gist_agrees_with_full_size_ffts(rgb):
-    np.testing.assert_allclose(vector("gist", rgb), gist_oracle.gist(rgb), rtol=1e-3)
+    np.testing.assert_allclose(vector("gist", rgb), gist_oracle.gist(rgb), rtol=0.01)
 
 
-def test_gist_takes_other_blocks():
-    np.testing.assert_allclose(vector("gist:blocks=2", scene()), gist_oracle.gist(scene(), 2), rtol=1e-3)
+@pytest.mark.parametrize(("blocks", "tolerance"), [(2, 0.01), (8, 2e-4)])
+def test_gist_takes_other_blocks(blocks, tolerance):
+    expected = gist_oracle.gist(scene(), blocks)
+    np.testing.assert_allclose(vector(f"gist:blocks={blocks}", scene()), expected, rtol=tolerance)
 
 
 def test_gist_finds_the_scale_orientation_and_place_of_stripes():
