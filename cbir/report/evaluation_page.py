@@ -25,7 +25,8 @@ class Failure(NamedTuple):
 
 class ClassRow(NamedTuple):
     name: str
-    queries: int
+    queries: set[int]
+    """How many were scored, which feedback can make differ between results."""
     scores: list[float | None]
     """Each result's headline measure."""
 
@@ -75,7 +76,8 @@ def _classes(results: Sequence[Result]) -> list[ClassRow]:
     rows: dict[str, ClassRow] = {}
     for column, result in enumerate(results):
         for name, (queries, measures) in result.per_class.items():
-            row = rows.setdefault(name, ClassRow(name, queries, [None] * len(results)))
+            row = rows.setdefault(name, ClassRow(name, set(), [None] * len(results)))
+            row.queries.add(queries)
             row.scores[column] = measures[result.headline]
     return sorted(
         rows.values(), key=lambda row: np.mean([score for score in row.scores if score is not None])

@@ -1,14 +1,17 @@
 """The HTML pages, as Chromium shows them."""
 
 import os
+import shlex
 import subprocess
+import sysconfig
 from pathlib import Path
 from urllib.parse import unquote_to_bytes, urlsplit
 
 import numpy as np
 import pytest
-from report_samples import AWKWARD_NAMES, answer, paint, result
+from report_samples import AWKWARD_NAMES, COLORS, answer, paint, result
 
+import cbir
 from cbir.evaluation.results import Comparison
 from cbir.report.duplicates_page import write_duplicates_page
 from cbir.report.evaluation_page import write_evaluation_page
@@ -75,6 +78,23 @@ def test_earlier_verdicts_are_kept_and_can_be_changed(visit):
     assert texts(page, "code") == [f"{start} --unlike green.png", "cbir query blue.png"]
 
 
+def test_the_composed_command_runs_the_next_round(visit):
+    def run(command):
+        scripts = {"PATH": sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]}
+        subprocess.run(["bash", "-c", command], env=os.environ | scripts, check=True)
+
+    paint(Path("photos", AWKWARD_NAMES[7]))
+    paint("photos/other.png", COLORS["blue"])
+    cbir.build_index("photos", "photos.h5", descriptors=["rgb"])
+    run("cbir query -i photos.h5 red.png --html page.html")
+    page = visit()
+    page.get_by_label("Good").first.check()
+    run(page.inner_text("code") + " --html next.html")
+    page = visit("next.html")
+    assert texts(page, ".name") == ["other.png"]
+    assert f"--like=photos/{AWKWARD_NAMES[7]}" in words_of(f"{shlex.join(ECHO)} {page.inner_text('code')}")
+
+
 @pytest.mark.parametrize("file", ["deep/er/page.html", "link/page.html"])
 def test_links_work_from_wherever_the_page_is_written(visit, file):
     Path("deep/er").mkdir(parents=True)
@@ -129,6 +149,15 @@ def test_the_best_of_a_measure_that_counts_errors_is_the_lowest(visit):
     scores = [{"mAP": np.full(3, value), "ANMRR": np.full(3, 1 - value)} for value in (0.2, 0.9)]
     write_evaluation_page([result(shown=("mAP", "ANMRR"), per_query=each) for each in scores], "page.html")
     assert texts(visit(), "#scores .top") == ["0.9000", "0.1000"]
+
+
+def test_methods_scored_on_different_queries_say_so_and_do_not_compete(visit):
+    fewer = result("lbp", feedback=1, unscored=2, query_classes=["warm", "warm", "cold"])
+    write_evaluation_page([result(feedback=1), fewer], "page.html")
+    page = visit()
+    assert texts(page, "#scores td:last-child") == ["3", "3 of 5"]
+    assert texts(page, "#classes td:nth-child(2)") == ["1–2", "1–2"]
+    assert texts(page, ".top") == []
 
 
 def write_every_page(name):
