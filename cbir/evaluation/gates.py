@@ -73,7 +73,7 @@ class Baseline:
             raise CbirError(f"{self.source} shares no method and measure with this run; it holds {methods}")
         self._note_differences(results)
         return [
-            f"{result.label}: {name} went from {before:.6g} to {now:.6g}, past the tolerance of {self.tolerance:g}"
+            f"{result.label}: {name} went from {before:.6g} to {now:.6g}, past the tolerance"
             for result in results
             for name, before in self._scores(result).items()
             if not _loss(name, before, now := result.measures[name]) <= self.tolerance + _ROUNDING

@@ -12,6 +12,7 @@ import numpy as np
 from cbir.arrays import Floats, Ints
 from cbir.errors import CbirError
 from cbir.evaluation.truth.names import Names, folded
+from cbir.evaluation.truth.rows import NO_VALUE
 from cbir.search.query import Query
 from cbir.text import counted
 
@@ -74,7 +75,7 @@ def from_labels(entries: Sequence[tuple[str, str, str]], names: Names) -> Truth:
     labels: dict[int, str] = {}
     for where, image, label in entries:
         (row,) = names.rows([image], where)
-        if not label:
+        if not label or NO_VALUE.fullmatch(label):
             names.fault(where, f"{image!r} has no label; give it one, or remove the line")
         elif row >= 0 and labels.setdefault(row, classes[label]) != classes[label]:
             names.fault(where, f"{image!r} is labelled both {labels[row]!r} and {label!r}; keep one")
@@ -88,24 +89,34 @@ def from_labels(entries: Sequence[tuple[str, str, str]], names: Names) -> Truth:
 
 def from_judgements(protocol: str, judgements: Iterable[Judgement], names: Names) -> Truth:
     """Judgements of the same query add up."""
-    judged: dict[int | str, tuple[str, array[int], array[float]]] = {}
+    judged: dict[int | str, _Judged] = defaultdict(lambda: _Judged([], array("i"), [], []))
     for where, query, images, grade in judgements:
-        _, rows, grades = judged.setdefault(names.query(query, where), (where, array("i"), array("d")))
-        rows.extend(names.rows(images, where))
-        grades.extend(array("d", [max(grade, 0)]) * len(images))
+        so_far = judged[names.query(query, where)]
+        so_far.places.append(where)
+        so_far.rows.extend(names.rows(images, where))
+        so_far.grades.append(max(float(grade), 0))
+        so_far.counts.append(len(images))
     names.check()
-    cases = [
-        _judged_case(image, np.asarray(rows), np.asarray(grades), where, names)
-        for image, (where, rows, grades) in judged.items()
-    ]
+    cases = [_judged_case(image, its, names) for image, its in judged.items()]
     return Truth(protocol, _in_classes(cases, names.index.paths))
 
 
-def _judged_case(image: int | str, rows: Ints, grades: Floats, where: str, names: Names) -> Case:
+class _Judged(NamedTuple):
+    """One query's judgements: the place, grade and number of images of each, and all those images' rows."""
+
+    places: list[str]
+    rows: "array[int]"
+    grades: list[float]
+    counts: list[int]
+
+
+def _judged_case(image: int | str, judged: _Judged, names: Names) -> Case:
+    rows, grades = np.asarray(judged.rows), np.repeat(judged.grades, judged.counts)
     distinct, first, position = np.unique(rows, return_index=True, return_inverse=True)
-    if len(disputed := rows[grades != grades[first][position]]):
-        path = names.index.paths[disputed[0]]
-        raise CbirError(f"{names.source}, {where}: this query gives {path} two different grades; keep one")
+    if len(disputed := np.flatnonzero(grades != grades[first][position])):
+        path = names.index.paths[rows[disputed[0]]]
+        where = judged.places[np.searchsorted(np.cumsum(judged.counts), disputed[0], "right")]
+        raise CbirError(f"{names.source}, {where}: {path} has another grade for this query above; keep one")
     keep = (grades[first] > 0) & (distinct != (image if isinstance(image, int) else -1))
     grades = grades[first[keep]]
     return Case(Query(image), distinct[keep], len(grades), grades=grades if (grades != 1).any() else None)

@@ -35,15 +35,19 @@ def from_rows(rows: list[Row], names: Names) -> Truth:
     """Ground truth from rows that have no header."""
     if 2 * sum(map(_is_qrel, rows)) > len(rows):
         return _from_qrels(rows, names)
-    lists = [
-        Row(where, [cells[0], *listed([cell for cell in cells[1:] if cell], names)]) for where, cells in rows
-    ]
+    lists = [_as_list(row, names) for row in rows]
     widths = {len(row.cells) for row in lists}
     if max(len(row.cells) for row in rows) == 2 and _are_labels(lists, names):
         return from_labels([(row.where, row.cell(0), row.cell(1)) for row in rows], names)
     if len(widths) == 1 and min(widths) > 2 and _may_be_grades(lists):
         raise _ambiguous(rows[0], -1, "an image or a number", "such as query,image,grade", names)
     return from_judgements("lists", (Judgement(where, cells[0], cells[1:]) for where, cells in lists), names)
+
+
+def _as_list(row: Row, names: Names) -> Row:
+    """A cell for each name. A row that already has that is not copied, since lists can be long."""
+    cells = [row.cells[0], *listed(list(filter(None, row.cells[1:])), names)]
+    return row if cells == row.cells else Row(row.where, cells)
 
 
 def _is_data(row: Row, below: list[Row], names: Names) -> bool:

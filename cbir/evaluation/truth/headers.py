@@ -17,7 +17,7 @@ _ROLES = {
     "image": "path paths file files filename filenames filepath image images img name photo picture id",
 }
 _FLAGS = {"1": 1, "0": 0, "yes": 1, "no": 0, "y": 1, "n": 0, "true": 1, "false": 0}
-_NUMBER = re.compile(r"[-+]?[0-9]{1,15}(\.[0-9]+)?")
+_NUMBER = re.compile(r"[-+]?[0-9]{1,15}(\.[0-9]+)?([eE][-+][0-9]{1,2})?")
 
 
 def is_number(text: str) -> bool:
@@ -89,7 +89,8 @@ def _from_queries(header: Row, rows: list[Row], query: int, values: list[set[str
         if role in ("relevant", "image") or (at > query and not header.cells[at])
     ]
     images = [at for at in images if at > query or roles[at] == "relevant" or at not in numeric]
-    grades = [at for at, role in roles.items() if role == "grade" or (role == "label" and at in numeric)]
+    grades = [at for at, title in enumerate(header.cells) if _role(title) == "grade"]
+    grades += [at for at in numeric if roles[at] == "label"]
     if len(images) == 2 and images[1] in numeric:
         first, last = (re.sub(r"[\W\d_]|s$", "", header.cells[at].lower()) for at in images)
         if last and last != first:  # As in `query,image,relevant`, and not `query,match 1,match 2`.

@@ -12,8 +12,12 @@ from typing import NamedTuple
 from cbir.errors import CbirError
 from cbir.evaluation.truth.names import Names, has_suffix
 
+NO_VALUE = re.compile(r"#N/A|#[A-Z/0]+[!?]|(?i:n/a|nan|null)")
+"""What spreadsheets and data frames write in a cell that has no value."""
+
 _SEPARATORS = "\t,;|: "
 _WORD = re.compile(r""""([^"]*)"|“([^”]*)”|'([^']*)'(?!\S)|(\S+)""")
+_RULE = re.compile(r"[\s,;|=-]*")
 _COLON = re.compile(r"""((?:["']?[A-Za-z]:[\\/])?[^:]*):(.*)""")
 
 
@@ -83,7 +87,9 @@ def _pieces(cell: str, names: Names) -> list[str]:
 def _rows(lines: list[str], separator: str, names: Names) -> Iterator[Row]:
     def is_comment(line: str) -> bool:
         start = line.lstrip().removeprefix('"')
-        return start.startswith(("#", "// ")) and not names.exists(re.split(f'["{separator}]', start)[0])
+        if not start.startswith(("#", "// ")):
+            return bool(_RULE.fullmatch(line))
+        return not (NO_VALUE.match(start) or names.exists(re.split(f'["{separator}]', start)[0]))
 
     kept = ("" if is_comment(line) else line for line in lines)
     splitters: dict[str, Callable[[str], list[str]]] = {" ": _words, ":": _at_colon}
@@ -131,12 +137,15 @@ def _at_colon(line: str) -> list[str]:
 
 
 def _before_comment(cells: list[str], names: Names) -> list[str]:
-    """A `#` starts a comment after an image's name or after the second cell, unless it is part of a name."""
+    """A `#` starts a comment after an image's name or after the second cell, unless it may be data."""
     for at, cell in enumerate(cells):
-        if (mark := re.search(r"(^|\s)#", cell)) and not names.exists(cell):
-            before = cell[: mark.start()].strip()
-            if any(is_image(name, names) for name in _pieces(before, names)) or (
-                not before and (at > 1 or cell == "#")
-            ):
-                return [*cells[:at], before]
+        mark = re.search(r"(^|\s)#", cell)
+        if not mark or names.exists(cell):
+            continue
+        before, comment = cell[: mark.start()].strip(), cell[mark.end() - 1 :]
+        if NO_VALUE.match(comment) or has_suffix(comment.split()[0]):
+            continue
+        after_name = any(is_image(name, names) for name in _pieces(before, names))
+        if after_name or (not before and (at > 1 or comment == "#")):
+            return [*cells[:at], before]
     return cells
