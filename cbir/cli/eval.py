@@ -189,6 +189,8 @@ def _check_reports(html: str | None, plot: str | None, inputs: list[str | None])
     for file, suffixes in [(html, PAGE), (plot, PLOT)]:
         if file is not None:
             check_target(file, suffixes)
+            if not os.path.isdir(folder := os.path.dirname(file) or "."):
+                raise UsageError(f"cannot write {file}: there is no folder {folder}")
             if os.path.realpath(file) in map(os.path.realpath, filter(None, inputs)):
                 raise UsageError(f"will not replace {file}, which this evaluation reads; choose another name")
     if plot and not find_spec("matplotlib"):

@@ -169,6 +169,7 @@ def test_reports_are_written_even_when_a_bar_is_missed():
         ("-f trec", "one method"),
         ("-f csv --per-query --per-class", "one kind of row"),
         ("--html cbir.h5", ".html"),
+        ("--html nowhere/report.html", "no folder nowhere"),
         ("--plot curves.pdf", ".svg"),
         ("-g truth.html --html ./truth.html", "will not replace"),
         ("-i index.svg --plot index.svg", "will not replace"),
