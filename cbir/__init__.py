@@ -1,3 +1,59 @@
-"""Content-based image retrieval."""
+"""Content-based image retrieval: index a photo folder, search it by example, measure the answers.
+
+    import cbir
+
+    cbir.build_index("photos", "photos.h5")
+    with cbir.open_index("photos.h5") as index:
+        for hit in index.search("beach.jpg", k=5):
+            print(hit.path, hit.distance)
+
+Each name is imported when it is first used, so that a command loads only what it needs.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 __version__ = "1.0.0"
+
+_HOMES = {
+    "CbirError": "errors",
+    "ImageError": "errors",
+    "UsageError": "errors",
+    "describe": "descriptors.single",
+    "build_index": "indexing.build",
+    "merge_indexes": "indexing.combine",
+    "write_index": "indexing.combine",
+    "Index": "search.index",
+    "open_index": "search.index",
+    "Query": "search.query",
+    "Answer": "search.results",
+    "Hit": "search.results",
+    "locate": "search.backprojection",
+    "evaluate": "evaluation",
+}
+__all__ = list(_HOMES)
+
+if TYPE_CHECKING:
+    from cbir.descriptors.single import describe as describe
+    from cbir.errors import CbirError as CbirError
+    from cbir.errors import ImageError as ImageError
+    from cbir.errors import UsageError as UsageError
+    from cbir.evaluation import evaluate as evaluate
+    from cbir.indexing.build import build_index as build_index
+    from cbir.indexing.combine import merge_indexes as merge_indexes
+    from cbir.indexing.combine import write_index as write_index
+    from cbir.search.backprojection import locate as locate
+    from cbir.search.index import Index as Index
+    from cbir.search.index import open_index as open_index
+    from cbir.search.query import Query as Query
+    from cbir.search.results import Answer as Answer
+    from cbir.search.results import Hit as Hit
+else:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'cbir' has no attribute {name!r}")
+        return getattr(import_module(f"cbir.{_HOMES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

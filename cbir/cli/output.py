@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 
+from cbir.errors import UsageError
 from cbir.text import printable
 
 Row = Sequence[object]
@@ -15,6 +16,13 @@ def notice(text: str) -> None:
     print(printable(text), file=sys.stderr)
 
 
+def chosen_format(form: str | None, null: bool) -> str:
+    """The format that `-f` and `-0` ask for together."""
+    if null and form not in (None, "paths"):
+        raise UsageError("-0 goes with -f paths")
+    return "paths" if null else form or "table"
+
+
 def write_table(header: Row, rows: Iterable[Row]) -> None:
     """Aligned columns for people: text to the left, and numbers to the right, with four decimals."""
     body = list(rows)
@@ -22,14 +30,18 @@ def write_table(header: Row, rows: Iterable[Row]) -> None:
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     pads = [str.rjust if numeric else str.ljust for numeric in _numeric(header, body)]
     for row in cells:
-        print("  ".join(pad(cell, width) for pad, cell, width in zip(pads, row, widths, strict=True)).rstrip())
+        print(
+            "  ".join(pad(cell, width) for pad, cell, width in zip(pads, row, widths, strict=True)).rstrip()
+        )
 
 
 def write_markdown(header: Row, rows: Iterable[Row]) -> None:
     """A GitHub table, with nothing in a cell read as markup."""
     body = list(rows)
     rule = ["---:" if numeric else "---" for numeric in _numeric(header, body)]
-    cells = [[re.sub(r"[\\`*_\[\]<>|&~$]", r"\\\g<0>", _cell(value)) for value in row] for row in [header, *body]]
+    cells = [
+        [re.sub(r"[\\`*_\[\]<>|&~$]", r"\\\g<0>", _cell(value)) for value in row] for row in [header, *body]
+    ]
     for row in [cells[0], rule, *cells[1:]]:
         print(f"| {' | '.join(row)} |")
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 from enum import Enum
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -92,6 +92,13 @@ def check_dimensions(count: int) -> int:
     return count
 
 
+def check_size(size: int) -> int:
+    """Refuse a working size that makes no sense."""
+    if size < 0:
+        raise UsageError("the size must be a number of pixels, or 0 to keep them all")
+    return size
+
+
 class Descriptor:
     """A descriptor with its options chosen, from text such as `hist:space=lab,bins=4x8x8`."""
 
@@ -102,6 +109,14 @@ class Descriptor:
         self.family = FAMILIES[name]
         self.options = spelling.read_options(name, options, self.family.function)
         self.name = spelling.spell(name, self.options, self.family.function)
+
+    @staticmethod
+    @lru_cache(maxsize=256)
+    def checked(text: str) -> "Descriptor":
+        """The descriptor, proved to work with its options before any image is read."""
+        descriptor = Descriptor(text)
+        descriptor.dimensions  # noqa: B018
+        return descriptor
 
     def __repr__(self) -> str:
         return f"Descriptor({self.name!r})"
@@ -123,7 +138,7 @@ class Descriptor:
 
     @cached_property
     def dimensions(self) -> int:
-        """The vectors' length. Asking for it also proves that the options work together."""
+        """The vectors' length."""
         return self.family.dimensions or check_dimensions(self(Picture(Image.new("RGB", (8, 8)))).size)
 
     def __call__(self, picture: Picture) -> Floats:

@@ -6,7 +6,7 @@ import os
 import stat
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import IO
+from typing import IO, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -22,31 +22,35 @@ ImageLike = str | os.PathLike[str] | bytes | Image.Image | Array
 MAX_MEGAPIXELS = 400.0
 
 
+class Decoded(NamedTuple):
+    pictures: dict[int, Picture]
+    """By working size."""
+    full_size: tuple[int, int]
+    """The upright width and height before reduction."""
+
+
 def load(source: ImageLike, size: int, max_megapixels: float = MAX_MEGAPIXELS) -> Picture:
     """The picture in `source`, reduced to a longest side of `size` (0 keeps every pixel)."""
-    return load_sizes(source, [size], max_megapixels)[size]
+    return load_sizes(source, [size], max_megapixels).pictures[size]
 
 
-def load_sizes(
-    source: ImageLike, sizes: Iterable[int], max_megapixels: float = MAX_MEGAPIXELS
-) -> dict[int, Picture]:
+def load_sizes(source: ImageLike, sizes: Iterable[int], max_megapixels: float = MAX_MEGAPIXELS) -> Decoded:
     """The picture in `source` at each working size."""
     if isinstance(source, bytes):
         with reading("the image"):
-            return decode(io.BytesIO(source), sizes, max_megapixels)[0]
+            return decode(io.BytesIO(source), sizes, max_megapixels)
     if isinstance(source, str | os.PathLike):
         with reading(os.fspath(source)), open_file(source) as file:
-            return decode(file, sizes, max_megapixels)[0]
+            return decode(file, sizes, max_megapixels)
     image = source if isinstance(source, Image.Image) else _from_array(np.asarray(source))
     with reading("the image"):
         image.load()
-        return {size: pixels.to_picture(image, _reduced(image.size, size)) for size in sizes}
+        pictures = {size: pixels.to_picture(image, reduced(image.size, size)) for size in sizes}
+    return Decoded(pictures, _upright(image, image.size))
 
 
-def decode(
-    file: IO[bytes], sizes: Iterable[int], max_megapixels: float
-) -> tuple[dict[int, Picture], tuple[int, int]]:
-    """The picture in an open file at each working size, and its full upright width and height.
+def decode(file: IO[bytes], sizes: Iterable[int], max_megapixels: float) -> Decoded:
+    """The picture in an open file at each working size.
 
     A JPEG is decoded at the smallest scale that covers the size. Sizes share a decoding only where they would
     choose the same scale, so no vector depends on which other descriptors are computed beside it.
@@ -57,7 +61,7 @@ def decode(
     pictures: dict[int, Picture] = {}
     decoded_at = None
     for size in sorted(set(sizes)):
-        target = _reduced(full, size)
+        target = reduced(full, size)
         fits = min(full[0] // target[0], full[1] // target[1]) if scalable else 1
         scale = min(8, 1 << int(math.log2(fits)))
         if scale != decoded_at:
@@ -67,9 +71,9 @@ def decode(
             decoded_at = scale
         if not scalable:  # Some decoders turn the picture upright as they load it.
             full = image.size
-            target = _reduced(full, size)
+            target = reduced(full, size)
         pictures[size] = pixels.to_picture(image, target, draft[1] if draft else None)
-    return pictures, (full[::-1] if pixels.orientation(image) > 4 else full)
+    return Decoded(pictures, _upright(image, full))
 
 
 def open_file(path: str | bytes | os.PathLike[str]) -> IO[bytes]:
@@ -108,7 +112,12 @@ def _open(file: IO[bytes], max_megapixels: float) -> Image.Image:
     return image
 
 
-def _reduced(full: tuple[int, int], size: int) -> tuple[int, int]:
+def _upright(image: Image.Image, size: tuple[int, int]) -> tuple[int, int]:
+    return size[::-1] if pixels.orientation(image) > 4 else size
+
+
+def reduced(full: tuple[int, int], size: int) -> tuple[int, int]:
+    """The width and height of a picture at a working size."""
     if not size or max(full) <= size:
         return full
     width, height = (max(1, round(side * size / max(full))) for side in full)

@@ -10,6 +10,7 @@ import numpy as np
 from cbir import threads
 from cbir.arrays import Mask
 from cbir.descriptors import Descriptor
+from cbir.descriptors.base import check_size
 from cbir.errors import CbirError, UsageError
 from cbir.images.decode import MAX_MEGAPIXELS
 from cbir.indexing.absences import rows_in_gaps, rows_unreadable_for_now
@@ -64,8 +65,8 @@ def build_index(
     """
     started = time.perf_counter()
     index = index_path(index)
-    added = [Descriptor(text) for text in listed(descriptors)]
-    _check(added, size, shard, jobs)
+    added = [Descriptor.checked(text) for text in listed(descriptors)]
+    _check(size, shard, jobs)
     with writing(index) as path:
         store = Store(index) if path.exists() else None
         before = store.scope if store else Scope()
@@ -113,13 +114,8 @@ def build_index(
     return Summary(*counts, reasons, found.unsupported, described, time.perf_counter() - started)
 
 
-def _check(
-    descriptors: list[Descriptor], size: int | None, shard: tuple[int, int] | None, jobs: int | None
-) -> None:
-    for descriptor in descriptors:
-        descriptor.dimensions  # noqa: B018  Refuses options that do not work together.
-    if size is not None and size < 0:
-        raise UsageError("the size must be a number of pixels, or 0 to keep them all")
+def _check(size: int | None, shard: tuple[int, int] | None, jobs: int | None) -> None:
+    check_size(size or 0)
     if shard and not 0 <= shard[0] <= shard[1] > 0:
         raise UsageError(f"there is no shard {shard[0]}/{shard[1]}; count from 1/N to N/N")
     if jobs is not None and jobs < 1:

@@ -90,7 +90,7 @@ def _matrix(text: str, matrix: np.ndarray, count: int, size: int | None) -> tupl
     if not -_LARGEST < low <= high < _LARGEST:
         raise UsageError(f"the {text} matrix must hold finite numbers, each within ±{_LARGEST:g}")
     if split(text)[0] in FAMILIES:
-        descriptor = Descriptor(text)
+        descriptor = Descriptor.checked(text)
         if matrix.shape[1] != descriptor.dimensions:
             raise UsageError(
                 f"{descriptor.name} has {descriptor.dimensions} dimensions, not {matrix.shape[1]}"

@@ -164,7 +164,7 @@ class Walk:
         if np.diff(np.sort(inodes)).all():
             return origin[:0]
         order = np.lexsort((origin, np.isin(origin, self._links), inodes))
-        return order[1:][inodes[order[1:]] == inodes[order[:-1]]]
+        return order[1 + np.flatnonzero(np.diff(inodes[order]) == 0)]
 
     def _matches(self, path: bytes) -> bool:
         return bool(self._excludes and self._excludes.fullmatch(os.fsdecode(path.replace(SEP, b"/"))))

@@ -6,9 +6,25 @@ from typing import ClassVar, TypeVar
 
 import numpy as np
 
-from cbir.arrays import Floats, Vector
+from cbir.arrays import Floats, Ints, Vector
 from cbir.metrics.form import Form
 from cbir.metrics.rows import Rows
+
+
+class Bound(ABC):
+    """Cheap float32 lower bounds on one query's distances, which tighten stage by stage."""
+
+    stages: int = 1
+    carried: int = 0
+    """How many numbers a row carries from one stage to the next."""
+
+    @abstractmethod
+    def tighten(self, stages: range, where: slice | Ints, state: Floats) -> Floats:
+        """Do these stages for some rows, updating their (carried, n) `state`, and give their bounds."""
+
+    def level(self, distance: float) -> float:
+        """A distance on the scale of the bounds, which need not take a root."""
+        return distance
 
 
 class Metric(ABC):
@@ -19,6 +35,8 @@ class Metric(ABC):
     """
 
     name: ClassVar[str]
+    costly: ClassVar[bool] = False
+    """One distance takes so long that a bound pays on any number of rows."""
 
     def __init__(self, form: Form) -> None:
         self.form = form
@@ -38,6 +56,15 @@ class Metric(ABC):
     def table(self, queries: Floats, rows: Rows) -> Floats:
         """The (Q, N) distances from each of Q queries."""
         return np.stack([self.distances(query, rows) for query in queries])
+
+    def bound(self, query: Vector, rows: Rows) -> Bound | None:
+        """Lower bounds by which a scan can pass over rows, if the metric has any."""
+        return None
+
+
+def slack(dimensions: int) -> float:
+    """More than the relative error of a float32 sum of this many terms, each of a few operations."""
+    return (dimensions + 32) * 2.0**-23
 
 
 METRICS: dict[str, type[Metric]] = {}

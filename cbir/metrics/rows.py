@@ -18,6 +18,7 @@ class Rows:
         self.values = values
         self._sums = sums
         self._signed = signed
+        self._rough: dict[int, Floats] = {}
 
     def __len__(self) -> int:
         return int(self.values.shape[1])
@@ -43,6 +44,14 @@ class Rows:
         if self._signed is None:
             self._signed = bool(self.values.min(initial=0) < 0)
         return self._signed
+
+    def rough_sums(self, power: int) -> Floats:
+        """The sums (power 1) or sums of squares (2) in float32: a single number, if it serves every row."""
+        if power not in self._rough:
+            sums = self.sums[power - 1]
+            low, high = sums.min(), sums.max()
+            self._rough[power] = np.asarray(high if high - low <= 1e-6 * high else sums, np.float32)
+        return self._rough[power]
 
     @cached_property
     def wide(self) -> Floats:

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
-from PIL import Image, ImageDraw, ImageFont, PngImagePlugin
+from PIL import Image, ImageDraw, ImageFont
 
-from cbir.outputs import replacing
-from cbir.report.targets import SHEET, SIGNATURE, File, check_target
+from cbir.report.targets import File, save_picture
 from cbir.report.thumbnails import Thumbnails, first_answers, fitted, pictures_of
 from cbir.search.results import Answer
 from cbir.text import printable
@@ -24,7 +23,6 @@ PAPER, WELL, RULE, INK, MUTED, ACCENT = "#ffffff", "#eef0f3", "#dde1e6", "#1b1f2
 
 def write_sheet(answers: Sequence[Answer], file: File) -> None:
     """Write a PNG or JPEG with each query on the left, and its results in order beside it."""
-    check_target(file, SHEET)
     shown, note = first_answers(answers, MAX_PICTURES)
     most = max((len(answer.hits) for answer in shown), default=0)
     columns = max(3, most) if most <= 8 else 5 if most <= 25 else 10
@@ -39,10 +37,7 @@ def write_sheet(answers: Sequence[Answer], file: File) -> None:
         sheet.answer(answer, top, columns)
         top += height
     sheet.text(footer, MARGIN, top + 4, sheet.image.width - 2 * MARGIN, MUTED)
-    signed = PngImagePlugin.PngInfo()
-    signed.add_text("comment", SIGNATURE)
-    with replacing(file) as temporary:
-        sheet.image.save(temporary, pnginfo=signed, comment=SIGNATURE, quality=90, subsampling=0)
+    save_picture(sheet.image, file)
 
 
 class _Sheet:

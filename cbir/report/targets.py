@@ -3,8 +3,11 @@
 import os
 from pathlib import Path
 
+from PIL import Image, PngImagePlugin
+
 from cbir.errors import ImageError, UsageError
 from cbir.images import decode, formats
+from cbir.outputs import replacing
 
 File = str | os.PathLike[str]
 
@@ -28,3 +31,12 @@ def check_target(file: File, suffixes: tuple[str, ...]) -> None:
         return
     if comment not in (SIGNATURE, SIGNATURE.encode()):
         raise UsageError(f"will not replace {name}, a picture that cbir did not draw; choose another name")
+
+
+def save_picture(image: Image.Image, file: File) -> None:
+    """Write a report that is a picture, signed as ours."""
+    check_target(file, SHEET)
+    signed = PngImagePlugin.PngInfo()
+    signed.add_text("comment", SIGNATURE)
+    with replacing(file) as temporary:
+        image.save(temporary, pnginfo=signed, comment=SIGNATURE, quality=90, subsampling=0)

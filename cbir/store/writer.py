@@ -44,6 +44,7 @@ def writing(path: str | os.PathLike[str]) -> Iterator[Path]:
     from filelock import FileLock, Timeout
 
     index = Path(os.path.realpath(path))
+    # The lock file is never deleted, or two writers could each lock a different one.
     lock = index.with_name(f".{index.name}.lock")
     if not index.parent.is_dir():
         raise CbirError(f"cannot write {os.fspath(path)}: there is no folder {index.parent}")
@@ -56,8 +57,6 @@ def writing(path: str | os.PathLike[str]) -> Iterator[Path]:
                 with suppress(OSError):
                     (workshop(index) / _DRAFT).unlink(missing_ok=True)
                     workshop(index).rmdir()
-                with suppress(OSError):
-                    lock.unlink()  # Safe while it is held: filelock gives up a lock that was unlinked.
     except Timeout:
         raise CbirError(
             f"another cbir is writing {os.fspath(path)} and holds its lock; try again when it ends"
@@ -150,6 +149,9 @@ def _assemble(sources: Sequence[Rows], origin: Ints) -> Rows:
     firsts = [0, *accumulate(map(len, sources))]
     owner = np.searchsorted(firsts, origin, side="right") - 1
     cuts = [0, *(np.flatnonzero((np.diff(origin) != 1) | (np.diff(owner) != 0)) + 1).tolist(), len(origin)]
+    if len(cuts) == 2:
+        row = int(origin[0] - firsts[owner[0]])
+        return sources[int(owner[0])][row : row + len(origin)]
     pieces: Iterable[tuple[slice | Ints, Rows]]
     if len(cuts) <= 2 + len(origin) // 64:
         runs = (
@@ -162,8 +164,6 @@ def _assemble(sources: Sequence[Rows], origin: Ints) -> Rows:
     else:
         groups = ((own, np.flatnonzero(owner == own)) for own in np.unique(owner))
         pieces = ((places, sources[own][origin[places] - firsts[own]]) for own, places in groups)
-    if len(cuts) == 2:
-        return next(iter(pieces))[1]
     values, sums = np.empty((len(sources[0].values), len(origin)), np.float32), np.empty((2, len(origin)))
     for places, rows in pieces:
         values[:, places], sums[:, places] = rows.values, rows.sums

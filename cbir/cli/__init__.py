@@ -1,0 +1,105 @@
+"""The command line: one module a command, each loaded only when it is used."""
+
+import gc
+import io
+import logging
+import os
+import sys
+from importlib import import_module
+
+import click
+
+from cbir import __version__
+from cbir.cli.output import notice
+from cbir.errors import CbirError, UsageError
+
+_COMMANDS = ["index", "query", "eval", "duplicates", "locate", "merge", "info", "methods"]
+_ENVIRONMENT = {
+    "OPENBLAS_NUM_THREADS": "1",  # cbir spreads its own work, and starting BLAS's threads slows every run.
+    **{f"POT_BACKEND_DISABLE_{name}": "1" for name in ("PYTORCH", "JAX", "CUPY", "TENSORFLOW")},
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return _COMMANDS
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return import_module(f"cbir.cli.{cmd_name}").command if cmd_name in _COMMANDS else None
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except (
+            BrokenPipeError
+        ):  # The reader has what it wanted, as with `| head`. Click would call it a failure.
+            _abandon_output()
+            return 0
+
+
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        notice(record.getMessage())
+
+
+@click.group(
+    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
+)
+@click.version_option(__version__, message="cbir %(version)s")
+def cli() -> None:
+    """Find pictures by what they look like.
+
+    \b
+    cbir index photos/
+    cbir query beach.jpg
+    cbir eval -g folders
+    """
+
+
+def main() -> None:
+    """The `cbir` program."""
+    for name, value in _ENVIRONMENT.items():
+        os.environ.setdefault(name, value)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="surrogateescape", write_through=False)
+    gc.set_threshold(100_000)  # Collecting while NumPy loads is a tenth of a query's time.
+    status = run(sys.argv[1:])
+    gc.freeze()  # Nor is there any need to collect on the way out.
+    sys.exit(status)
+
+
+def run(arguments: list[str]) -> int:
+    """Run a command and give its exit status. Each error that users can meet becomes one line on stderr."""
+    log, handler = logging.getLogger("cbir"), _Notices()
+    log.addHandler(handler)
+    try:
+        status = cli.main(arguments, "cbir", standalone_mode=False)
+        sys.stdout.flush()
+        return status or 0
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        return 2
+    except click.ClickException as error:
+        return _failed(error.format_message(), error.exit_code)
+    except CbirError as error:
+        return _failed(str(error), 2 if isinstance(error, UsageError) else 1)
+    except (click.Abort, KeyboardInterrupt):
+        notice("interrupted")
+        return 130
+    except MemoryError:
+        return _failed("not enough memory", 1)
+    except OSError as error:
+        _abandon_output()
+        return 0 if isinstance(error, BrokenPipeError) else _failed(str(error), 1)
+    finally:
+        log.removeHandler(handler)
+
+
+def _abandon_output() -> None:
+    """Keep Python from complaining, as it exits, that what is still buffered cannot be written."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _failed(message: str, status: int) -> int:
+    notice(f"error: {message}")
+    return status

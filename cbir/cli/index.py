@@ -1,0 +1,76 @@
+"""`cbir index`."""
+
+import os
+from typing import IO, Any
+
+import click
+
+from cbir.cli import options, output
+from cbir.images.decode import MAX_MEGAPIXELS
+
+
+@click.command("index")
+@click.argument("folders", metavar="[FOLDER]...", nargs=-1, type=click.Path(readable=False))
+@options.index_option
+@click.option(
+    "-d",
+    "--descriptor",
+    "descriptors",
+    multiple=True,
+    shell_complete=options.complete_methods,
+    help="Add a descriptor; see `cbir methods`. Repeatable.  [default for a new index: blend]",
+)
+@click.option(
+    "--drop", multiple=True, shell_complete=options.complete_methods, help="Remove a stored descriptor."
+)
+@click.option(
+    "--size", type=click.IntRange(0), metavar="PX", help="Reduce pictures to this longest side; 0 keeps all."
+)
+@click.option(
+    "-j", "--jobs", type=click.IntRange(1), metavar="N", help="Worker processes.  [default: one a core]"
+)
+@click.option(
+    "--exclude", multiple=True, metavar="GLOB", help="Leave out matching files and folders, from now on."
+)
+@click.option("--clear-excludes", is_flag=True, help="Forget earlier --exclude globs.")
+@click.option(
+    "--files-from",
+    type=click.File("rb"),
+    metavar="FILE",
+    help="Add the files listed, one a line or NUL-separated; - is stdin.",
+)
+@click.option("--prune", is_flag=True, help="Drop the rows of folders that are missing, empty or unreadable.")
+@click.option("--strict", is_flag=True, help="Exit with status 1 if any file was skipped.")
+@click.option(
+    "--max-megapixels",
+    type=click.FloatRange(0, min_open=True),
+    default=MAX_MEGAPIXELS,
+    metavar="N",
+    help=f"Skip larger pictures.  [default: {MAX_MEGAPIXELS:g}]",
+)
+@click.option("--shard", type=options.Numbers("I/N"), help="Index only the I-th of N shares of the files.")
+@click.option("--scheduler", metavar="ADDRESS", help="Describe the images on this Dask cluster.")
+@options.weights_option
+def command(
+    folders: tuple[str, ...], index_path: str, files_from: IO[bytes] | None, strict: bool, **settings: Any
+) -> int:
+    """Describe the pictures in folders, or bring an index up to date.
+
+    Only new and changed files are read. A run that is stopped resumes where it was.
+
+    \b
+    cbir index ~/Pictures
+    cbir index -d hsv166 -d 'hist:space=lab,bins=4x8x8'
+    find . -name '*.jpg' -mtime -7 -print0 | cbir index --files-from -
+    """
+    from cbir.indexing.build import build_index
+
+    files = _names(files_from.read()) if files_from else []
+    summary = build_index(folders, index_path, files=files, progress=True, **settings)
+    output.notice(str(summary))
+    return 1 if strict and summary.skipped else 0
+
+
+def _names(listing: bytes) -> list[str]:
+    names = listing.split(b"\0") if b"\0" in listing else listing.removeprefix(b"\xef\xbb\xbf").splitlines()
+    return [os.fsdecode(name) for name in names if name.strip()]

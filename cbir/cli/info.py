@@ -1,0 +1,36 @@
+"""`cbir info`."""
+
+import click
+
+from cbir.cli import options, output
+from cbir.text import counted, printable
+
+
+@click.command("info")
+@options.index_option
+@click.option(
+    "-f", "--format", "form", type=click.Choice(["table", "jsonl"]), default="table", show_default=True
+)
+def command(index_path: str, form: str) -> None:
+    """Check an index for damage, and show what it holds and which files were skipped.
+
+    \b
+    cbir info -i photos.h5
+    """
+    from cbir.store.overview import overview
+
+    facts = overview(index_path)
+    if form == "jsonl":
+        output.write_jsonl([facts])
+        return
+    print(
+        f"{printable(index_path)}: {counted(facts['images'], 'image')}, {facts['bytes'] / 1e6:,.1f} MB, format {facts['format']}"
+    )
+    if facts["excludes"]:
+        print("excluding", printable(" ".join(facts["excludes"])))
+    if facts["shard"]:
+        print("shard", facts["shard"])
+    for listing in facts["roots"], facts["descriptors"], facts["skipped"]:
+        if listing:
+            print()
+            output.write_table(list(listing[0]), [list(entry.values()) for entry in listing])
