@@ -2,6 +2,8 @@ from pathlib import Path
 
 import pytest
 
+import cbir
+
 SHARED = Path(__file__).parents[2] / "shared" / "data"
 
 
@@ -11,3 +13,19 @@ def shared_data():
     if not SHARED.is_dir():
         pytest.skip("the public data sets are not beside this checkout, in ../shared/data")
     return SHARED
+
+
+@pytest.fixture(scope="session")
+def samples():
+    """The folder of the sample set's pictures."""
+    return Path(__file__).parents[1] / "sample_db" / "images"
+
+
+@pytest.fixture(scope="session")
+def sample_index(samples, tmp_path_factory):
+    """The path of an index of the sample set, which no test may change."""
+    index = tmp_path_factory.mktemp("samples") / "samples.h5"
+    cbir.build_index(
+        samples, index, ["hsv166", "blend", "layout", "lch", "iccv", "ccv", "wavelet", "spread", "lbp"]
+    )
+    return index

@@ -10,7 +10,7 @@ from importlib import import_module
 import click
 
 from cbir import __version__
-from cbir.cli.output import notice
+from cbir.cli.output import abandon, notice, until_reader_leaves
 from cbir.errors import CbirError, UsageError
 
 _COMMANDS = ["index", "query", "eval", "duplicates", "locate", "merge", "info", "methods"]
@@ -28,13 +28,10 @@ class _Commands(click.Group):
         return import_module(f"cbir.cli.{cmd_name}").command if cmd_name in _COMMANDS else None
 
     def invoke(self, ctx: click.Context) -> object:
-        try:
-            return super().invoke(ctx)
-        except (
-            BrokenPipeError
-        ):  # The reader has what it wanted, as with `| head`. Click would call it a failure.
-            _abandon_output()
-            return 0
+        status = 0
+        with until_reader_leaves():
+            status = super().invoke(ctx)
+        return status
 
 
 class _Notices(logging.Handler):
@@ -74,7 +71,6 @@ def run(arguments: list[str]) -> int:
     log.addHandler(handler)
     try:
         status = cli.main(arguments, "cbir", standalone_mode=False)
-        sys.stdout.flush()
         return status or 0
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
@@ -89,15 +85,10 @@ def run(arguments: list[str]) -> int:
     except MemoryError:
         return _failed("not enough memory", 1)
     except OSError as error:
-        _abandon_output()
-        return 0 if isinstance(error, BrokenPipeError) else _failed(str(error), 1)
+        abandon()
+        return _failed(str(error), 1)
     finally:
         log.removeHandler(handler)
-
-
-def _abandon_output() -> None:
-    """Keep Python from complaining, as it exits, that what is still buffered cannot be written."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _failed(message: str, status: int) -> int:

@@ -137,6 +137,10 @@ def command(
         raise UsageError(f"-f {form} holds one kind of row; leave out --per-query or --per-class")
     if tolerance is not None and earlier is None:
         raise UsageError("--tolerance needs --baseline; for a fixed bar, use --fail-under")
+    if form == "trec" and (bars or earlier):
+        raise UsageError(
+            "-f trec prints rankings and no scores; check --fail-under or --baseline in another run"
+        )
     gates = [Bar.parse(bar) for bar in bars]
     baseline = None if earlier is None else Baseline(earlier, tolerance or 0)
     _check_reports(html, plot, inputs=[index_path, truth, earlier])
@@ -158,7 +162,8 @@ def command(
             run=sys.stdout if form == "trec" else None,
         )
     if form != "trec":
-        _write(results, form, per_query, per_class, baseline)
+        with output.until_reader_leaves():  # The gates below still decide the exit status.
+            _write(results, form, per_query, per_class, baseline)
     _write_reports(results, html, plot)
 
     misses = [miss for gate in [*gates, baseline] if gate is not None for miss in gate.misses(results)]
@@ -189,8 +194,6 @@ def _check_reports(html: str | None, plot: str | None, inputs: list[str | None])
     for file, suffixes in [(html, PAGE), (plot, PLOT)]:
         if file is not None:
             check_target(file, suffixes)
-            if not os.path.isdir(folder := os.path.dirname(file) or "."):
-                raise UsageError(f"cannot write {file}: there is no folder {folder}")
             if os.path.realpath(file) in map(os.path.realpath, filter(None, inputs)):
                 raise UsageError(f"will not replace {file}, which this evaluation reads; choose another name")
     if plot and not find_spec("matplotlib"):

@@ -3,7 +3,8 @@
 import os
 import re
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 from cbir.errors import UsageError
 from cbir.text import printable
@@ -14,6 +15,21 @@ Row = Sequence[object]
 def notice(text: str) -> None:
     """Tell the user something, on one line of stderr."""
     print(printable(text), file=sys.stderr)
+
+
+@contextmanager
+def until_reader_leaves() -> Iterator[None]:
+    """End the block quietly if the reader of stdout has had what it wanted, as `head` does."""
+    try:
+        yield
+        sys.stdout.flush()
+    except BrokenPipeError:
+        abandon()
+
+
+def abandon() -> None:
+    """Keep Python from complaining, as it exits, that what is still buffered cannot be written."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def chosen_format(form: str | None, null: bool) -> str:

@@ -24,6 +24,8 @@ def check_target(file: File, suffixes: tuple[str, ...]) -> None:
     name = os.fspath(file)
     if Path(name).suffix.lower() not in suffixes:
         raise UsageError(f"cannot write {name}: give a name that ends in {' or '.join(suffixes)}")
+    if not os.path.isdir(folder := os.path.dirname(name) or "."):
+        raise UsageError(f"cannot write {name}: there is no folder {folder}")
     try:
         with decode.reading(name), decode.open_file(name) as existing:
             comment = formats.open_image(existing).info.get("comment")

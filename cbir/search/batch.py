@@ -45,7 +45,7 @@ def nearest_each(
 
     if len(queries) >= _WORTH_A_PRODUCT and count and not metric.costly:
         blocks = threads.slices(len(queries), min(_QUERIES_AT_ONCE, -(-len(queries) // threads.count())))
-        if count <= WORTH_BOUNDING:
+        if count <= max(WORTH_BOUNDING, min(k + _SPARE, _ROWS_AT_ONCE)):
             return [found for some in threads.spread(measured, blocks) for found in some]
         if isinstance(metric, Inner) and k + _SPARE <= _ROWS_AT_ONCE // 2:
             return [found for some in threads.spread(multiplied, blocks) for found in some]

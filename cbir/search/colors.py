@@ -73,7 +73,7 @@ def knows_places(descriptor: Descriptor) -> bool:
     one, other = (
         descriptor(paint(read_colors(text))) for text in ("red@top,blue@bottom", "blue@top,red@bottom")
     )
-    return not np.allclose(one, other, atol=1e-3 * np.abs(one).max())
+    return not np.allclose(one, other, rtol=1e-4, atol=1e-6)
 
 
 def color_vector(swatches: Sequence[Swatch], descriptor: Descriptor) -> Vector:

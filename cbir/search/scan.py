@@ -27,6 +27,7 @@ _STRETCH = 1 << 16  # Rows whose running sums stay in the cache.
 _BLOCK = 1 << 20  # Numbers that are measured exactly at once.
 _SPARSE = 10  # Gathering a number costs about this many times as much as streaming it.
 _FEW = 48
+ROWS_A_RESULT = 500  # With fewer rows than this for each result, too many survive for pruning to pay.
 
 
 def measure(metric: Metric, queries: Floats, rows: Rows) -> Floats:
@@ -86,7 +87,7 @@ def nearest(
         return best(everything, k, limit)
     most = min(_SPAN, max(_STRETCH // 2, -(-count // threads.count())))
     shares = [span[share] for span in spans for share in threads.slices(len(span), most)]
-    scan = _Scan(metric, bound, query, rows, k, limit, prune and count > 500 * k)
+    scan = _Scan(metric, bound, query, rows, k, limit, prune and count > ROWS_A_RESULT * k)
     return best(list(threads.spread(scan.through, shares)), k, limit)
 
 

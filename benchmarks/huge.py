@@ -1,0 +1,51 @@
+"""Ten million rows, whole process.
+
+It needs 25 GB of disk and ten million inodes. Each row is the mean of the histograms of two real crops.
+"""
+
+import shutil
+
+import numpy as np
+
+import cbir
+from benchmarks import inputs
+from benchmarks.harness import CBIR, command, comparisons, race, under, watched, within
+
+MILLION = 1_000_000
+
+
+def main():
+    comparisons()
+    (small, _), (large, memory) = measured(1), measured(10)
+    for step in small:
+        within(f"{step}, 10,000,000 rows", large[step], "1,000,000", small[step], 12)
+        under("Its memory beyond the mapped files", memory[step], 2000)
+
+
+def measured(millions):
+    """The time and memory of merging ten parts, of a query, and of adding ten photos."""
+    rows, photos = inputs.crop_vectors("hsv166")[0], inputs.photos("corel1k")
+    count, index = millions * MILLION // 10, inputs.SCRATCH / "huge.h5"
+    folders = [inputs.empty_files(f"part{number}", count) for number in range(10)]
+    parts = [inputs.SCRATCH / f"part{number}.h5" for number in range(10)]
+    for number, (folder, part) in enumerate(zip(folders, parts, strict=True)):
+        shutil.rmtree(folder / "new", ignore_errors=True)
+        chosen = np.arange(count) * (MILLION // count)
+        cbir.write_index(
+            part, inputs.names(folder, count), {"hsv166": (rows[chosen] + rows[chosen - number - 1]) / 2}
+        )
+    index.unlink(missing_ok=True)
+    times, memory = {}, {}
+    times["`merge`"], memory["`merge`"], _ = watched(CBIR, "merge", *parts, "-o", index)
+    for part in parts:
+        part.unlink()
+
+    query = CBIR, "query", photos[0], "-i", index
+    (times["`query`"],), memory["`query`"] = race(command(*query)), watched(*query)[1]
+
+    for folder, photo in zip(folders, photos, strict=False):
+        (folder / "new").mkdir()
+        shutil.copy(photo, folder / "new")
+    times["Adding 10 photos"], memory["Adding 10 photos"], _ = watched(CBIR, "index", *folders, "-i", index)
+    index.unlink()
+    return times, memory

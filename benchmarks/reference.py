@@ -1,0 +1,77 @@
+"""Writes docs/methods.md, from the registries and from measurements: `make reference`."""
+
+import statistics
+
+from benchmarks import inputs
+from benchmarks.harness import header, row, seconds
+from benchmarks.quality import scores
+from cbir import threads
+from cbir.descriptors import Descriptor, Light, reference
+from cbir.images.decode import load
+
+INTRODUCTION = """# Every descriptor and metric
+
+`make reference` writes this page, and `cbir methods` prints the same lists. [descriptors.md](descriptors.md) has
+the definitions and says which to choose; [metrics.md](metrics.md) has the conventions of the distances.
+
+## Descriptors, measured
+
+Each has its default parameters, working size and metric. Time is one core's for a Corel-1K photo, decoding
+included, on the machine of [performance.md](performance.md), which also describes the two sets. Invariances are
+to a change of light intensity (I), a shift (S), both (IS), a change of light colour (C), and that with a shift (CS).
+"""
+LETTERS = dict(zip((light.value for light in Light), ["I", "S", "IS", "C", "CS"], strict=True))
+
+
+def milliseconds(name):
+    descriptor, photos = Descriptor(name), inputs.photos("corel1k")[::10]
+
+    def describe():
+        descriptor.finish([descriptor.start(load(photo, descriptor.family.size)) for photo in photos])
+
+    return statistics.median(seconds(describe) for _ in range(5)) / len(photos) * 1e3
+
+
+def parameters(entry):
+    return ", ".join(f"`{name}={values}`".replace("|", "\\|") for name, values in entry["parameters"].items())
+
+
+def main():
+    descriptors = reference.descriptors()
+    measured = {entry["descriptor"]: scores(entry["descriptor"]) for entry in descriptors}
+    threads.become_worker()
+    threads.one_blas_thread()
+    print(INTRODUCTION)
+    header(
+        "Descriptor",
+        "Metric",
+        "Numbers",
+        "Bytes",
+        "Size",
+        "ms",
+        "Invariant to",
+        "Corel-1K mAP",
+        "P@20",
+        "UKBench N-S",
+    )
+    for entry in descriptors:
+        name, numbers = entry["descriptor"], entry["dimensions"]
+        invariances = " ".join(LETTERS[light] for light in entry["invariant_to"])
+        facts = f"{numbers:,}", f"{4 * numbers:,}", entry["size"], f"{milliseconds(name):.2f}", invariances
+        row(f"`{name}`", f"`{entry['metric']}`", *facts, *measured[name])
+    print("\n## Descriptors' parameters\n\nThe first value is the default.\n")
+    header("Descriptor", "What it is", "Parameters")
+    for entry in descriptors:
+        row(f"`{entry['descriptor']}`", entry["summary"], parameters(entry))
+    print("\n## Metrics\n\nq is the query's vector and t a stored one.\n")
+    header("Metric", "What it is", "Parameters", "Suits")
+    for entry in reference.metrics():
+        others = [each["descriptor"] for each in descriptors if each["descriptor"] not in entry["suits"]]
+        suits = (
+            "all but " + ", ".join(others) if len(others) < len(entry["suits"]) else ", ".join(entry["suits"])
+        )
+        row(f"`{entry['metric']}`", entry["summary"].replace("|", "\\|"), parameters(entry), suits)
+
+
+if __name__ == "__main__":
+    main()

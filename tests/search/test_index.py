@@ -1,0 +1,180 @@
+"""The Python interface to searching."""
+
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+from scipy.spatial.distance import cdist
+from scipy.stats import zscore
+
+import cbir
+
+
+def names(hits):
+    return [Path(hit.path).name for hit in hits]
+
+
+def test_every_form_of_an_image_gives_the_same_hits(index, samples, tmp_path):
+    copy = shutil.copy(samples / "300.jpg", tmp_path)
+    vector = cbir.describe(copy, "hsv166")
+    expected = index.search(samples / "300.jpg", "hsv166", include_self=True)
+    assert expected[0] == (index.paths[index.row_of(samples / "300.jpg")], 0)
+    for form in copy, Path(copy), Path(copy).read_bytes(), vector, vector.tolist():
+        assert index.search(form, "hsv166") == expected
+    for form in Image.open(copy), np.asarray(Image.open(copy)), np.asarray(Image.open(copy)) / 255:
+        assert names(index.search(form, "hsv166", 1)) == ["300.jpg"]
+
+
+def test_hits_are_the_nearest_vectors(index):
+    vectors = index.vectors("hsv166")
+    assert vectors.shape == (100, 166)
+    distances = cdist(vectors[:1], vectors, "cityblock")[0]
+    hits = index.search(index.paths[0], "hsv166/l1", 200)
+    assert [hit.path for hit in hits] == [
+        index.paths[row] for row in np.argsort(distances.astype("f4"), kind="stable")[1:]
+    ]
+    np.testing.assert_allclose([hit.distance for hit in hits], np.sort(distances)[1:], rtol=1e-6)
+
+
+def test_the_query_is_left_out_by_identity_and_its_twin_is_not(samples, tmp_path):
+    photos = tmp_path / "photos"
+    photos.mkdir()
+    for name, source in {"a.jpg": "0.jpg", "b.jpg": "0.jpg", "c.jpg": "100.jpg"}.items():
+        shutil.copy(samples / source, photos / name)
+    cbir.build_index(photos, tmp_path / "i.h5", "hsv166")
+    (tmp_path / "soft.jpg").symlink_to(photos / "b.jpg")
+    os.link(photos / "b.jpg", tmp_path / "hard.jpg")
+    with cbir.open_index(tmp_path / "i.h5") as index:
+        for name in "photos/b.jpg", "photos/../photos/b.jpg", "soft.jpg", "hard.jpg":
+            assert names(index.search(tmp_path / name)) == ["a.jpg", "c.jpg"]
+        assert names(index.search(photos / "b.jpg", include_self=True)) == ["a.jpg", "b.jpg", "c.jpg"]
+        (photos / "b.jpg").write_bytes((samples / "100.jpg").read_bytes())
+        assert index.search(photos / "b.jpg")[0] == (str(photos / "c.jpg"), 0)
+
+
+@pytest.mark.parametrize("method", ["blend", "hsv166/chi2", "iccv", "wavelet", "lch+lbp@2"])
+@pytest.mark.parametrize("rerank", [None, "expand", "diffusion"])
+def test_one_query_a_batch_and_a_ranking_agree(index, method, rerank):
+    paths = index.paths[::5]
+    batch = index.search_many(paths, method, 7, rerank=rerank)
+    assert batch[:3] == [index.search(path, method, 7, rerank=rerank) for path in paths[:3]]
+    rankings = index.searcher(method, rerank=rerank).rankings([cbir.Query(path) for path in paths])
+    for hits, ranking in zip(batch, rankings, strict=True):
+        assert len(set(ranking)) == len(ranking) == 99
+        assert [hit.path for hit in hits] == [index.paths[row] for row in ranking[:7]]
+        assert [hit.distance for hit in hits] == sorted(hit.distance for hit in hits)
+
+
+def distances_by_row(index, method, **options):
+    hits = dict(index.search(index.paths[3], method, 100, include_self=True, **options))
+    return np.array([hits[path] for path in index.paths])
+
+
+def test_fusion(index):
+    colors = cdist(index.vectors("hsv166")[3:4], index.vectors("hsv166"), "cityblock")[0]
+    layout = cdist(index.vectors("layout")[3:4], index.vectors("layout"))[0]
+    method = "hsv166/l1+layout@2"
+    np.testing.assert_allclose(
+        distances_by_row(index, method), zscore(colors) + 2 * zscore(layout), atol=1e-5
+    )
+    np.testing.assert_allclose(distances_by_row(index, method, fusion="raw"), colors + 2 * layout, rtol=1e-6)
+
+
+def test_iccv_fuses_its_parts(index):
+    vectors = index.vectors("iccv")
+    coherence = np.abs(vectors[:, :128] - vectors[3, :128]).sum(axis=1)
+    centroids = np.linalg.norm((vectors[:, 128:] - vectors[3, 128:]).reshape(100, 64, 2), axis=2).sum(axis=1)
+    np.testing.assert_allclose(
+        distances_by_row(index, "iccv"), zscore(coherence) + zscore(centroids), atol=1e-4
+    )
+
+
+def test_a_term_without_spread_counts_for_nothing(tmp_path):
+    cbir.write_index(tmp_path / "i.h5", ["a", "b", "c"], {"flat": np.ones((3, 2)), "line": [[0], [3], [1]]})
+    with cbir.open_index(tmp_path / "i.h5") as index:
+        assert dict(index.search("a", "flat+line")) == pytest.approx(
+            {"c": zscore([0, 3, 1])[2], "b": zscore([0, 3, 1])[1]}
+        )
+
+
+def test_method_names_are_canonical(index):
+    assert index.searcher().name == "blend/cosine"
+    assert index.searcher(" HSV166:norm=l1 + layout/L1@2.0 ", "chi2").name == "hsv166/chi2+layout/l1@2"
+
+
+@pytest.mark.parametrize("method", ["hsv166", "hsv166+layout"])
+def test_under_and_max_distance_narrow_exactly(tmp_path, method):
+    random = np.random.default_rng(0)
+    paths = [tmp_path / folder / f"{n}.jpg" for folder in ("a", "a b", "a/c", "ab", "d") for n in range(30)]
+    cbir.write_index(
+        tmp_path / "i.h5", paths, {"hsv166": random.random((150, 166)), "layout": random.random((150, 48))}
+    )
+    with cbir.open_index(tmp_path / "i.h5") as index:
+        every = index.search(paths[0], method, 150)
+        for folders in ["a"], ["a/c", "d"]:
+            inside = [
+                hit
+                for hit in every
+                if any(Path(hit.path).is_relative_to(tmp_path / each) for each in folders)
+            ]
+            under = [tmp_path / folder for folder in folders]
+            assert index.search(paths[0], method, 5, under=under) == inside[:5]
+            assert (
+                index.search(paths[0], method, 20, under=under, max_distance=inside[8].distance) == inside[:9]
+            )
+        assert index.search(paths[0], method, max_distance=-99) == []
+        with pytest.raises(cbir.CbirError, match="no folder"):
+            index.search(paths[0], method, under=tmp_path / "typo")
+
+
+@pytest.mark.parametrize("rerank", ["expand", "diffusion"])
+def test_reranking_follows_a_curved_class(tmp_path, rerank):
+    """Two parallel lines of points: plain distances soon cross to the other line."""
+    random = np.random.default_rng(0)
+    points = np.array([(x, y, 0) for y in (0, 0.25) for x in np.linspace(0, 1, 150)]) + random.normal(
+        0, 0.045, (300, 3)
+    )
+    cbir.write_index(
+        tmp_path / "i.h5", [tmp_path / f"{n // 150}/{n:03}.jpg" for n in range(300)], {"points": points}
+    )
+    with cbir.open_index(tmp_path / "i.h5") as index:
+        plain, again = (
+            cbir.evaluate(index, "folders", rerank=how)[0].measures["mAP"] for how in (None, rerank)
+        )
+    assert again > plain + (0.05 if rerank == "diffusion" else 0.002)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error", "message"),
+    [
+        ({"method": "hsv16"}, cbir.UsageError, "did you mean 'hsv166'"),
+        ({"method": "gist"}, cbir.CbirError, r"add it: cbir index -i \S+ -d gist"),
+        ({"method": "hsv166/l11"}, cbir.UsageError, "did you mean 'l1'"),
+        ({"method": "layout/chi2"}, cbir.UsageError, "makes no sense"),
+        ({"method": "hsv166@-1+lbp"}, cbir.UsageError, "weight"),
+        ({"method": "hsv166+"}, cbir.UsageError, "unknown descriptor"),
+        ({"k": 0}, cbir.UsageError, "at least 1"),
+        ({"rerank": "difusion"}, cbir.UsageError, "did you mean 'diffusion'"),
+        ({"metrc": "l1"}, cbir.UsageError, "did you mean 'metric'"),
+        ({"image": "nothing.jpg"}, cbir.ImageError, "cannot read nothing.jpg"),
+        ({"image": np.ones(5)}, cbir.UsageError, "128 finite numbers"),
+        ({"image": np.full(128, np.nan)}, cbir.UsageError, "finite"),
+        ({"image": -np.ones(166), "method": "hsv166"}, cbir.UsageError, "negative"),
+        ({"image": np.ones(166), "method": "hsv166+lbp"}, cbir.UsageError, "fused"),
+        ({"image": None}, cbir.UsageError, "give an image"),
+    ],
+)
+def test_bad_input(index, arguments, error, message):
+    with pytest.raises(error, match=message):
+        index.search(**{"image": index.paths[0], **arguments})
+
+
+def test_vectors_outlive_the_index(sample_index):
+    with cbir.open_index(sample_index) as index:
+        vectors = index.vectors("hsv166")
+    np.testing.assert_allclose(vectors.sum(axis=1), 1, rtol=1e-5)
+    with pytest.raises(cbir.CbirError, match="closed"):
+        index.search(vectors[0], "hsv166")
