@@ -8,6 +8,8 @@ from contextlib import AbstractContextManager
 from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
+import numpy as np
+
 if TYPE_CHECKING:
     from concurrent.futures import ThreadPoolExecutor
 
@@ -17,6 +19,10 @@ S = TypeVar("S")
 T = TypeVar("T")
 
 _here = threading.local()
+
+# Once glibc has freed one large block, it keeps smaller ones for reuse. Otherwise each NumPy temporary goes
+# back to the kernel and is faulted in again, which can cost as much as the arithmetic on it.
+np.empty(31 << 20, np.uint8)
 
 
 def count() -> int:

@@ -31,7 +31,7 @@ class _Commands(click.Group):
         status = 0
         with until_reader_leaves():
             status = super().invoke(ctx)
-        return status
+        return status  # noqa: RET504  The block may be cut short.
 
 
 class _Notices(logging.Handler):

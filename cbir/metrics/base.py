@@ -12,19 +12,22 @@ from cbir.metrics.rows import Rows
 
 
 class Bound(ABC):
-    """Cheap float32 lower bounds on one query's distances, which tighten stage by stage."""
+    """A cheap float32 test, for one query, of which rows may be near. It tightens stage by stage.
 
-    stages: int = 1
-    carried: int = 0
-    """How many numbers a row carries from one stage to the next."""
+    A row whose score is above the cutoff for a distance is further than that distance.
+    """
+
+    stages: int
 
     @abstractmethod
-    def tighten(self, stages: range, where: slice | Ints, state: Floats) -> Floats:
-        """Do these stages for some rows, updating their (carried, n) `state`, and give their bounds."""
+    def advance(self, stages: range, where: slice | Ints, totals: Floats) -> None:
+        """Do these stages for some rows, updating the running number of each, which starts at 0."""
 
-    def level(self, distance: float) -> float:
-        """A distance on the scale of the bounds, which need not take a root."""
-        return distance
+    def scores(self, stage: int, where: slice | Ints, totals: Floats) -> Floats:
+        return totals
+
+    @abstractmethod
+    def cutoff(self, stage: int, distance: float) -> float: ...
 
 
 class Metric(ABC):

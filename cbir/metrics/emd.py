@@ -45,15 +45,17 @@ class _Potentials(Bound):
     def __init__(self, metric: EarthMovers, query: Vector, rows: Rows) -> None:
         self._metric, self._query, self._rows = metric, query, rows
 
-    def tighten(self, stages: range, where: slice | Ints, state: Floats) -> Floats:
-        rows, lower = self._rows[where], np.empty(state.shape[1], np.float32)
+    def advance(self, stages: range, where: slice | Ints, totals: Floats) -> None:
+        rows = self._rows[where]
         for block in threads.slices(len(rows), (1 << 17) // len(self._query)):
             surplus = _surplus(self._query, rows[block])
             least = np.linalg.norm(self._metric.colors.T @ surplus, axis=0)
             if stages[-1]:
                 least = np.maximum(least, np.abs(self._metric.ground @ surplus).max(axis=0))
-            lower[block] = np.where(np.abs(surplus.sum(axis=0)) < 0.5, least * (1 - 1e-6) - 1e-9, 0)
-        return lower
+            totals[block] = np.where(np.abs(surplus.sum(axis=0)) < 0.5, least * (1 - 1e-6) - 1e-9, 0)
+
+    def cutoff(self, stage: int, distance: float) -> float:
+        return distance
 
 
 def _surplus(query: Vector, rows: Rows) -> Floats:

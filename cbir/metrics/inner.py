@@ -1,5 +1,6 @@
 """Metrics that follow from the inner product S = q·t and the two lengths."""
 
+import math
 from abc import abstractmethod
 from typing import ClassVar
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from cbir.arrays import Floats, Ints, Vector
 from cbir.metrics.base import Bound, Metric, metric, slack
-from cbir.metrics.rows import Rows
+from cbir.metrics.rows import Rows, inverse_length
 from cbir.metrics.termwise import Schedule, pieces
 
 
@@ -16,7 +17,7 @@ class Inner(Metric):
     """The distance is the square root of `apart`."""
 
     @abstractmethod
-    def apart(self, products: Floats, query_energy: float | Floats, energy: Floats) -> Floats:
+    def apart(self, products: Floats, query_energy: Floats, energy: Floats) -> Floats:
         """The distance, from q·t, q·q and t·t. `products` may be overwritten."""
 
     @abstractmethod
@@ -40,53 +41,68 @@ class Inner(Metric):
             apart[(query_energy == 0) & (energy == 0)] = 0
         return np.sqrt(apart, out=apart) if self.root else apart
 
-    def bound(self, query: Vector, rows: Rows) -> Bound | None:
-        return _UnreadLength(self, query, rows) if query.any() else None
 
+class _Product(Bound):
+    """The running number is −S over the dimensions read. Those make a vector r, near q, and S is r·t."""
 
-class _UnreadLength(Bound):
-    """Cauchy–Schwarz, twice. The part of t that was read is at least S/|read q| long, which limits the length
-    of the unread part; and that adds at most |unread q| times its length."""
-
-    carried = 1
-
-    def __init__(self, metric: Inner, query: Vector, rows: Rows) -> None:
-        self._metric, self._query, self._values = metric, query.astype(np.float32), rows.values
+    def __init__(self, query: Vector, rows: Rows) -> None:
+        self._query, self._rows = -query.astype(np.float32), rows
         self._energies = rows.rough_sums(2)
-        self._schedule = Schedule(
-            query * query, (0.3, 0.2, 0.1, 0.03) if rows.signed else (0.08, 0.02, 0.004)
-        )
+        self._schedule = Schedule(query * query, SIGNED if rows.signed else UNSIGNED)
         self._slack = slack(len(query))
         self.stages = len(self._schedule)
 
-    def tighten(self, stages: range, where: slice | Ints, state: Floats) -> Floats:
-        products, dimensions = state[0], self._schedule.dimensions(stages)
-        whole, unread = self._schedule.weight, self._schedule.unread[stages[-1]]
-        if not unread and isinstance(where, slice) and 2 * len(dimensions) > len(self._query):
+    def advance(self, stages: range, where: slice | Ints, totals: Floats) -> None:
+        dimensions = self._schedule.dimensions(stages)
+        if stages.stop == self.stages and isinstance(where, slice) and 2 * len(dimensions) > len(self._query):
             np.matmul(
-                self._query, self._values[:, where], out=products
+                self._query, self._rows.values[:, where], out=totals
             )  # Cheaper than picking out dimensions.
-        else:
-            for some, block in pieces(self._values, dimensions, where):
-                products += self._query[some] @ block
-        energy = self._energies[where] if self._energies.ndim else self._energies
-        most = products + self._slack * (whole + energy)
-        if unread:
-            rest = products * products
-            rest *= -unread / (whole - unread)
-            rest += energy * (unread * (1 + 4 * self._slack))
-            most += np.sqrt(np.abs(rest, out=rest), out=rest)
-        return self._metric.apart(most, whole, energy)
+            return
+        for some, block in pieces(self._rows.values, dimensions, where):
+            totals += self._query[some] @ block if len(some) > 1 else self._query[some[0]] * block[0]
 
-    def level(self, distance: float) -> float:
-        return distance**2 if self._metric.root else distance
+
+class _ByLength(_Product):
+    """|r − t| ≤ |q − t| + |q − r|. The score is ½(|r − t|² − |r|²)."""
+
+    def __init__(self, query: Vector, rows: Rows, root: bool) -> None:
+        super().__init__(query, rows)
+        self._root = root
+
+    def scores(self, stage: int, where: slice | Ints, totals: Floats) -> Floats:
+        scores = (self._energies[where] if self._energies.ndim else self._energies) * (0.5 - self._slack)
+        scores += totals
+        return scores
+
+    def cutoff(self, stage: int, distance: float) -> float:
+        whole, unread = self._schedule.weight, self._schedule.unread[stage]
+        reach = (distance if self._root else math.sqrt(distance)) + math.sqrt(unread)
+        return (reach * reach - (whole - unread)) / 2 + self._slack * whole
+
+
+class _ByAngle(_Product):
+    """angle(r, t) ≤ angle(q, t) + angle(q, r). The score is −|r| cos angle(r, t)."""
+
+    def scores(self, stage: int, where: slice | Ints, totals: Floats) -> Floats:
+        return totals * self._rows.inverse_lengths[where] if self._energies.ndim else totals
+
+    def cutoff(self, stage: int, distance: float) -> float:
+        whole, unread = self._schedule.weight, self._schedule.unread[stage]
+        angle = math.acos(max(-1, 1 - distance)) + math.asin(math.sqrt(unread / whole))
+        length = math.sqrt((whole - unread) * (1 if self._energies.ndim else float(self._energies)))
+        return length * (self._slack - math.cos(min(angle, math.pi)))
+
+
+SIGNED = (0.3, 0.2, 0.1, 0.03)
+UNSIGNED = (0.05, 0.015, 0.004)
 
 
 @metric("sqeuclidean")
 class SquaredEuclidean(Inner):
     """Σ (q − t)²."""
 
-    def apart(self, products: Floats, query_energy: float | Floats, energy: Floats) -> Floats:
+    def apart(self, products: Floats, query_energy: Floats, energy: Floats) -> Floats:
         products *= -2
         products += query_energy
         products += energy
@@ -97,6 +113,9 @@ class SquaredEuclidean(Inner):
         return np.vstack(
             [-2 * rows.values, energy, ones] if queries else [rows.values, ones, energy], dtype=np.float32
         )
+
+    def bound(self, query: Vector, rows: Rows) -> Bound | None:
+        return _ByLength(query, rows, self.root) if query.any() else None
 
 
 @metric("l2")
@@ -110,19 +129,18 @@ class Euclidean(SquaredEuclidean):
 class Cosine(Inner):
     """1 − the cosine of the angle between q and t."""
 
-    def apart(self, products: Floats, query_energy: float | Floats, energy: Floats) -> Floats:
-        products *= -_inverse_length(query_energy)
-        products *= _inverse_length(energy)
+    def apart(self, products: Floats, query_energy: Floats, energy: Floats) -> Floats:
+        products *= -inverse_length(query_energy)
+        products *= inverse_length(energy)
         products += 1
         return products
 
     def lift(self, rows: Rows, *, queries: bool) -> Floats:
         lifted = np.empty((len(rows.values) + 1, len(rows)), np.float32)
-        scale = _inverse_length(rows.sums[1]).astype(np.float32)
+        scale = rows.inverse_lengths
         np.multiply(rows.values, -scale if queries else scale, out=lifted[:-1])
         lifted[-1] = rows.sums[1] > 0 if queries else 1 - slack(len(rows.values))
         return lifted
 
-
-def _inverse_length(energy: float | Floats) -> Floats:
-    return np.asarray((energy + (energy == 0)) ** -0.5, getattr(energy, "dtype", np.float32))
+    def bound(self, query: Vector, rows: Rows) -> Bound | None:
+        return _ByAngle(query, rows) if query.any() else None

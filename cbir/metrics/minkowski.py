@@ -20,7 +20,7 @@ class Separable(Metric):
 
     @abstractmethod
     def gaps(self, query: Floats, block: Floats) -> Floats:
-        """The gap in each dimension. `block` may be overwritten."""
+        """The gap in each dimension."""
 
     def add(self, so_far: Floats, gaps: Floats) -> None:
         so_far += total(gaps)
@@ -41,26 +41,22 @@ class Separable(Metric):
 
 
 class _PartialSum(Bound):
-    carried = 1
-
     def __init__(self, metric: Separable, query: Vector, rows: Rows) -> None:
         self._metric, self._query, self._values = metric, query.astype(np.float32), rows.values
         self._schedule = Schedule(np.abs(query), (0.5, 0.25, 0.1), every=True)
         self.stages = len(self._schedule)
 
-    def tighten(self, stages: range, where: slice | Ints, state: Floats) -> Floats:
-        return self._metric.accumulate(
-            self._query, self._values, self._schedule.dimensions(stages), where, state[0]
-        )
+    def advance(self, stages: range, where: slice | Ints, totals: Floats) -> None:
+        self._metric.accumulate(self._query, self._values, self._schedule.dimensions(stages), where, totals)
 
-    def level(self, distance: float) -> float:
+    def cutoff(self, stage: int, distance: float) -> float:
         # The constant covers powers that underflow.
         return float(distance**self._metric.power * (1 + slack(len(self._query) + 32)) + 1e-35)
 
 
 def _differences(query: Floats, block: Floats) -> Floats:
-    block -= query
-    return np.abs(block, out=block)
+    gaps = block - query
+    return np.abs(gaps, out=gaps)
 
 
 @metric("minkowski")

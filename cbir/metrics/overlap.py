@@ -16,6 +16,8 @@ from cbir.metrics.minkowski import Minkowski
 from cbir.metrics.rows import Rows
 from cbir.metrics.termwise import Schedule, pieces, total
 
+_STEPS = np.linspace(0, 1, 100)
+
 
 class Overlap(Metric):
     root: ClassVar[bool] = False
@@ -29,7 +31,7 @@ class Overlap(Metric):
 
     @abstractmethod
     def share(self, query: Floats, block: Floats) -> Floats:
-        """What is shared in each bin, for a query above 0. `block` may be overwritten."""
+        """What is shared in each bin, for a query above 0."""
 
     def exact_share(self, query: Floats, block: Floats) -> Floats:
         """`share` to float64 precision, from a float64 query and a float32 block."""
@@ -55,7 +57,7 @@ class Overlap(Metric):
 
 
 class _UnreadMass(Bound):
-    carried = 2
+    """The running number is −S. Where all rows have one mass, that is the score, and testing it is one pass."""
 
     def __init__(self, metric: Overlap, query: Vector, rows: Rows) -> None:
         self._metric, self._query, self._values = metric, query.astype(np.float32), rows.values
@@ -64,26 +66,41 @@ class _UnreadMass(Bound):
         self._slack = slack(len(query))
         self.stages = len(self._schedule)
 
-    def tighten(self, stages: range, where: slice | Ints, state: Floats) -> Floats:
-        shared, read = state
-        unread = self._schedule.unread[stages[-1]]
+    def advance(self, stages: range, where: slice | Ints, totals: Floats) -> None:
         for some, block in pieces(self._values, self._schedule.dimensions(stages), where):
-            if unread:
-                read += total(block)
-            shared += total(self._metric.share(self._query[some, None], block))
-        mass = self._masses[where] if self._masses.ndim else self._masses
-        most = shared + self._slack * (self._schedule.weight + mass)
-        if unread:
-            most += self._metric.share(np.array(unread, np.float32), (1 + self._slack) * mass - read)
-        return self._metric.apart(most, self._schedule.weight, mass)
+            totals -= total(self._metric.share(self._query[some, None], block))
 
-    def level(self, distance: float) -> float:
-        return distance**2 if self._metric.root else distance
+    def scores(self, stage: int, where: slice | Ints, totals: Floats) -> Floats:
+        if not self._masses.ndim:
+            return totals
+        mass, whole, unread = self._masses[where], self._schedule.weight, self._schedule.unread[stage]
+        return self._metric.apart(
+            self._slack * (whole + mass) + self._most(unread, mass) - totals, whole, mass
+        )
+
+    def cutoff(self, stage: int, distance: float) -> float:
+        apart = distance**2 if self._metric.root else distance
+        if self._masses.ndim:
+            return apart
+        mass, whole, unread = float(self._masses), self._schedule.weight, self._schedule.unread[stage]
+        nothing, everything = self._metric.apart(np.array([0, whole]), whole, np.array(mass))
+        needed = whole * (nothing - apart) / (nothing - everything) - self._slack * (whole + mass)
+        # A row with little mass in the bins that were read cannot share enough. That limits its unread mass.
+        read = _STEPS * (mass * (1 - unread / whole))
+        later = self._most(unread, mass - read)
+        too_little = np.count_nonzero(self._most(whole - unread, read) + later < needed)
+        return float(later[max(0, too_little - 1)] - needed)
+
+    def _most(self, query_mass: float, mass: Floats) -> Floats:
+        """The most that bins holding these masses can share."""
+        return (
+            self._metric.share(np.array(query_mass, mass.dtype), mass) if query_mass else np.zeros_like(mass)
+        )
 
 
 class _Minimum(Overlap):
     def share(self, query: Floats, block: Floats) -> Floats:
-        return block.clip(np.zeros_like(query), query, out=block)  # Three times as fast as `minimum`.
+        return block.clip(np.zeros_like(query), query)  # Three times as fast as `minimum`.
 
     def exact_share(self, query: Floats, block: Floats) -> Floats:
         return self.share(query.astype(np.float32), block).astype(np.float64)
@@ -145,9 +162,10 @@ class ChiSquared(Overlap):
     shares = (0.25, 0.12, 0.06, 0.02)
 
     def share(self, query: Floats, block: Floats) -> Floats:
-        block /= block + query
-        block *= query
-        return block
+        shares = block + query
+        np.divide(block, shares, out=shares)
+        shares *= query
+        return shares
 
     def apart(self, shared: Floats, query_mass: float, mass: Floats) -> Floats:
         return _less(shared, 2, (query_mass + mass) / 2)
@@ -161,8 +179,8 @@ class Hellinger(Overlap):
     shares = ChiSquared.shares
 
     def share(self, query: Floats, block: Floats) -> Floats:
-        block *= query
-        return np.sqrt(block, out=block)
+        products = block * query
+        return np.sqrt(products, out=products)
 
     def apart(self, shared: Floats, query_mass: float, mass: Floats) -> Floats:
         return _less(shared, 1, (query_mass + mass) / 2)
@@ -176,7 +194,7 @@ class JensenShannon(Overlap):
     shares = ChiSquared.shares
 
     def share(self, query: Floats, block: Floats) -> Floats:
-        block += 1e-30  # So that 0 log 0 is 0.
+        block = block + 1e-30  # So that 0 log 0 is 0.
         both = block + query
         return -block * np.log(block / both) - query * np.log(query / both)
 

@@ -1,5 +1,6 @@
 """Quadratic forms zᵀAz. With A = MᵀM, each is the squared Euclidean distance after the map M."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
@@ -57,21 +58,20 @@ class _LeadingAxes(Bound):
         self._metric, self._rows = metric, rows
         self._query = metric.prepared(query.astype(np.float32))[:, None]
 
-    def tighten(self, stages: range, where: slice | Ints, state: Floats) -> Floats:
+    def advance(self, stages: range, where: slice | Ints, totals: Floats) -> None:
         axes = self._metric.rough_map[: _LEADING if stages[-1] == 0 else None]
-        values, lower = self._rows[where].values, np.empty(state.shape[1], np.float32)
-        for block in threads.slices(len(lower), (1 << 17) // len(values)):
+        rounding = slack(len(self._query)) * np.linalg.norm(axes)  # Mz errs by at most ε·|M|·|z|.
+        values = self._rows[where].values
+        for block in threads.slices(len(totals), (1 << 17) // len(values)):
             gaps = self._metric.prepared(values[:, block]) - self._query
-            mapped = axes @ gaps
-            lower[block] = np.sqrt(np.einsum("dn,dn->n", mapped, mapped))
-            # Rounding moves Mz by at most ε·|M|·|z|, in the Frobenius norm.
-            lower[block] -= np.sqrt(np.einsum("dn,dn->n", gaps, gaps)) * (
-                slack(len(gaps)) * np.linalg.norm(axes)
-            )
-        return lower
+            totals[block] = _lengths(axes @ gaps) - rounding * _lengths(gaps)
 
-    def level(self, distance: float) -> float:
-        return distance if self._metric.after.root else float(distance**0.5)
+    def cutoff(self, stage: int, distance: float) -> float:
+        return distance if self._metric.after.root else math.sqrt(distance)
+
+
+def _lengths(columns: Floats) -> Floats:
+    return np.asarray(np.sqrt(np.einsum("dn,dn->n", columns, columns)))
 
 
 def _factor(eigenvalues: Floats, axes: Floats) -> Floats:

@@ -54,6 +54,15 @@ class Rows:
         return self._rough[power]
 
     @cached_property
+    def inverse_lengths(self) -> Floats:
+        """1/|t| in float32, or 1 for a vector of zeros."""
+        return inverse_length(self.sums[1]).astype(np.float32)
+
+    @cached_property
     def wide(self) -> Floats:
         """The values as float64. Ask only a block that fits in the cache for this."""
         return self.values.astype(np.float64)
+
+
+def inverse_length(energy: Floats) -> Floats:
+    return np.asarray(1 / np.sqrt(energy + (energy == 0)))

@@ -13,20 +13,24 @@ _IN_CACHE = 1 << 17  # Numbers that fit in a core's own cache.
 
 
 def pieces(values: Floats, dimensions: Ints, where: slice | Ints) -> Iterator[tuple[Ints, Floats]]:
-    """Cache-sized copies of some dimensions of some rows, each with its dimensions."""
+    """Cache-sized blocks of some dimensions of some rows, each with its dimensions, which must be sorted."""
     width = len(range(values.shape[1])[where]) if isinstance(where, slice) else len(where)
-    step = max(1, _IN_CACHE // max(1, width))
+    step = max(2, _IN_CACHE // max(1, width))
     for start in range(0, len(dimensions), step):
         some = dimensions[start : start + step]
-        if isinstance(where, slice):
-            yield some, values[some, where]
-        else:
+        if not isinstance(where, slice):
             yield some, values.reshape(-1).take(some[:, None] * values.shape[1] + where, mode="clip")
+        elif len(some) > 2:
+            yield some, values[some, where]
+        else:  # Any two lines make a view, which saves a copy.
+            first, last = int(some[0]), int(some[-1])
+            yield some, values[first : last + 1 : last - first or 1, where]
 
 
 def total(block: Floats) -> Floats:
     """The sum of a block's lines. BLAS is twice as fast as `sum`."""
-    return np.ones(len(block), block.dtype) @ block
+    lines: Floats = block[0] if len(block) == 1 else np.ones(len(block), block.dtype) @ block
+    return lines
 
 
 class Schedule:
@@ -45,4 +49,4 @@ class Schedule:
         return len(self.unread)
 
     def dimensions(self, stages: range) -> Ints:
-        return self._order[self._cuts[stages.start] : self._cuts[stages.stop]]
+        return np.sort(self._order[self._cuts[stages.start] : self._cuts[stages.stop]])

@@ -10,12 +10,11 @@ from cbir.arrays import Mask, Vector
 from cbir.descriptors import Descriptor
 from cbir.errors import UsageError
 from cbir.images.decode import load_sizes
-from cbir.search.probe import Probe, rocchio
+from cbir.search.probe import ALONE, Probe, rocchio
 from cbir.search.query import Example, Query
 from cbir.search.shelf import Shelf
 
 Vectors = dict[str, Vector]
-_ONE = np.ones(1)
 
 
 class Asker:
@@ -48,7 +47,7 @@ class Asker:
         examples = liked + [self._whole(example, known) for example in query.unlike]
         stacked = {name: np.array([example[name] for example in examples]) for name in self._columns}
         return Probe(
-            stacked, rocchio(len(liked), len(query.unlike)) if len(examples) > 1 else _ONE, known, focus
+            stacked, rocchio(len(liked), len(query.unlike)) if len(examples) > 1 else ALONE, known, focus
         )
 
     @cached_property

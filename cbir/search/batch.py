@@ -9,7 +9,8 @@ from cbir import threads
 from cbir.arrays import Floats, Ints
 from cbir.metrics import Metric, Rows
 from cbir.metrics.inner import Inner
-from cbir.search.scan import WORTH_BOUNDING, Found, best, measure, nearest
+from cbir.search.ordering import Found, best, best_each
+from cbir.search.scan import WORTH_BOUNDING, measure, nearest
 
 _ROWS_AT_ONCE = 2048
 _QUERIES_AT_ONCE = 512
@@ -29,7 +30,7 @@ def nearest_each(
     def measured(block: slice) -> list[Found]:
         chosen = np.concatenate([np.arange(span.start, span.stop) for span in spans])
         table = np.hstack([measure(metric, queries[block], rows[span.start : span.stop]) for span in spans])
-        return [best([(chosen, distances)], k, limit) for distances in table]
+        return best_each(chosen, table, k, limit)
 
     def multiplied(block: slice) -> list[Found]:
         assert isinstance(metric, Inner)

@@ -6,6 +6,8 @@ import numpy as np
 
 from cbir.arrays import Floats, Mask, Vector
 
+ALONE = np.ones(1)
+"""The weights of a probe with one example."""
 _REPULSION = 0.5
 """How far unliked examples push, against a pull of 1 from the liked."""
 
@@ -16,14 +18,10 @@ class Probe(NamedTuple):
     vectors: dict[str, Floats]
     """For each descriptor, the (E, D) examples."""
     weights: Vector
-    known: list[int] = []  # noqa: RUF012
+    known: list[int]
     """The rows of the examples that are in the index."""
-    focus: dict[str, Mask] = {}  # noqa: RUF012
+    focus: dict[str, Mask]
     """For each descriptor that has it, the only dimensions to compare."""
-
-    @property
-    def is_plain(self) -> bool:
-        return len(self.weights) == 1 and not self.focus
 
 
 def rocchio(liked: int, unliked: int) -> Vector:

@@ -1,8 +1,8 @@
 """The exact k nearest rows to one query, by branch and bound.
 
-A distance is the metric's float64 value rounded to float32, the precision of the vectors. It is then the same
-in whatever order or block it was computed, so equal distances tie, and ties go to the earlier row. Bounds only
-decide which rows need not be measured.
+A distance is the metric's float64 value rounded to float32, the precision of the vectors. It is then the
+same in whatever order or block it was computed, so equal distances tie. Bounds only decide which rows need
+not be measured.
 """
 
 import math
@@ -15,11 +15,7 @@ from cbir import threads
 from cbir.arrays import Floats, Ints, Vector
 from cbir.metrics import Metric, Rows
 from cbir.metrics.base import Bound
-
-Found = tuple[Ints, Floats]
-"""Rows, and their distances."""
-
-_NONE: Found = np.empty(0, np.intp), np.empty(0, np.float32)
+from cbir.search.ordering import NONE, Found, best
 
 WORTH_BOUNDING = 4096
 _SPAN = 1 << 20  # Rows that one thread scans at once, which limits its memory.
@@ -43,26 +39,6 @@ def measure(metric: Metric, queries: Floats, rows: Rows) -> Floats:
     for _ in threads.spread(fill, threads.slices(len(rows), most)):
         pass
     return distances
-
-
-def best(found: Sequence[Found], k: int, limit: float = math.inf) -> Found:
-    """The k nearest of some rows, in order, leaving out any beyond `limit`."""
-    rows, distances = found[0] if len(found) == 1 else map(np.concatenate, zip(_NONE, *found, strict=True))
-    if len(rows) > 2 * k:
-        limit = min(limit, np.partition(distances, k - 1)[k - 1])
-    if limit < 1e38:
-        near = np.flatnonzero(distances <= max(limit, -1e38))
-        rows, distances = rows[near], distances[near]
-    # One sort of (distance, row) as an integer is ten times as fast as a stable argsort.
-    keys = np.empty((len(rows), 2), "<i4")
-    keys[:, 0], keys[:, 1] = rows, _ordered((distances + np.float32(0)).view(np.int32))
-    keys.view("<i8").sort(axis=0)
-    return keys[:k, 0].astype(np.intp), _ordered(keys[:k, 1]).view(np.float32)
-
-
-def _ordered(bits: Ints) -> Ints:
-    """The bits of floats as integers that sort the same way, and back."""
-    return bits ^ ((bits >> 31) & 0x7FFFFFFF)
 
 
 def nearest(
@@ -101,52 +77,56 @@ class _Scan:
         """No row beyond this is wanted. Threads share it; a lost update only leaves it looser."""
 
     def through(self, span: range) -> Found:
+        """The nearest rows of a span: its survivors are measured, the most promising first."""
         with _tuned():
-            alive, lower = self._survivors(span)
-        found: Found = alive[:0], lower[:0]
-        order, done = np.argsort(lower), 0
+            stage, alive, scores = self._survivors(span)
+        found, order, done = NONE, np.argsort(scores), 0
         while len(batch := order[done : done + min(max(self._k + _FEW, done), 1 << 14)]):
             done += len(batch)
-            if not len(batch := batch[lower[batch] <= self._level()]):
+            if not len(batch := batch[scores[batch] <= self._cutoff(stage)]):
                 break
             found = best([found, self._measured(np.sort(alive[batch]))], self._k)
             self._learn(found[1])
         return found
 
-    def _survivors(self, span: range) -> Found:
-        """The rows that the bounds cannot rule out, with their bounds."""
-        bound, last = self._bound, self._bound.stages
-        state = np.zeros((bound.carried, len(span)), np.float32)
-        lower = np.empty(len(span), np.float32)
-        stages = range(1 if self._prune else last)
-        while True:
-            for stretch in threads.slices(len(span), _STRETCH // 2):
-                where = slice(span.start + stretch.start, span.start + stretch.stop)
-                lower[stretch] = bound.tighten(stages, where, state[:, stretch])
-            if stages.start == 0 or stages.stop == last:
-                self._learn(self._measured(span.start + self._leaders(lower))[1])
-            keep = lower <= self._level()
-            share = np.count_nonzero(keep) / len(span)
-            if stages.stop == last or share * _SPARSE < 1:
-                break
-            stages = range(stages.stop, last if share > 0.9 else stages.stop + 1)
-        alive = np.flatnonzero(keep)
-        state, lower, alive = state.take(alive, axis=1), lower[alive], alive + span.start
-        for stage in range(stages.stop, last):
-            if len(alive) <= self._k + _FEW:
-                break
-            lower = bound.tighten(range(stage, stage + 1), alive, state)
-            kept = np.flatnonzero(lower <= self._level())
-            state, lower, alive = state.take(kept, axis=1), lower[kept], alive[kept]
-        return alive, lower
+    def _survivors(self, span: range) -> tuple[int, Ints, Floats]:
+        """The rows that the bound cannot rule out, with their scores and the stage that gave those.
 
-    def _leaders(self, lower: Floats) -> Ints:
-        """Some rows with low bounds: the best of each of the best groups, which is far quicker than a partition."""
-        wanted = min(len(lower), self._k + _FEW)
-        width = max(1, min(256, len(lower) // (8 * wanted)))
-        groups = len(lower) // width
-        firsts = lower[: groups * width].reshape(groups, width).argmin(axis=1) + width * np.arange(groups)
-        return np.sort(firsts[np.argpartition(lower[firsts], wanted - 1)[:wanted]])
+        Stages stream every row until few are left, and from then on gather only those.
+        """
+        bound, last = self._bound, self._bound.stages - 1
+        totals = np.zeros(len(span), np.float32)
+        stages = range(1 if self._prune else last + 1)
+        while True:
+            for stretch in threads.slices(len(span), _STRETCH):
+                bound.advance(
+                    stages, slice(span.start + stretch.start, span.start + stretch.stop), totals[stretch]
+                )
+            scores = bound.scores(stage := stages[-1], slice(span.start, span.stop), totals)
+            if stages.start == 0 or stage == last:
+                self._learn(self._measured(span.start + self._leaders(scores))[1])
+            keep = scores <= self._cutoff(stage)
+            share = np.count_nonzero(keep) / len(span)
+            if stage == last or share * _SPARSE < 1:
+                break
+            stages = range(stage + 1, last + 1 if share > 0.9 else stage + 2)
+        kept = np.flatnonzero(keep)
+        alive = kept + span.start
+        while stage < last and len(alive) > self._k + _FEW:
+            stage, totals = stage + 1, totals[kept]
+            bound.advance(range(stage, stage + 1), alive, totals)
+            scores = bound.scores(stage, alive, totals)
+            kept = np.flatnonzero(scores <= self._cutoff(stage))
+            alive = alive[kept]
+        return stage, alive, scores[kept]
+
+    def _leaders(self, scores: Floats) -> Ints:
+        """Some rows with low scores: the best of each of the best groups. A partition would be far slower."""
+        wanted = min(len(scores), self._k + _FEW)
+        width = max(1, min(512, len(scores) // (8 * wanted)))
+        groups = len(scores) // width
+        firsts = scores[: groups * width].reshape(groups, width).argmin(axis=1) + width * np.arange(groups)
+        return np.sort(firsts[np.argpartition(scores[firsts], wanted - 1)[:wanted]])
 
     def _measured(self, rows: Ints) -> Found:
         return rows, measure(self._metric, self._query, self._rows[rows])[0]
@@ -155,9 +135,10 @@ class _Scan:
         if len(distances) >= self._k:
             self._limit = min(self._limit, float(np.partition(distances, self._k - 1)[self._k - 1]))
 
-    def _level(self) -> np.float32:
-        level = self._bound.level(self._limit * (1 + 1e-6))  # A distance may have been rounded down.
-        return np.float32(level if level < 1e38 else math.inf)
+    def _cutoff(self, stage: int) -> np.float32:
+        distance = max(0, self._limit) * (1 + 1e-6)  # It may have been rounded down.
+        cutoff = self._bound.cutoff(stage, distance) if distance < 1e18 else math.inf
+        return np.float32(cutoff if cutoff < 1e38 else math.inf)
 
 
 @contextmanager

@@ -107,4 +107,4 @@ def _trust(scorer: Scorer, probe: Probe, mean: float, spread: float) -> float:
     examples = {scorer.descriptor: [Rows(np.ascontiguousarray(probe.vectors[scorer.descriptor].T))]}
     distances = scorer.table([probe], examples)[0].astype(np.float64)
     others = mean if liked.all() else distances[~liked].mean()
-    return max(0.0, float(others - distances[liked].mean()) / spread) + 0.25
+    return (max(0.0, float(others - distances[liked].mean()) / spread) + 0.25) ** 2

@@ -11,17 +11,15 @@ from cbir.errors import ImageError, UsageError, unknown
 from cbir.paths import PathLike, shown
 from cbir.search import rerank as reranking
 from cbir.search.asking import Asker
-from cbir.search.batch import nearest_each
+from cbir.search.finder import DISTANCES_AT_ONCE, Finder
 from cbir.search.method import Method
+from cbir.search.ordering import Found, best
 from cbir.search.probe import Probe
 from cbir.search.query import Query
 from cbir.search.results import Hit
-from cbir.search.scan import Found, best
-from cbir.search.scoring import Term
 from cbir.search.shelf import Shelf, Spans
 
 _QUERIES_AT_ONCE = 1024
-_DISTANCES_AT_ONCE = 1 << 19
 
 
 class Searcher:
@@ -33,6 +31,7 @@ class Searcher:
         self.name = method.name
         self._shelf, self._scorer, self._rerank = shelf, method.scorer, rerank
         self._targets = {name: shelf.matrices(name) for name in method.descriptors}
+        self._finder = Finder(shelf, method.scorer, self._targets)
         self._asker = Asker(shelf, method.descriptors)
 
     def search(
@@ -66,7 +65,7 @@ class Searcher:
             probes = [self._asker.probe(query) for query in queries[block]]
             return [rows for rows, _ in self._found(probes, everything, spans, math.inf, include_self)]
 
-        most = 8 if self._rerank or self._scorer.costly else min(256, _DISTANCES_AT_ONCE // everything)
+        most = 8 if self._rerank or self._scorer.costly else min(256, DISTANCES_AT_ONCE // everything)
         for rankings in threads.spread(rank, threads.slices(len(queries), most)):
             yield from rankings
 
@@ -93,15 +92,15 @@ class Searcher:
         if include_self:
             probes = [probe._replace(known=[]) for probe in probes]
         if self._rerank == "expand":
-            firsts = self._nearest(probes, reranking.EXPANSION, spans, math.inf)
+            firsts = self._finder.nearest(probes, reranking.EXPANSION, spans, math.inf)
             probes = [
                 reranking.expanded(probe, self._vectors(rows), len(rows))
                 for probe, (rows, _) in zip(probes, firsts, strict=True)
             ]
         if self._rerank != "diffusion":
-            return self._nearest(probes, k, spans, limit)
+            return self._finder.nearest(probes, k, spans, limit)
         length = reranking.COSTLY_SHORTLIST if self._scorer.costly else reranking.SHORTLIST
-        found = zip(probes, self._nearest(probes, max(k, length), spans, math.inf), strict=True)
+        found = zip(probes, self._finder.nearest(probes, max(k, length), spans, math.inf), strict=True)
         return list(threads.spread(lambda each: self._diffused(*each, length, k, limit), list(found)))
 
     def _diffused(self, probe: Probe, found: Found, length: int, k: int, limit: float) -> Found:
@@ -117,54 +116,3 @@ class Searcher:
 
     def _vectors(self, rows: Ints) -> dict[str, Floats]:
         return {name: self._shelf.vectors(name, rows) for name in self._targets}
-
-    def _nearest(self, probes: list[Probe], k: int, spans: Spans, limit: float) -> list[Found]:
-        """Each probe's k nearest rows, other than its own examples'."""
-        if not probes or not len(self._shelf):
-            return [best([], k) for _ in probes]
-        asked = k + max(len(probe.known) for probe in probes)
-        by_store = self._scanned(probes, asked, spans, limit) or self._tabled(probes, asked, spans, limit)
-        found = []
-        for probe, each in zip(probes, by_store, strict=True):
-            rows, distances = self._shelf.best(each, asked)
-            if probe.known:
-                others = rows != probe.known[0] if len(probe.known) == 1 else ~np.isin(rows, probe.known)
-                rows, distances = rows[others], distances[others]
-            found.append((rows[:k], distances[:k]))
-        return found
-
-    def _scanned(self, probes: list[Probe], k: int, spans: Spans, limit: float) -> list[Sequence[Found]]:
-        """By pruned scans, which need plain distances and are no help in ranking most of the index."""
-        term = self._scorer
-        if not isinstance(term, Term) or 4 * k > len(self._shelf):
-            return []
-        vectors = [vector for probe in probes if (vector := term.vector(probe)) is not None]
-        if len(vectors) < len(probes):
-            return []
-        stores = zip(self._targets[term.descriptor], spans, strict=True)
-        return list(
-            zip(
-                *(nearest_each(term.metric, np.array(vectors), *store, k, limit) for store in stores),
-                strict=True,
-            )
-        )
-
-    def _tabled(self, probes: list[Probe], k: int, spans: Spans, limit: float) -> list[Sequence[Found]]:
-        """From every distance."""
-        chosen = [
-            np.concatenate([np.arange(span.start, span.stop) for span in [range(0), *some]]) for some in spans
-        ]
-
-        def pick(block: slice) -> list[Sequence[Found]]:
-            table = self._scorer.table(probes[block], self._targets)
-            parts = [
-                table if len(rows) == len(self._shelf) else table[:, first + rows]
-                for first, rows in zip(self._shelf.firsts, chosen, strict=True)
-            ]
-            return [
-                [best([(rows, part[at])], k, limit) for rows, part in zip(chosen, parts, strict=True)]
-                for at in range(len(table))
-            ]
-
-        blocks = threads.slices(len(probes), _DISTANCES_AT_ONCE // len(self._shelf))
-        return [found for some in threads.spread(pick, blocks) for found in some]

@@ -12,7 +12,7 @@ from cbir.arrays import Floats, Ints
 from cbir.errors import CbirError
 from cbir.metrics import Rows
 from cbir.paths import PathLike, located
-from cbir.search.scan import Found, best
+from cbir.search.ordering import Found, best
 from cbir.store.catalogue import as_folder, stamp
 from cbir.store.reader import Store
 

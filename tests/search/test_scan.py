@@ -7,7 +7,7 @@ from metric_oracles import ANY_VECTORS, ORACLES, histograms
 from cbir import metrics
 from cbir.descriptors import Descriptor
 from cbir.metrics import Form, Rows
-from cbir.search import batch, scan
+from cbir.search import batch, ordering, scan
 
 HSV = Descriptor("hsv166").form
 BOUNDED = [name for name in [*ORACLES, "mahalanobis"] if name != "emd"]
@@ -118,4 +118,4 @@ def test_equal_rows_come_in_row_order():
 
 def test_negative_distances_sort_first():
     distances = np.array([0.5, -2, 0, -0.0, -1], np.float32)
-    assert pairs(scan.best([(np.arange(5), distances)], 4)) == [(-2, 1), (-1, 4), (0, 2), (0, 3)]
+    assert pairs(ordering.best([(np.arange(5), distances)], 4)) == [(-2, 1), (-1, 4), (0, 2), (0, 3)]

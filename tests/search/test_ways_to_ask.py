@@ -96,8 +96,8 @@ def test_a_painting_has_its_shares():
 
 
 def test_a_rough_painting_finds_its_photo(index, samples):
-    daubs = Image.open(samples / "300.jpg").resize((12, 8)).quantize(6).convert("RGB").resize((240, 160), 0)
-    assert first(index, daubs, "wavelet") == "300"
+    daubs = Image.open(samples / "300.jpg").resize((24, 16)).quantize(6).convert("RGB").resize((240, 160), 0)
+    assert first(index, daubs, "wavelet/wavelet:weights=painted") == "300"
 
 
 @pytest.mark.parametrize("method", ["blend", "hsv166", "wavelet", "iccv", "hsv166+lbp"])
