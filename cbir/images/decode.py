@@ -14,6 +14,7 @@ from PIL import Image
 from cbir.arrays import Array
 from cbir.errors import CbirError, ImageError, UsageError
 from cbir.images import formats, pixels
+from cbir.images.filler import has_filler
 from cbir.images.picture import Picture
 
 ImageLike = str | os.PathLike[str] | bytes | Image.Image | Array
@@ -68,6 +69,8 @@ def decode(file: IO[bytes], sizes: Iterable[int], max_megapixels: float) -> Deco
             image = image if decoded_at is None else _open(file, max_megapixels)
             draft = image.draft(None, target) if scale > 1 else None
             image.load()
+            if has_filler(file, image):
+                raise ValueError("the file is truncated: its picture data ends early")
             decoded_at = scale
         if not scalable:  # Some decoders turn the picture upright as they load it.
             full = image.size
@@ -101,13 +104,13 @@ def reading(name: str) -> Iterator[None]:
         # The system's errors carry an errno, and a decoder's complaints about the bytes do not.
         system = error.strerror if isinstance(error, OSError) else None
         reason = system or " ".join(str(error).split()) or type(error).__name__
-        raise ImageError(name, reason, passing=bool(system)) from error
+        raise ImageError(name, reason, passing=bool(system) or isinstance(error, ImportError)) from error
 
 
 def _open(file: IO[bytes], max_megapixels: float) -> Image.Image:
     image = formats.open_image(file)
     if (megapixels := image.width * image.height / 1e6) > max_megapixels:
-        reason = f"{megapixels:,.4g} megapixels is past the limit of {max_megapixels:g}; see --max-megapixels"
+        reason = f"{megapixels:,.6g} megapixels is past the limit of {max_megapixels:g}; see --max-megapixels"
         raise ImageError("", reason, passing=True)
     return image
 

@@ -1,5 +1,6 @@
 """The picture formats that are read, and the ones that are recognised but not read."""
 
+import io
 import threading
 import warnings
 from contextlib import ExitStack
@@ -7,6 +8,7 @@ from importlib import import_module
 from typing import IO
 
 from PIL import Image, ImageFile, UnidentifiedImageError
+from PIL.JpegImagePlugin import JpegImageFile
 
 SUPPORTED = frozenset(
     b"jpg jpeg jpe jfif jif pjpeg mpo png apng webp avif avifs heic heics heif hif tif tiff gif bmp "
@@ -18,23 +20,28 @@ UNSUPPORTED = frozenset(
 )
 
 # Tried in order, so that a plugin is imported only when the commoner ones have refused a file.
-_PLUGINS = {
-    "JPEG": "Jpeg",
-    "PNG": "Png",
-    "GIF": "Gif",
-    "BMP": "Bmp",
-    "PPM": "Ppm",
-    "TIFF": "Tiff",
-    "WEBP": "WebP",
-}
-_PLUGINS |= {"AVIF": "Avif", "HEIF": ""}
+_PLUGINS = ["Jpeg", "Png", "Gif", "Bmp", "Ppm", "Tiff", "WebP", "Avif", "Heif"]
 
 
 def open_image(file: IO[bytes]) -> Image.Image:
     """Read a file's header. Its content decides the format, and only the formats above are tried."""
-    for name, plugin in _PLUGINS.items():
-        if name not in Image.OPEN:
-            if plugin:
+    try:
+        return _identify(file)
+    except ValueError:
+        # The JPEG and AVIF readers give up at some broken EXIF, but pass over a block with an unknown name.
+        file.seek(0)
+        if b"Exif" not in (head := file.read(1 << 16)):
+            raise
+        image = _identify(io.BytesIO(head.replace(b"Exif", b"Skip", 1) + file.read()))
+    if isinstance(image, JpegImageFile):  # The orientation may yet be legible.
+        image.info["exif"] = head[head.index(b"Exif") :]
+    return image
+
+
+def _identify(file: IO[bytes]) -> Image.Image:
+    for plugin in _PLUGINS:
+        if (name := plugin.upper()) not in Image.OPEN:
+            if name != "HEIF":
                 import_module(f"PIL.{plugin}ImagePlugin")
             else:
                 import_module("pillow_heif").register_heif_opener(thumbnails=False, depth_images=False)

@@ -23,6 +23,8 @@ _UPRIGHT = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
+# A file that says no more than this of itself has no EXIF, and looking for it is slow.
+_JFIF = {"jfif", "jfif_version", "jfif_unit", "jfif_density", "dpi"}
 
 
 def to_picture(
@@ -51,15 +53,6 @@ def orientation(image: Image.Image) -> int:
         return 1
 
 
-_JFIF = {
-    "jfif",
-    "jfif_version",
-    "jfif_unit",
-    "jfif_density",
-    "dpi",
-}  # With no more than these, there is no EXIF.
-
-
 def to_bytes(values: Array) -> Bytes:
     """Scale samples to 0..255.
 
@@ -86,11 +79,8 @@ def _resizable(image: Image.Image) -> Image.Image:
     if image.mode == "F" or image.mode.startswith("I"):
         return _from_deep_grey(image)
     if image.has_transparency_data:
-        return (
-            image
-            if image.mode in ("LA", "RGBA")
-            else image.convert("LA" if image.mode in ("1", "L", "La") else "RGBA")
-        )
+        mode = "LA" if image.mode in ("1", "L", "La", "LA") else "RGBA"
+        return image if image.mode == mode else image.convert(mode)
     if image.mode in ("L", "RGB", "CMYK"):
         return image
     return image.convert("L" if image.mode == "1" else "RGB")
