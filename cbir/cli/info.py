@@ -23,9 +23,8 @@ def command(index_path: str, form: str) -> None:
     if form == "jsonl":
         output.write_jsonl([facts])
         return
-    print(
-        f"{printable(index_path)}: {counted(facts['images'], 'image')}, {facts['bytes'] / 1e6:,.1f} MB, format {facts['format']}"
-    )
+    images, megabytes = counted(facts["images"], "image"), facts["bytes"] / 1e6
+    print(f"{printable(index_path)}: {images}, {megabytes:,.1f} MB, format {facts['format']}")
     if facts["excludes"]:
         print("excluding", printable(" ".join(facts["excludes"])))
     if facts["shard"]:

@@ -21,7 +21,9 @@ def rows_in_gaps(update: Update, gaps: list[Gap]) -> Mask:
     Where most of a place's photos have just turned up under other names, it has moved, and those rows go.
     """
     kept = np.zeros(len(update.old), bool)
-    arrivals = update.present.records[update.untouched < 0] if gaps else update.present.records[:0]
+    if not gaps:
+        return kept
+    arrivals = update.present.records[update.untouched < 0]
     for place, reason, rows in gaps:
         rows = rows[~kept[rows]]
         moved = same_content(update.old.records["fingerprint"][rows], arrivals) >= 0
@@ -44,10 +46,8 @@ def rows_unreadable_for_now(update: Update) -> Mask:
     """The old rows of files that met a passing error, but whose size and modification time are the same."""
     kept = np.zeros(len(update.old), bool)
     for row, failure in update.failures.items():
-        old_row = (
-            update.old.find(update.present.path(row)) if failure.passing and not update.new_columns else None
-        )
-        if old_row is not None:
+        old_row = update.old.find(update.present.path(row))
+        if old_row is not None and failure.passing and not update.new_columns:
             now, then = update.present.records[row], update.old.records[old_row]
             kept[old_row] = (now["size"], now["mtime_ns"]) == (then["size"], then["mtime_ns"])
     return kept

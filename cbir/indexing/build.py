@@ -20,8 +20,7 @@ from cbir.indexing.summary import Summary, tally
 from cbir.indexing.survey import sort_places, survey
 from cbir.indexing.update import NOTHING, Update
 from cbir.paths import PathLike, index_path, listed, shown
-from cbir.store.catalogue import outermost
-from cbir.store.contents import Column, Scope, Skipped, checksum
+from cbir.store.contents import Column, Scope, Skipped
 from cbir.store.reader import Store
 from cbir.store.writer import publish, writing
 
@@ -67,28 +66,32 @@ def build_index(
     index = index_path(index)
     added = [Descriptor.checked(text) for text in listed(descriptors)]
     _check(size, shard, jobs)
-    with writing(index) as path:
-        store = Store(index) if path.exists() else None
+    places, dropped, globs, files = listed(folders), listed(drop), listed(exclude), list(files)
+
+    def plan() -> tuple[Store | None, list[Column], Scope, list[PathLike]]:
+        store = Store(index) if os.path.exists(index) else None
         before = store.scope if store else Scope()
-        skipped_before = store.skipped if store else Skipped(NOTHING, [])
-        new_folders, named_files = sort_places(listed(folders), before.folders)
-        named_files += files
-        if store:
-            store.verify()
-        elif not new_folders and not named_files:
+        new_folders, named_files = sort_places(places, before.folders)
+        if not (store or places or files):
             raise UsageError(f"there is no index at {index} yet; name a folder of photos to index")
-        columns = choose_columns(store.columns if store else {}, added, listed(drop), size)
         scope = Scope(
-            tuple(outermost([*before.folders, *new_folders])),
-            tuple(sorted({*(() if clear_excludes else before.excludes), *listed(exclude)})),
+            tuple(sorted({*before.folders, *new_folders})),
+            tuple(sorted({*(() if clear_excludes else before.excludes), *globs})),
             (shard[0] % shard[1], shard[1]) if shard else before.shard,
         )
         if store and scope.shard != before.shard:
             raise CbirError(
-                f"{index} holds another share of the files; give each shard an index of its own with -i"
+                f"{index} holds another share of the files; give each shard its own index with -i"
             )
+        return store, choose_columns(store.columns if store else {}, added, dropped, size), scope, named_files
 
-        found = survey(scope, store.catalogue if store else NOTHING, skipped_before.files, named_files)
+    plan()  # Wrong input is refused before a lock file is made. Only what is read under the lock counts.
+    with writing(index) as path:
+        store, columns, scope, named_files = plan()
+        if store:
+            store.verify()
+        old, failed = (store.catalogue, store.skipped.files) if store else (NOTHING, NOTHING)
+        found = survey(scope, old, failed, named_files + files)
         update = Update(path, store, found.present, columns)
         if prune:
             kept = np.zeros(len(update.old), bool)
@@ -127,9 +130,11 @@ def _is_current(
 ) -> bool:
     untouched = update.untouched[update.readable]
     return (
-        (scope, columns) == (store.scope, list(store.columns.values()))
+        not store.has_moved
+        and (scope, columns) == (store.scope, list(store.columns.values()))
         and bool((untouched >= 0).all())
         and len(untouched) + np.count_nonzero(kept) == len(store.catalogue)
         and skipped.reasons == store.skipped.reasons
-        and checksum(skipped.files) == checksum(store.skipped.files)
+        and list(skipped.files) == list(store.skipped.files)
+        and np.array_equal(skipped.files.records["stamp"], store.skipped.files.records["stamp"])
     )

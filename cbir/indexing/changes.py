@@ -35,9 +35,8 @@ def same_content(fingerprints: Array, known: Array) -> Ints:
     """For each fingerprint, a row of the `known` records that has it, or -1."""
     rows = lookup(fingerprints[:, 0], known["fingerprint"][:, 0])
     found = np.flatnonzero(rows >= 0)
-    same = (known["fingerprint"][rows[found]] == fingerprints[found]).all(axis=1) & fingerprints[found].any(
-        axis=1
-    )
+    ours, theirs = fingerprints[found], known["fingerprint"][rows[found]]
+    same = (ours == theirs).all(axis=1) & ours.any(axis=1)
     rows[found[~same]] = -1
     return rows
 
@@ -72,9 +71,6 @@ def identify(present: Catalogue, unknown: Mask, sources: Sequence[Array]) -> Non
 
 def _adopt(records: Array, known: Array, rows: Ints) -> None:
     for block in threads.slices(len(rows) if len(known) else 0, 1 << 16):
-        theirs, found = (
-            known.take(rows[block]) if known.flags.c_contiguous else known[rows[block]],
-            rows[block] >= 0,
-        )
+        theirs = known.take(rows[block]) if known.flags.c_contiguous else known[rows[block]]
         for field in _CONTENT:
-            np.copyto(records[field][block].T, theirs[field].T, where=found)
+            np.copyto(records[field][block].T, theirs[field].T, where=rows[block] >= 0)

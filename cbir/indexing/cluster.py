@@ -79,7 +79,9 @@ class Cluster(Workers):
                 self._vetted.add(worker)
 
     def _check(self, worker: str, report: Exception | tuple[str, list[int | None]]) -> None:
-        version, sizes = ("no version that answers", []) if isinstance(report, Exception) else report
+        if isinstance(report, Exception):
+            raise CbirError(f"worker {worker} cannot run cbir; install version {cbir.__version__} on it")
+        version, sizes = report
         if version != cbir.__version__:
             raise CbirError(
                 f"worker {worker} runs cbir {version}, not version {cbir.__version__}; install that on it"

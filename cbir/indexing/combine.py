@@ -1,5 +1,7 @@
 """Indexes made without decoding: from vectors computed elsewhere, and from other indexes."""
 
+import glob
+import logging
 import os
 import re
 from collections.abc import Iterable, Mapping
@@ -16,11 +18,12 @@ from cbir.indexing.update import NOTHING
 from cbir.metrics.rows import Rows
 from cbir.paths import PathLike, located, shown_one
 from cbir.spelling import split
-from cbir.store.catalogue import SEP, Catalogue, merge, outermost, stamp
+from cbir.store.catalogue import SEP, Catalogue, merge, stamp
 from cbir.store.contents import Column, Scope, Skipped
 from cbir.store.reader import Store, open_alike
 from cbir.store.writer import Gather, publish, writing
 
+_log = logging.getLogger("cbir")
 _LARGEST = 1e15  # Sums of squares must fit in float32.
 
 
@@ -73,12 +76,29 @@ def merge_indexes(sources: Iterable[PathLike], index: PathLike) -> int:
         unindexed = [np.array([catalogue.find(path) is None for path in files], bool) for files, _ in skips]
         files, chosen = merge([(skip.files, mask) for skip, mask in zip(skips, unindexed, strict=True)])
         reasons = [reason for skip in skips for reason in skip.reasons]
-        scope = Scope(
-            tuple(outermost(folder for store in stores for folder in store.scope.folders)),
-            tuple(sorted({glob for store in stores for glob in store.scope.excludes})),
-        )
+        scope = _joint_scope([store.scope for store in stores])
         publish(target, catalogue, gathers, scope, Skipped(files, [reasons[at] for at in chosen]))
     return len(catalogue)
+
+
+def _joint_scope(scopes: list[Scope]) -> Scope:
+    """Every folder. A glob that only some indexes have goes on applying to their folders alone."""
+    shards = {scope.shard for scope in scopes}
+    total = max(total for _, total in shards)
+    if missing := [f"{n}/{total}" for n in range(1, total + 1) if not shards & {(0, 1), (n % total, total)}]:
+        _log.warning(
+            "merging without shard %s; `cbir index` on the result adds its photos", ", ".join(missing)
+        )
+    excludes = set()
+    for scope in scopes:
+        for text in scope.excludes:
+            if os.path.isabs(text) or all(text in other.excludes for other in scopes):
+                excludes.add(text)
+            else:
+                below = text.removeprefix("./")
+                excludes |= {f"{glob.escape(os.fsdecode(folder))}**/{below}" for folder in scope.folders}
+    folders = {folder for scope in scopes for folder in scope.folders}
+    return Scope(tuple(sorted(folders)), tuple(sorted(excludes)))
 
 
 def _matrix(text: str, matrix: np.ndarray, count: int, size: int | None) -> tuple[Column, Rows]:

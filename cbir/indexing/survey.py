@@ -3,7 +3,6 @@
 import errno
 import os
 from collections.abc import Iterable, Sequence
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -59,25 +58,32 @@ def survey(scope: Scope, old: Catalogue, skipped: Catalogue, files: Iterable[Pat
     gone = {root for root in roots if not os.path.isdir(root)}
     outside = ~old.under(*scope.folders, *gone)
     fileless = outside & (old.records["stamp"] == 0)  # `write_index` was given paths that name no file.
-    before = {*chain(old.paths(outside & ~fileless), skipped.paths(~skipped.under(*scope.folders)))}
-    listed = sorted(before.union(path for path in located(files) if not path.startswith(scope.folders)))
+    named = {
+        path for path in set(located(files)) if not path.startswith(scope.folders) and walk.is_picture(path)
+    }
+    retried = skipped.paths(~skipped.under(*scope.folders))
+    listed = sorted(named.union(old.paths(outside & ~fileless), retried))
     walk.files(listed, {*roots, *(as_folder(os.path.dirname(path)) for path in listed)})
+    empty = [folder for folder in (*scope.folders, *roots) if not walk.saw_pictures_in(folder)]
     present = walk.finish()
     walk.settle()
 
-    places = {path: why for path, why in walk.unreachable.items() if why != _ABSENT or path not in before}
-    # A missing folder, or a dangling link that is not named like a picture, is no file that was skipped.
-    unseen = {path: why for path, why in places.items() if not path.endswith(SEP) or os.path.isdir(path)}
-    for folder in (*scope.folders, *roots):
-        if not any(present.spans_under(folder)) and folder not in places:
-            places[folder] = _ABSENT if folder in gone else "it holds no pictures now"
+    places = {folder: _ABSENT if folder in gone else "it holds no pictures now" for folder in empty}
+    unseen = {}
+    for path, why in walk.unreachable.items():
+        deleted = why == _ABSENT and not path.startswith(scope.folders) and not os.path.islink(path)
+        if not deleted:
+            places[path] = why
+        elif not os.path.isdir(folder := os.path.dirname(path)):
+            places[as_folder(folder)] = why
+        # A missing folder, or a dangling link that is not named like a picture, is no file that was skipped.
+        if os.path.isdir(path) if path.endswith(SEP) else not deleted or path in named:
+            unseen[path.rstrip(SEP)] = why
     gaps = [Gap(place, why, _rows_at(place, old, walk)) for place, why in places.items()]
     rows = [row for row in np.flatnonzero(fileless).tolist() if present.find(old.path(row)) is None]
     if rows:
         gaps.append(Gap(old.path(rows[0]), "it has never been seen as a file", np.array(rows)))
-    return Survey(
-        present, gaps, {path.rstrip(SEP): why for path, why in unseen.items()}, dict(walk.unsupported)
-    )
+    return Survey(present, gaps, unseen, dict(walk.unsupported))
 
 
 def _rows_at(place: bytes, old: Catalogue, walk: Walk) -> Ints:

@@ -1,8 +1,6 @@
 """Finding picture files, in path order, without opening any."""
 
-import fnmatch
 import os
-import re
 import stat
 import struct
 import time
@@ -15,7 +13,18 @@ from xxhash import xxh3_64_intdigest
 
 from cbir.arrays import Ints
 from cbir.images.formats import SUPPORTED, UNSUPPORTED
-from cbir.store.catalogue import RECORD, SEP, Builder, Catalogue, merge, stamp
+from cbir.indexing.globs import compile_globs
+from cbir.store.catalogue import (
+    COARSE_TICK_NS,
+    RECORD,
+    SEP,
+    Builder,
+    Catalogue,
+    as_folder,
+    merge,
+    outermost,
+    stamp,
+)
 from cbir.store.contents import Scope
 
 _CLUTTER = {b"@eadir", b"#recycle", b"#snapshot", b"@recycle", b"$recycle.bin", b"recycler", b"recycled"}
@@ -34,10 +43,7 @@ class Walk:
         self.unsupported: Counter[str] = Counter()
         self.newest_ctime = 0
         self.scope = scope
-        globs = [fnmatch.translate(glob.rstrip("/").removeprefix("./")) for glob in scope.excludes]
-        self._excludes = (
-            re.compile(f"(?:.*/)?(?:{'|'.join(globs)})", re.IGNORECASE | re.DOTALL) if globs else None
-        )
+        self._excludes = compile_globs(scope.excludes) if scope.excludes else None
         self._visited: set[tuple[int, int]] = set()
         self._parts: list[Catalogue] = []
         self._inodes = array("q")
@@ -45,26 +51,25 @@ class Walk:
 
     def folders(self) -> None:
         """Walk the scope's folders. Linked folders wait until last, so that real names are preferred."""
-        tops = list(self.scope.folders)
-        while tops:
-            linked: list[bytes] = []
-            runs = (run for top in sorted(tops) for run in self._descend(top, linked))
-            self._collect(self.scope.folders, runs)
-            tops = linked
+        waiting = list(self.scope.folders)
+        while tops := outermost(waiting):
+            waiting = list(set(waiting).difference(tops))
+            self._collect(self.scope.folders, (run for top in tops for run in self._descend(top, waiting)))
 
     def files(self, paths: Iterable[bytes], roots: Iterable[bytes]) -> None:
         """Look at files that were listed one by one, in sorted order."""
-        self._collect(roots, ([path] for path in paths if self._is_picture(path) and not self.excluded(path)))
+        self._collect(roots, ([path] for path in paths if not self.excluded(path)))
 
     def finish(self) -> Catalogue:
         """Everything found in this shard, each file once."""
         parts = [part for part in self._parts if len(part)]
-        found, origin = (
-            (parts[0], np.arange(len(parts[0])))
-            if len(parts) == 1
-            else merge([(part, None) for part in parts])
-        )
+        origin: Ints
+        if len(parts) == 1:
+            found, origin = parts[0], np.arange(len(parts[0]))
+        else:
+            found, origin = merge([(part, None) for part in parts])
         self._parts.clear()
+        del parts
         chosen = np.ones(len(found), bool)
         chosen[self._repeats(origin)] = False
         number, shards = self.scope.shard
@@ -72,6 +77,10 @@ class Walk:
             names = map(found.name, range(len(found)))
             chosen &= np.fromiter(map(xxh3_64_intdigest, names), np.uint64, len(found)) % shards == number
         return found.select(chosen)
+
+    def saw_pictures_in(self, folder: bytes) -> bool:
+        """Whether there are any, counting those of other shards and further names of one file. Ask before `finish`."""
+        return any(any(part.spans_under(folder)) for part in self._parts)
 
     def excluded(self, path: bytes) -> bool:
         """Whether a glob matches the end of `path` or of a folder above it, short of the walked folders."""
@@ -83,9 +92,17 @@ class Walk:
                 break
         return False
 
+    def is_picture(self, name: bytes) -> bool:
+        """Whether a file's suffix is that of a supported format. Those of unsupported ones are counted."""
+        stem, _, suffix = name.rpartition(b".")
+        suffix = suffix.lower()
+        if stem and suffix in UNSUPPORTED:
+            self.unsupported[suffix.decode()] += 1
+        return bool(stem) and suffix in SUPPORTED
+
     def settle(self) -> None:
         """Wait out the tick of the newest change: a second change within it would leave the stamp as it is."""
-        tick = _SECOND // 50 if self.newest_ctime % (_SECOND // 100) else 2 * _SECOND
+        tick = _SECOND // 50 if self.newest_ctime % COARSE_TICK_NS else 2 * _SECOND
         time.sleep(min(tick, max(0, self.newest_ctime + tick - time.time_ns())) / _SECOND)
 
     def _descend(self, top: bytes, linked: list[bytes]) -> Iterator[list[bytes]]:
@@ -116,14 +133,14 @@ class Walk:
                         continue
                     if entry.is_symlink() and not os.path.isfile(path):
                         # A dangling link may lead to an unplugged drive, so it counts as unreachable.
-                        if os.path.isdir(path) or not self._is_picture(name):
-                            linked.append(path + SEP)
-                        else:
+                        if not os.path.isdir(path) and self.is_picture(name):
                             paths.append(path)
+                        elif not _leads_up(path):
+                            linked.append(path + SEP)
                     elif entry.is_dir():
                         if name.lower() not in _CLUTTER:
                             paths.append(path + SEP)
-                    elif self._is_picture(name):
+                    elif self.is_picture(name):
                         paths.append(path)
         except NotADirectoryError:
             return iter(())
@@ -167,11 +184,9 @@ class Walk:
         return order[1 + np.flatnonzero(np.diff(inodes[order]) == 0)]
 
     def _matches(self, path: bytes) -> bool:
-        return bool(self._excludes and self._excludes.fullmatch(os.fsdecode(path.replace(SEP, b"/"))))
+        return bool(self._excludes and self._excludes.search(os.fsdecode(b"/" + path.replace(SEP, b"/"))))
 
-    def _is_picture(self, name: bytes) -> bool:
-        stem, _, suffix = name.rpartition(b".")
-        suffix = suffix.lower()
-        if stem and suffix in UNSUPPORTED:
-            self.unsupported[suffix.decode()] += 1
-        return bool(stem) and suffix in SUPPORTED
+
+def _leads_up(link: bytes) -> bool:
+    """Whether a link leads to a folder above itself. That is a loop, and a way to everything beside the roots."""
+    return as_folder(os.path.realpath(os.path.dirname(link))).startswith(as_folder(os.path.realpath(link)))

@@ -1,5 +1,6 @@
 """Running jobs on an executor, such that a worker's death costs only the file that killed it."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -100,8 +101,11 @@ class Processes(Workers):
             lifeline, parents_end = context.Pipe(duplex=False)
             self._pool = ProcessPoolExecutor(self.count, context, _start_worker, (lifeline, parents_end))
             self._open.callback(self._pool.shutdown, cancel_futures=True)
+            # A worker may exit half-way through an answer. The pool waits for the rest while any writer is open.
+            self._open.callback(self._pool._result_queue._writer.close)  # type: ignore[attr-defined]
             self._open.callback(lifeline.close)
             self._open.callback(parents_end.close)
+            _fork_without_collecting(self._pool)
         return self._pool
 
     def recover(self) -> None:
@@ -112,7 +116,20 @@ class Processes(Workers):
         self._open.close()
 
 
+def _fork_without_collecting(pool: Executor) -> None:
+    """A fork must not collect its parent's garbage: an AVIF decoder would wait for threads that it lacks."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        pool.submit(int)  # The first job forks every worker.
+    finally:
+        if collecting:
+            gc.enable()
+
+
 def _start_worker(lifeline: Connection, parents_end: Connection) -> None:
+    gc.freeze()
+    gc.enable()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
     parents_end.close()
     threading.Thread(target=_exit_with_parent, args=(lifeline,), daemon=True).start()

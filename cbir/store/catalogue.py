@@ -24,12 +24,19 @@ RECORD = np.dtype(
         ("height", "<u4"),
     ]
 )
+COARSE_TICK_NS = 10**7
 _CHUNK = 1 << 16
 
 
 def stamp(path: bytes, status: os.stat_result) -> int:
-    """A number that changes whenever the file at `path` may have. The ctime defeats a restored mtime."""
-    return xxh3_64_intdigest(b"%b %x %x %x" % (path, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+    """A number that changes whenever the file at `path` may have.
+
+    The ctime defeats a restored mtime, and the inode a swap of two folders. File systems with coarse clocks,
+    such as FAT and sshfs, make up new inode numbers at each mount, so theirs are left out.
+    """
+    ctime = status.st_ctime_ns
+    inode = status.st_ino if ctime % COARSE_TICK_NS else 0
+    return xxh3_64_intdigest(b"%b %x %x %x %x" % (path, status.st_size, status.st_mtime_ns, ctime, inode))
 
 
 def as_folder(path: bytes) -> bytes:
@@ -134,9 +141,8 @@ class Catalogue:
         return path, range(0)
 
     def _names(self, start: int, stop: int) -> bytes:
-        return self.names[
-            int(self._ends[start - 1]) if start else 0 : int(self._ends[stop - 1]) - 1
-        ].tobytes()
+        first = int(self._ends[start - 1]) if start else 0
+        return self.names[first : int(self._ends[stop - 1]) - 1].tobytes()
 
 
 def _after(folder: bytes) -> bytes:

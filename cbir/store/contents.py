@@ -1,15 +1,22 @@
 """What an index holds, apart from how it lies in the file. docs/index-format.md describes the file."""
 
+import mmap
+from collections.abc import Iterable
 from typing import NamedTuple
 
-from xxhash import xxh3_64
+from xxhash import xxh3_64_digest, xxh3_64_intdigest
 
+from cbir import threads
 from cbir.descriptors import FAMILIES, Descriptor
 from cbir.errors import CbirError
 from cbir.store.catalogue import Catalogue
 
 FORMAT = b"cbir index"
 VERSION = 1
+_PIECE = 32 << 20
+
+Extent = tuple[int, int]
+"""The offset and length of an array in the file."""
 
 
 class Column(NamedTuple):
@@ -36,7 +43,7 @@ class Column(NamedTuple):
 
 
 class Scope(NamedTuple):
-    """Where an update looks for pictures. Rows outside `folders` were listed one by one."""
+    """Where an update looks for pictures. Rows outside `folders`, which may nest, were listed one by one."""
 
     folders: tuple[bytes, ...] = ()
     excludes: tuple[str, ...] = ()
@@ -50,8 +57,12 @@ class Skipped(NamedTuple):
     reasons: list[str]
 
 
-def checksum(catalogue: Catalogue) -> int:
-    """A hash of a catalogue's bytes, by which damage is noticed."""
-    digest = xxh3_64(catalogue.names.data)
-    digest.update(catalogue.records.view("u1").data)
-    return digest.intdigest()
+def checksum(data: mmap.mmap, extents: Iterable[Extent]) -> int:
+    """A hash of a file's arrays, by which damage is noticed."""
+    pieces = [
+        memoryview(data)[start : min(start + _PIECE, offset + length)]
+        for offset, length in sorted(extents)
+        for start in range(offset, offset + length, _PIECE)
+    ]
+    digests = threads.spread(xxh3_64_digest, pieces) if len(data) > _PIECE else map(xxh3_64_digest, pieces)
+    return xxh3_64_intdigest(b"".join(digests))

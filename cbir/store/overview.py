@@ -11,9 +11,9 @@ def overview(index: PathLike) -> dict[str, Any]:
     store = Store(index)
     store.verify()
     catalogue, (number, shards), (skipped, reasons) = store.catalogue, store.scope.shard, store.skipped
-    images = dict.fromkeys(store.scope.folders, 0) | dict(
-        zip(catalogue.roots, map(len, catalogue.spans), strict=True)
-    )
+    images = {
+        root: sum(map(len, catalogue.spans_under(root))) for root in (*store.scope.folders, *catalogue.roots)
+    }
     return {
         "index": store.path,
         "format": store.version,

@@ -12,7 +12,7 @@ from cbir.arrays import Array
 from cbir.errors import CbirError, UsageError
 from cbir.metrics.rows import Rows
 from cbir.store.catalogue import RECORD, Catalogue, as_folder
-from cbir.store.contents import FORMAT, VERSION, Column, Scope, Skipped, checksum
+from cbir.store.contents import FORMAT, VERSION, Column, Extent, Scope, Skipped, checksum
 
 _HDF5 = b"\x89HDF\r\n\x1a\n"
 _ALWAYS_VERIFIED = 16 << 20  # Bytes. Verifying this much takes about a millisecond.
@@ -58,26 +58,25 @@ class Store:
 
     @cached_property
     def _is_whole(self) -> bool:
-        return (
-            all(checksum(catalogue) == written for catalogue, written in self._checksums)
-            and len(self.skipped.reasons) == len(self._skipped)
-            and all(_agrees_with_its_sums(rows) for rows in self.matrices.values())
-        )
+        return checksum(self._map, self._extents) == self._checksum
 
     def _read(self, hdf: h5py.File) -> None:
-        if "format" not in hdf.attrs or hdf.attrs["format"] != FORMAT:
+        if "format" not in hdf.attrs or not np.array_equal(hdf.attrs["format"], FORMAT):
             raise self._foreign()
         self.version = int(hdf.attrs["version"])
         if self.version > VERSION:
             raise CbirError(
                 f"{self.path} has format version {self.version}, newer than this cbir reads; upgrade cbir"
             )
-        self._checksums: list[tuple[Catalogue, int]] = []
+        self._checksum = int(hdf["checksum"][0])
+        self._extents: list[Extent] = []
         self.catalogue = self._catalogue(hdf["catalogue"])
         self._skipped = self._catalogue(hdf["skipped"])
         self._reasons = self._array(hdf["skipped/reasons"], np.dtype("u1"))
         folders = [bytes(folder) for folder in hdf.attrs["folders"]]
-        if (old_home := bytes(hdf.attrs["home"])) != self._home:
+        old_home = bytes(hdf.attrs["home"])
+        self.has_moved = old_home != self._home
+        if self.has_moved:
             folders = self._follow(old_home, folders)
         excludes = tuple(map(os.fsdecode, hdf.attrs["excludes"]))
         self.scope = Scope(tuple(folders), excludes, tuple(hdf.attrs["shard"].tolist()))
@@ -93,16 +92,13 @@ class Store:
 
     def _catalogue(self, group: h5py.Group) -> Catalogue:
         names, records = self._array(group["paths"], np.dtype("u1")), self._array(group["files"], RECORD)
-        catalogue = Catalogue(
-            [bytes(root) for root in group.attrs["roots"]], group.attrs["root_rows"], names, records
-        )
-        self._checksums.append((catalogue, int(group.attrs["checksum"])))
-        return catalogue
+        return Catalogue(list(map(bytes, group.attrs["roots"])), group.attrs["root_rows"], names, records)
 
     def _array(self, dataset: h5py.Dataset, dtype: np.dtype) -> Array:
         if dataset.id.get_storage_size() != dataset.size * dtype.itemsize:
             raise self._damaged()
         offset = dataset.id.get_offset() if dataset.size else 0
+        self._extents.append((offset, dataset.size * dtype.itemsize))
         return np.frombuffer(self._map, dtype, dataset.size, offset).reshape(dataset.shape)
 
     def _follow(self, old_home: bytes, folders: list[bytes]) -> list[bytes]:
@@ -162,11 +158,3 @@ def _held(store: Store) -> str:
 
 def _has_size(path: bytes, size: int) -> bool:
     return os.path.isfile(path) and os.path.getsize(path) == size
-
-
-def _agrees_with_its_sums(rows: Rows) -> bool:
-    dimensions = len(rows.values)
-    with np.errstate(all="ignore"):
-        error = np.abs(np.ones(dimensions, np.float32) @ rows.values - rows.sums[0])
-        # Σ|t| ≤ √(D Σt²), and adding D numbers in float32 errs by at most D·ε·Σ|t|.
-        return bool(np.all(error <= np.sqrt(dimensions * rows.sums[1]) * (dimensions * 2.0**-23)))

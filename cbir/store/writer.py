@@ -4,11 +4,12 @@ h5py lays out the file and no more. The arrays are then written to their places 
 stays flat, and a full disk is an ordinary `OSError`.
 """
 
+import mmap
 import os
 import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from itertools import accumulate, pairwise
+from itertools import accumulate, chain, pairwise
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -20,10 +21,11 @@ from cbir.arrays import Array, Ints
 from cbir.errors import CbirError
 from cbir.metrics.rows import Rows
 from cbir.store.catalogue import Catalogue
-from cbir.store.contents import FORMAT, VERSION, Column, Scope, Skipped, checksum
+from cbir.store.contents import FORMAT, VERSION, Column, Extent, Scope, Skipped, checksum
 
 _TILE_BYTES = 32 << 20
 _DRAFT = "next-index"
+_LIBVER = ("v108", "v108")  # The oldest HDF5 layout with checksums on its own structures.
 
 
 class Gather(NamedTuple):
@@ -48,6 +50,8 @@ def writing(path: str | os.PathLike[str]) -> Iterator[Path]:
     lock = index.with_name(f".{index.name}.lock")
     if not index.parent.is_dir():
         raise CbirError(f"cannot write {os.fspath(path)}: there is no folder {index.parent}")
+    if index.exists() and not os.access(index, os.W_OK):  # A rename would take no notice.
+        raise CbirError(f"cannot write {os.fspath(path)}: it is read-only; allow writing, or work on a copy")
     try:
         # The wait lets the workers of a writer that was just killed let go.
         with FileLock(lock, timeout=1):
@@ -64,7 +68,7 @@ def writing(path: str | os.PathLike[str]) -> Iterator[Path]:
     except OSError as error:
         reason = error.strerror or error
         raise CbirError(
-            f"cannot write {os.fspath(path)}: {reason}; no finished work is lost, so run this again"
+            f"cannot write {os.fspath(path)}: {reason}; finished work is kept, so put that right and run this again"
         ) from error
 
 
@@ -74,33 +78,29 @@ def publish(
     """Make these contents the index, all at once. Call it inside `writing`."""
     workshop(index).mkdir(exist_ok=True)
     draft = workshop(index) / _DRAFT
-    arrays: dict[str, Array] = {
-        "skipped/reasons": np.frombuffer("\0".join([*skipped.reasons, ""]).encode(errors="replace"), "u1")
+    reasons = "\0".join([*skipped.reasons, ""]).encode(errors="replace")
+    arrays = {
+        "catalogue/paths": catalogue.names,
+        "catalogue/files": catalogue.records,
+        "skipped/paths": skipped.files.names,
+        "skipped/files": skipped.files.records,
+        "skipped/reasons": np.frombuffer(reasons, "u1"),
     }
     with open(draft, "w+b") as file:
-        with h5py.File(
-            file, "w", libver=("v108", "v108"), alignment_threshold=1, alignment_interval=64
-        ) as hdf:
-            hdf.attrs.update(
-                format=np.bytes_(FORMAT), version=VERSION, home=np.bytes_(os.fsencode(index.parent))
-            )
-            hdf.attrs.update(
-                folders=_strings(scope.folders), excludes=_strings(scope.excludes), shard=scope.shard
-            )
-            for name, files in ("catalogue", catalogue), ("skipped", skipped.files):
-                hdf.create_group(name).attrs.update(
-                    roots=_strings(files.roots),
-                    root_rows=np.diff(files.starts),
-                    checksum=np.uint64(checksum(files)),
-                )
-                arrays |= {f"{name}/paths": files.names, f"{name}/files": files.records}
-            places = {name: _reserve(hdf, name, array.shape, array.dtype) for name, array in arrays.items()}
+        with h5py.File(file, "w", libver=_LIBVER, alignment_threshold=1, alignment_interval=64) as hdf:
+            _annotate(hdf, index, scope, catalogue=catalogue, skipped=skipped.files)
+            checksum_at, _ = _reserve(hdf, "checksum", (1,), "<u8")
+            extents = [_reserve(hdf, name, array.shape, array.dtype) for name, array in arrays.items()]
             descriptors = hdf.create_group("descriptors", track_order=True)
-            matrix_places = [_reserve_matrix(descriptors, *item) for item in matrices.items()]
-        for name, array in arrays.items():
-            _write(file, places[name], array)
-        for gather, place in zip(matrices.values(), matrix_places, strict=True):
-            _write_matrix(file, gather, *place)
+            matrix_extents = [_reserve_matrix(descriptors, *item) for item in matrices.items()]
+        for array, (offset, _) in zip(arrays.values(), extents, strict=True):
+            _write(file, offset, array)
+        for gather, (values, sums) in zip(matrices.values(), matrix_extents, strict=True):
+            _write_matrix(file, gather, values[0], sums[0])
+        file.flush()
+        written = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        _write(file, checksum_at, np.array([checksum(written, chain(extents, *matrix_extents))], "<u8"))
+        del written  # Windows does not rename a file that is mapped.
         file.flush()
         os.fsync(file.fileno())
     if index.exists():
@@ -114,19 +114,26 @@ def publish(
             os.close(folder)
 
 
+def _annotate(hdf: h5py.File, index: Path, scope: Scope, **catalogues: Catalogue) -> None:
+    hdf.attrs.update(format=np.bytes_(FORMAT), version=VERSION, home=np.bytes_(os.fsencode(index.parent)))
+    hdf.attrs.update(folders=_strings(scope.folders), excludes=_strings(scope.excludes), shard=scope.shard)
+    for name, files in catalogues.items():
+        hdf.create_group(name).attrs.update(roots=_strings(files.roots), root_rows=np.diff(files.starts))
+
+
 def _strings(texts: Iterable[str | bytes]) -> Array:
     return np.array([os.fsencode(text) for text in texts], "S")
 
 
-def _reserve(group: h5py.Group, name: str, shape: tuple[int, ...], dtype: np.dtype | str) -> int:
-    """Make a contiguous dataset without writing to it, and give its offset in the file."""
+def _reserve(group: h5py.Group, name: str, shape: tuple[int, ...], dtype: np.dtype | str) -> Extent:
+    """Make a contiguous dataset without writing to it, and give its place in the file."""
     properties = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
     properties.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
     dataset = group.create_dataset(name, shape, dtype, dcpl=properties, fill_time="never")
-    return dataset.id.get_offset() or 0
+    return dataset.id.get_offset() or 0, dataset.nbytes
 
 
-def _reserve_matrix(descriptors: h5py.Group, column: Column, gather: Gather) -> tuple[int, int]:
+def _reserve_matrix(descriptors: h5py.Group, column: Column, gather: Gather) -> tuple[Extent, Extent]:
     group = descriptors.create_group(column.descriptor)
     signed = any(source.signed for source in gather.sources)
     group.attrs.update(size=column.size, weights=np.bytes_(column.weights), signed=np.uint8(signed))

@@ -1,0 +1,23 @@
+import json
+from pathlib import Path
+
+from photo_kit import cli, fill, scratch, update  # noqa: F401
+
+
+def test_info_lists_roots_descriptors_and_skipped_files(capsys):
+    fill("p", 2), fill("p/inner", 1, first=5), Path("p/a\nb.jpg").touch()
+    update("p", "p/inner", exclude="*.png", size=64)
+    assert cli("info", "-f", "jsonl") == 0
+    facts = json.loads(capsys.readouterr().out)
+    assert (facts["images"], facts["excludes"]) == (3, ["*.png"])
+    assert facts["roots"] == [{"root": "p/", "images": 3}, {"root": "p/inner/", "images": 1}]
+    assert facts["descriptors"] == [{"descriptor": "hsv166", "dimensions": 166, "size": 64, "weights": ""}]
+    assert facts["skipped"] == [{"skipped": "p/a\nb.jpg", "reason": "the file is empty"}]
+    assert cli("info") == 0
+    output = capsys.readouterr().out
+    assert output.startswith("cbir.h5: 3 images") and "p/a\\nb.jpg  the file is empty" in output
+
+
+def test_a_missing_index(capsys):
+    assert cli("info") == 1
+    assert "there is no index at cbir.h5; make one with `cbir index FOLDER`" in capsys.readouterr().err

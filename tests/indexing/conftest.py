@@ -1,0 +1,1 @@
+from photo_kit import scratch  # noqa: F401

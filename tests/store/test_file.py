@@ -1,0 +1,109 @@
+"""The index file: its layout, and what becomes of damaged, foreign and read-only ones."""
+
+import os
+import random
+import re
+import shutil
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+from photo_kit import clean_build, cli, contents, fill, names, put, unprivileged, update
+
+import cbir
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture
+def index():
+    fill("photos", 4), Path("photos/empty.jpg").touch()
+    update("photos", descriptors=["hsv166", "moments"])
+    return Path("cbir.h5")
+
+
+def test_the_documented_example_reads_it(index):
+    example = re.search(r"```python\n(.*?)```", (ROOT / "docs/index-format.md").read_text(), re.DOTALL)[1]
+    exec(example, found := {})
+    assert list(map(os.path.relpath, found["paths"])) == names()
+    assert np.array_equal(found["vectors"], [cbir.describe(path, "hsv166") for path in found["paths"]])
+
+
+def test_matrices_are_dimension_major_contiguous_and_aligned(index):
+    with h5py.File(index) as hdf:
+        for group in hdf["descriptors"].values():
+            matrix = group["matrix"]
+            assert (matrix.dtype, matrix.shape[1], matrix.chunks) == ("<f4", 4, None)
+            assert matrix.id.get_offset() % 64 == 0
+
+
+def test_a_changed_byte_is_noticed_or_harmless(index):
+    whole, expected, chance, noticed = index.read_bytes(), contents(), random.Random(0), 0
+    for place in chance.sample(range(len(whole)), 400):
+        damaged = bytearray(whole)
+        damaged[place] ^= 1 << chance.randrange(8)
+        index.unlink(), index.write_bytes(damaged)
+        try:
+            assert contents() == expected, place
+        except cbir.CbirError as error:
+            assert "left as it is" in str(error)
+            noticed += 1
+    assert noticed > 100
+
+
+@pytest.mark.parametrize("kind", ["cut", "cut early", "newer", "text", "empty", "other HDF5"])
+def test_what_cannot_be_read_is_left_as_it_is(index, kind, capsys):
+    shutil.copy(index, "good.h5")
+    if kind in ("newer", "other HDF5"):
+        with h5py.File(index, "r+" if kind == "newer" else "w") as hdf:
+            hdf.attrs["version"] = 2
+    else:
+        whole = index.read_bytes()
+        index.write_bytes(
+            {"cut": whole[:-1], "cut early": whole[:40], "text": b"a diary", "empty": b""}[kind]
+        )
+    before = index.read_bytes()
+    message = {"cut": "damaged", "cut early": "damaged", "newer": "upgrade cbir"}.get(
+        kind, "not a cbir index"
+    )
+    for command in ["index", "photos"], ["info"], ["query", "photos/000.jpg"], ["merge", "good.h5"]:
+        assert cli(*command) == 1
+        (line,) = capsys.readouterr().err.splitlines()
+        assert message in line
+    with pytest.raises(cbir.CbirError, match=message):
+        cbir.write_index(index, ["a"], {"mine": [[1]]})
+    assert index.read_bytes() == before
+
+
+@pytest.mark.parametrize("locked", ["cbir.h5", "."])
+def test_a_read_only_index_is_searched_and_not_updated(index, locked, capsys):
+    before = index.read_bytes()
+    put("photos/new.jpg", 9)
+    assert cli("query", "photos/000.jpg") == 0  # Imports what the other user may be unable to.
+    os.chmod(locked, 0o555)
+    with unprivileged():
+        assert (cli("query", "photos/000.jpg"), cli("index")) == (0, 1)
+    assert "cannot write cbir.h5" in capsys.readouterr().err
+    assert index.read_bytes() == before
+
+
+def test_an_update_keeps_the_permissions_and_any_link_to_the_index(index):
+    index.chmod(0o600), os.symlink(index, "link.h5"), put("photos/new.jpg", 9)
+    update(index="link.h5")
+    assert (len(names()), index.stat().st_mode & 0o777, os.path.islink("link.h5")) == (5, 0o600, True)
+
+
+def test_a_version_1_index_is_searched_and_updated():
+    shutil.copytree(ROOT / "tests/fixtures/version1", "old")
+    with cbir.open_index("old/cbir.h5") as old:
+        assert old.search("old/photos/2.png", k=1)[0].path == "old/photos/2-darker.png"
+    put("old/photos/new.jpg", 9)
+    summary = update(index="old/cbir.h5")
+    assert (summary.added, summary.unchanged, summary.described) == (1, 4, 1)
+    ours, clean = contents("old/cbir.h5"), clean_build("old/photos", descriptors=["hsv166", "moments"])
+    for name, vectors in ours.pop("vectors").items():
+        assert np.frombuffer(vectors, "f4") == pytest.approx(
+            np.frombuffer(clean["vectors"][name], "f4"), abs=1e-4
+        )
+    assert ours.items() <= clean.items()
