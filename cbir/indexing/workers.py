@@ -1,5 +1,6 @@
 """Running jobs on an executor, such that a worker's death costs only the file that killed it."""
 
+import ctypes
 import gc
 import multiprocessing
 import os
@@ -17,6 +18,7 @@ from cbir import threads
 from cbir.errors import CbirError
 from cbir.indexing.extract import Failure, Job, Outcome, extract
 
+_PR_SET_PDEATHSIG = 1
 _CRASH = Failure("it crashed the decoder", passing=False)
 
 
@@ -133,6 +135,8 @@ def _start_worker(lifeline: Connection, parents_end: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
     parents_end.close()
     threading.Thread(target=_exit_with_parent, args=(lifeline,), daemon=True).start()
+    if sys.platform == "linux":  # That thread cannot act while a stuck decoder holds the interpreter's lock.
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     threads.one_blas_thread()
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # Decoders written in C print their complaints.
 
