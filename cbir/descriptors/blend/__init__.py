@@ -1,16 +1,14 @@
 """The default descriptor: histograms and a small network's responses, through a fixed map to 128 numbers."""
 
-from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 import xxhash
-from PIL import Image
 
-from cbir.arrays import Array, Floats, Vector
+from cbir.arrays import Floats, Vector
 from cbir.descriptors.base import descriptor
-from cbir.descriptors.blend import network, statistics
+from cbir.descriptors.blend import measure
 from cbir.images.picture import Picture
 
 DIMENSIONS = 128
@@ -18,33 +16,32 @@ FILE = Path(__file__).with_name("learned.npy")
 
 
 @cache
-def _record() -> Array:
-    """The file is one record with a field an array, which loads faster than an .npz."""
-    return np.asarray(np.load(FILE))
+def _identity() -> str:
+    return xxhash.xxh3_64_hexdigest(FILE.read_bytes())
 
 
 @cache
 def _learned() -> dict[str, Floats]:
-    return {name: _record()[name].astype(np.float32) for name in _record().dtype.names or ()}
-
-
-def _identity() -> str:
-    return xxhash.xxh3_64_hexdigest(_record().tobytes())
+    """The file is one record with a field for each array, which loads faster than an .npz."""
+    record = np.load(FILE)
+    return {name: record[name].astype(np.float32) for name in record.dtype.names}
 
 
 @descriptor("blend", metric="cosine", weights=_identity, dimensions=DIMENSIONS)
 def blend(picture: Picture) -> Vector:
     """Colour, texture and shape in 128 learned numbers: the best answers with nothing to download."""
     learned = _learned()
-    vector = (features(squared(picture), learned) - learned["mean"]) @ learned["axes"]
-    return np.asarray(vector / np.linalg.norm(vector))
+    square = measure.squared(picture.image)
+    features = measure.features(square, learned)
+    vector = unit((features - learned["mean"]) @ learned["axes"])
+    if grey := measure.greyness(square):
+        # Having no colour would outweigh all content, so predict the vector of the same scene in colour.
+        shapes = features[: measure.COLORLESS] - learned["grey_mean"]
+        predicted = unit(shapes @ learned["grey_axes"] + learned["grey_bias"])
+        vector = unit(grey * predicted + (1 - grey) * vector)
+    return vector
 
 
-def squared(picture: Picture) -> Image.Image:
-    """The picture at the one shape and size that everything is measured at."""
-    return picture.image.resize((statistics.SIDE, statistics.SIDE), Image.Resampling.BILINEAR)
-
-
-def features(square: Image.Image, learned: Mapping[str, Floats]) -> Floats:
-    """Everything that is measured, before the map."""
-    return np.concatenate([network.responses(square, learned), *statistics.histograms(square)])
+def unit(vectors: Floats) -> Floats:
+    """Scale a vector, or each row, to length 1."""
+    return np.asarray(vectors / np.linalg.norm(vectors, axis=-1, keepdims=True))

@@ -5,11 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
-from PIL import Image
 
-from cbir.arrays import Floats
-
-SIDE = 64
+from cbir.arrays import Bytes, Floats
 
 
 class Layer(NamedTuple):
@@ -25,37 +22,35 @@ class Layer(NamedTuple):
 
 
 LAYERS = (
-    Layer(4, 2, 24),
-    Layer(3, 2, 48),
-    Layer(3, 2, 96),
-    Layer(3, 1, 96),
-    Layer(3, 2, 160),
-    Layer(1, 1, 384),
+    Layer(4, 2, 16),
+    Layer(3, 2, 32),
+    Layer(3, 2, 64),
+    Layer(3, 2, 128),
+    Layer(3, 1, 128),
+    Layer(1, 1, 512),
 )
 
 
-def responses(square: Image.Image, learned: Mapping[str, Floats]) -> Floats:
-    """The square root of each last channel's mean over an RGB picture and its mirror image, at unit length."""
-    pixels = np.asarray(square.resize((SIDE, SIDE), Image.Resampling.BILINEAR)).astype(np.float32) / 64 - 2
-    maps: Floats = np.stack([pixels, pixels[:, ::-1]])
+def responses(pixels: Bytes, learned: Mapping[str, Floats]) -> Floats:
+    """The last layer's maps of a square (side, side, 3) picture, a sixteenth as wide and with channels last."""
+    maps: Floats = pixels * np.float32(1 / 64) - 2
     for number, layer in enumerate(LAYERS):
-        maps = convolve(maps, layer, learned[f"kernel{number}"])
+        maps = _convolved(maps, layer, learned[f"kernel{number}"])
         maps += learned[f"bias{number}"]
         np.maximum(maps, 0, out=maps)
-    means = maps.sum(axis=(1, 2)).sum(axis=0) + 1e-6
-    return np.asarray(np.sqrt(means / means.sum()))
+    return maps
 
 
-def convolve(maps: Floats, layer: Layer, kernel: Floats) -> Floats:
-    """Correlate (N, side, side, channels) maps with a kernel whose rows run by row, column and channel."""
-    count, side, _, channels = maps.shape
+def _convolved(maps: Floats, layer: Layer, kernel: Floats) -> Floats:
+    """Correlate maps with a kernel whose rows run by row, column and channel."""
+    side, _, channels = maps.shape
     margin, reduced = layer.padding, side // layer.stride
-    padded = np.zeros((count, side + 2 * margin, side + 2 * margin, channels), np.float32)
-    padded[:, margin : margin + side, margin : margin + side] = maps
-    picture, row, column, channel = padded.strides
+    padded = np.zeros((side + 2 * margin, side + 2 * margin, channels), np.float32)
+    padded[margin : margin + side, margin : margin + side] = maps
+    row, column, channel = padded.strides
     windows = as_strided(
         padded,
-        (count, reduced, reduced, layer.kernel, layer.kernel * channels),
-        (picture, row * layer.stride, column * layer.stride, row, channel),
+        (reduced, reduced, layer.kernel, layer.kernel * channels),
+        (row * layer.stride, column * layer.stride, row, channel),
     )
-    return (windows.reshape(-1, len(kernel)) @ kernel).reshape(count, reduced, reduced, -1)
+    return np.asarray(windows.reshape(-1, len(kernel)) @ kernel).reshape(reduced, reduced, -1)

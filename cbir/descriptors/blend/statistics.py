@@ -1,4 +1,4 @@
-"""Colour and texture histograms of a small square picture. A mirror image has the same ones."""
+"""Colour and texture histograms of a small square picture."""
 
 from functools import cache
 
@@ -9,6 +9,7 @@ from cbir.arrays import Array, Bytes, Floats
 
 SIDE = 96
 COLORS = 166
+LENGTHS = (35, 35, 35, 3 * COLORS, COLORS, 35, 35, 7**3)
 _RATIO_EDGES = (-600, -200, -50, 50, 200, 600)
 _RING = [(0, 1), (0, 2), (1, 2), (2, 2), (2, 1), (2, 0), (1, 0), (0, 0)]  # Clockwise from the top.
 
@@ -48,7 +49,7 @@ def _halved(plane: Array) -> Array:
 def _contrast(luma: Array) -> Array:
     """0, 1 or 2 for each inner pixel: smooth, textured or an edge."""
     slope = np.abs(luma[1:-1, 2:] - luma[1:-1, :-2]) + np.abs(luma[2:, 1:-1] - luma[:-2, 1:-1])
-    return np.add(slope > 40, slope > 160, dtype=np.int16)
+    return np.asarray(np.add(slope > 40, slope > 160, dtype=np.int16))
 
 
 def _patterns(plane: Array, margin: int) -> Array:
@@ -67,14 +68,14 @@ def _ratios(planes: Array) -> Array:
     log = _log_table().take(planes)
     around = log[:, 2:, 1:-1] + log[:, :-2, 1:-1] + log[:, 1:-1, 2:] + log[:, 1:-1, :-2]
     laplacian = 4 * log[:, 1:-1, 1:-1] - around
-    red, green, blue = sum((laplacian > edge).view(np.uint8) for edge in _RATIO_EDGES).astype(np.int16)
+    red, green, blue = np.sum([laplacian > edge for edge in _RATIO_EDGES], axis=0, dtype=np.int16)
     return _count(49 * red + 7 * green + blue, 343)
 
 
 @cache
 def _log_table() -> Array:
     """Thousandths of the logarithm of a sum of four pixels, with a floor that quiets noise in shadows."""
-    return np.rint(1000 * np.log1p(np.arange(4 * 255 + 1) / 16)).astype(np.int16)
+    return np.asarray(np.rint(1000 * np.log1p(np.arange(4 * 255 + 1) / 16)), np.int16)
 
 
 @cache
@@ -93,4 +94,4 @@ def _color_table() -> Bytes:
     cube = np.moveaxis(np.indices((32, 32, 32), np.uint8) * 8 + 4, 0, -1).reshape(1, -1, 3)
     hue, saturation, value = np.asarray(Image.fromarray(cube).convert("HSV"), np.int16)[0].T
     color = hue * 18 // 256 * 9 + (saturation - 26) * 3 // 230 * 3 + (value - 26) * 3 // 230
-    return np.where((saturation < 26) | (value < 26), 162 + value // 64, color).astype(np.uint8)
+    return np.asarray(np.where((saturation < 26) | (value < 26), 162 + value // 64, color), np.uint8)

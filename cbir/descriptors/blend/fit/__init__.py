@@ -1,0 +1,1 @@
+"""Fitting the learned numbers of `blend`. No query imports this package."""
