@@ -27,6 +27,7 @@ _HOMES = {
     "open_index": "search.index",
     "Query": "search.query",
     "Answer": "search.results",
+    "Group": "search.results",
     "Hit": "search.results",
     "locate": "search.backprojection",
     "evaluate": "evaluation",
@@ -47,6 +48,7 @@ if TYPE_CHECKING:
     from cbir.search.index import open_index as open_index
     from cbir.search.query import Query as Query
     from cbir.search.results import Answer as Answer
+    from cbir.search.results import Group as Group
     from cbir.search.results import Hit as Hit
 else:
 

@@ -20,9 +20,12 @@ class ImageError(CbirError):
 
     def __init__(self, name: str, reason: str, *, passing: bool = False) -> None:
         super().__init__(f"cannot read {name}: {reason}")
-        self.reason = reason
+        self.name, self.reason = name, reason
         self.passing = passing
         """Whether the same bytes might be read on another try."""
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return ImageError, (self.name, self.reason), self.__dict__
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> UsageError:

@@ -33,7 +33,8 @@ def located(paths: Iterable[PathLike]) -> Iterator[bytes]:
 def shown(paths: Iterable[bytes]) -> list[str]:
     """Absolute paths as results give them: relative where they lie below the current folder."""
     here = os.path.join(os.getcwdb(), b"")
-    return [os.fsdecode(path.removeprefix(here) or b".") for path in paths]
+    names = (os.fsdecode(path.removeprefix(here) or b".") for path in paths)
+    return [os.path.join(os.curdir, name) if name[0] == "-" else name for name in names]  # Never an option.
 
 
 def shown_one(path: bytes) -> str:

@@ -11,7 +11,7 @@ import click
 
 from cbir import __version__
 from cbir.cli.output import abandon, notice, until_reader_leaves
-from cbir.errors import CbirError, UsageError
+from cbir.errors import CbirError, UsageError, unknown
 
 _COMMANDS = ["index", "query", "eval", "duplicates", "locate", "merge", "info", "methods"]
 _ENVIRONMENT = {
@@ -26,6 +26,13 @@ class _Commands(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         return import_module(f"cbir.cli.{cmd_name}").command if cmd_name in _COMMANDS else None
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in _COMMANDS and not ctx.resilient_parsing:
+            raise unknown("command", args[0], _COMMANDS)
+        return super().resolve_command(ctx, args)
 
     def invoke(self, ctx: click.Context) -> object:
         status = 0
@@ -58,7 +65,7 @@ def main() -> None:
     for name, value in _ENVIRONMENT.items():
         os.environ.setdefault(name, value)
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="surrogateescape", write_through=False)
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape", write_through=False)
     gc.set_threshold(100_000)  # Collecting while NumPy loads is a tenth of a query's time.
     status = run(sys.argv[1:])
     gc.freeze()  # Nor is there any need to collect on the way out.

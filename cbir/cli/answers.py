@@ -52,10 +52,10 @@ def write(answers: Iterable[Answer], form: str, null: bool, several: bool) -> No
                 len(answer.hits) + 1 - rank,
                 answer.method,
             )
+    elif form == "csv":
+        output.write_csv(header, list(rows))
     elif not (listed := list(rows)):
         return
-    elif form == "csv":
-        output.write_csv(header, listed)
     elif several:
         output.write_table(["query", "rank", "distance", "path"], [(q, r, d, p) for q, r, p, d in listed])
     else:

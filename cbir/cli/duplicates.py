@@ -10,17 +10,8 @@ from cbir.text import counted
 
 @click.command("duplicates")
 @options.index_option
-@click.option(
-    "-d",
-    "--descriptor",
-    "method",
-    metavar="METHOD",
-    shell_complete=options.complete_methods,
-    help="DESCRIPTOR[/METRIC].  [default: blend, or else the first stored]",
-)
-@click.option(
-    "-m", "--metric", shell_complete=options.complete_metrics, help="The metric, if the method names none."
-)
+@options.method_option
+@options.metric_option
 @click.option(
     "-t",
     "--threshold",

@@ -38,5 +38,5 @@ def _descriptor(entry: dict[str, Any]) -> str:
 
 
 def _parameters(entry: dict[str, Any]) -> str:
-    listed = ", ".join(f"{name}={values}" for name, values in entry["parameters"].items())
+    listed = ", ".join(f"{name}={values.replace('|', ' | ')}" for name, values in entry["parameters"].items())
     return listed and f" Parameters: {listed}"

@@ -2,12 +2,13 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import click
 
 from cbir.descriptors import FAMILIES
 from cbir.metrics import METRICS
+from cbir.paths import index_path
 
 
 class Numbers(click.ParamType):  # type: ignore[type-arg, unused-ignore]
@@ -39,6 +40,17 @@ def _completions(typed: str, start: int, names: Iterable[str]) -> list[str]:
     return [typed[:start] + name for name in sorted(names) if name.startswith(typed[start:])]
 
 
+def only_once(advice: str) -> Callable[[click.Context, click.Parameter, tuple[str, ...]], str | None]:
+    """A callback that refuses a repeated option, which other commands take many of, rather than drop any."""
+
+    def only(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> str | None:
+        if len(values) > 1:
+            raise click.UsageError(f"give {param.opts[0]} once; {advice}")
+        return next(iter(values), None)
+
+    return only
+
+
 def _use_weights(ctx: click.Context, param: click.Parameter, folder: str | None) -> None:
     if folder is not None:
         os.environ["CBIR_DINOV2"] = folder  # Workers inherit it.
@@ -49,10 +61,28 @@ index_option = click.option(
     "--index",
     "index_path",
     type=click.Path(readable=False),
-    envvar="CBIR_INDEX",
-    default="cbir.h5",
+    multiple=True,
+    callback=lambda *given: index_path(only_once("`cbir merge` joins indexes")(*given)),
     metavar="FILE",
     help="The index.  [default: $CBIR_INDEX, or else cbir.h5]",
+)
+method_option = click.option(
+    "-d",
+    "--descriptor",
+    "method",
+    metavar="METHOD",
+    multiple=True,
+    callback=only_once("`query` fuses descriptors that are joined by +"),
+    shell_complete=complete_methods,
+    help="DESCRIPTOR[/METRIC][@WEIGHT], joined by +.  [default: blend, or else the first stored]",
+)
+metric_option = click.option(
+    "-m",
+    "--metric",
+    multiple=True,
+    callback=only_once("a term takes a metric of its own as DESCRIPTOR/METRIC"),
+    shell_complete=complete_metrics,
+    help="The metric of terms that name none.",
 )
 fusion_option = click.option(
     "--fusion",

@@ -30,18 +30,8 @@ _PRESENTATION = {"images", "form", "null", "html", "sheet", "show"}
     metavar="FILE",
     help="The index; repeat to search several as one.  [default: $CBIR_INDEX, or else cbir.h5]",
 )
-@click.option(
-    "-d",
-    "--descriptor",
-    "--method",
-    "method",
-    metavar="METHOD",
-    shell_complete=options.complete_methods,
-    help="DESCRIPTOR[/METRIC][@WEIGHT], joined by +.  [default: blend, or else the first stored]",
-)
-@click.option(
-    "-m", "--metric", shell_complete=options.complete_metrics, help="The metric of terms that name none."
-)
+@options.method_option
+@options.metric_option
 @click.option("-k", type=click.IntRange(1), default=10, metavar="N", help="How many results.  [default: 10]")
 @click.option(
     "-f",
@@ -111,10 +101,10 @@ def _answers(
 ) -> Iterator[Answer]:
     index = open_index(asked["indexes"] or None)
     piped = sys.stdin.buffer.read() if "-" in images else b""
-    ways = {name: asked[name] for name in Query._fields[1:]}
+    ways = {name: asked[name] for name in ("region", "mask", "at", "color", "like", "unlike")}
     queries = [Query(piped if image == "-" else image, **ways) for image in images] or [Query(**ways)]
-    method = index.default_method(queries[0]) if asked["method"] is None else asked["method"]
-    searcher = index.searcher(method, asked["metric"], fusion=asked["fusion"], rerank=asked["rerank"])
+    scoring = {name: asked[name] for name in ("method", "metric", "fusion", "rerank")}
+    searcher = index.searcher(**scoring, queries=queries)
     narrowing = {name: asked[name] for name in ("k", "include_self", "under", "max_distance")}
     arguments = _arguments()
     for image, query, hits in zip(
@@ -124,7 +114,7 @@ def _answers(
             output.notice(f"error: {hits}")
             failures.append(hits)
         else:
-            label = image or query.color or str(query.like[0])
+            label = image or query.color or asked["like"][0]
             yield Answer(
                 label, hits, searcher.name, query.drawing() if drawn else None, _again(arguments, image)
             )
@@ -149,7 +139,7 @@ def _arguments() -> tuple[str, ...]:
         ):
             continue
         flag = max(option.opts, key=len)
-        for one in value if option.multiple else [value]:
+        for one in value if option.multiple and isinstance(value, tuple) else [value]:
             text = ",".join(map(str, one)) if isinstance(one, tuple) else one
             arguments.append(flag if one is True else f"{flag}{'=' * flag.startswith('--')}{text}")
     return tuple(arguments)

@@ -41,6 +41,7 @@ class Family(NamedTuple):
     batch: Callable[[Array], Floats] | None
     weights: Callable[[], str] | None
     dimensions: int | None
+    by_histogram: Callable[[str, Floats], Floats] | None
 
 
 FAMILIES: dict[str, Family] = {}
@@ -59,6 +60,7 @@ def descriptor(
     batch: Callable[[Array], Floats] | None = None,
     weights: Callable[[], str] | None = None,
     dimensions: int | None = None,
+    by_histogram: Callable[[str, Floats], Floats] | None = None,
 ) -> Callable[[F], F]:
     """Register `function(picture, **options)` as a descriptor. The first line of its docstring is its help.
 
@@ -72,11 +74,13 @@ def descriptor(
         batch: Turns the stacked results of `function` for several pictures into their (N, D) vectors.
         weights: Gives the identity of the learned numbers in use. An index never mixes two identities.
         dimensions: The vectors' length, where describing a blank picture is too slow a way to learn it.
+        by_histogram: `by_histogram(name, vector)` gives the query for photographs whose `hsv166` or `lch`
+            histogram is like that. It lets a learned descriptor search by colours.
     """
 
     def register(function: F) -> F:
         FAMILIES[name] = Family(
-            name, function, metric, form, invariant_to, size, focus, batch, weights, dimensions
+            name, function, metric, form, invariant_to, size, focus, batch, weights, dimensions, by_histogram
         )
         return function
 

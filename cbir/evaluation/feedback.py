@@ -5,6 +5,7 @@ import numpy as np
 from cbir.arrays import Ints
 from cbir.evaluation.scoring import ranked
 from cbir.evaluation.truth.cases import Case, Truth
+from cbir.search.query import several
 from cbir.search.searcher import Searcher
 
 JUDGED_A_ROUND = 20
@@ -33,7 +34,8 @@ def _judge(case: Case, ranking: Ints) -> Case:
     top = ranking[:JUDGED_A_ROUND]
     good = np.isin(top, case.relevant, kind="table")
     query = case.query._replace(
-        like=(*case.query.like, *top[good].tolist()), unlike=(*case.query.unlike, *top[~good].tolist())
+        like=(*several(case.query.like), *top[good].tolist()),
+        unlike=(*several(case.query.unlike), *top[~good].tolist()),
     )
     return case._replace(
         query=query, wanted=case.wanted - int(good.sum()), ignored=(*case.ignored, *top.tolist())

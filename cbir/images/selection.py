@@ -32,7 +32,9 @@ class Selection:
         if self._mask is not None:
             raise UsageError("give a mask or a point, not both")
         if not (left <= x < right and top <= y < bottom):
-            raise UsageError(f"the point {x},{y} is outside the {right - left}×{bottom - top} picture")
+            raise UsageError(
+                f"the point {x},{y} is outside the picture, or its region, from {left},{top} to {right},{bottom}"
+            )
         return int((x - left + 0.5) * picture.width / (right - left)), int(
             (y - top + 0.5) * picture.height / (bottom - top)
         )
@@ -45,7 +47,7 @@ def colored_like(picture: Picture, x: int, y: int) -> Picture:
 
 def _edges(region: tuple[int, int, int, int], size: tuple[int, int]) -> tuple[int, int, int, int]:
     """The left, top, right and bottom of a region, which may overhang by the pixel that rounding adds."""
-    x, y, width, height = region
+    x, y, width, height = map(round, region)
     if width < 1 or height < 1:
         raise UsageError(f"the region {x},{y},{width},{height} is empty; give X,Y,WIDTH,HEIGHT in pixels")
     if not (0 <= x < size[0] and 0 <= y < size[1] and x + width <= size[0] + 1 and y + height <= size[1] + 1):
@@ -54,7 +56,7 @@ def _edges(region: tuple[int, int, int, int], size: tuple[int, int]) -> tuple[in
 
 
 def _read_mask(source: ImageLike, size: tuple[int, int]) -> Mask:
-    """Where a mask is opaque if it has transparency, or else bright, scaled to a picture's size."""
+    """Where a mask is opaque if it is cut out by transparency, or else bright, scaled to a picture's size."""
     picture = load(source, 0)
     if abs(picture.width * size[1] - picture.height * size[0]) > max(size) + 0.01 * picture.width * size[1]:
         raise UsageError(
@@ -62,7 +64,9 @@ def _read_mask(source: ImageLike, size: tuple[int, int]) -> Mask:
         )
     grey = np.asarray(picture.image.convert("L"))
     # A mask of 0 and 1 serves as well as one of 0 and 255.
-    chosen = grey > grey.max() // 2 if picture.opaque is None else picture.opaque
+    chosen = grey > grey.max() // 2
+    if picture.opaque is not None and picture.opaque.mean() < 0.99:
+        chosen = picture.opaque
     return np.asarray(Image.fromarray(chosen).resize(size, Image.Resampling.NEAREST))
 
 

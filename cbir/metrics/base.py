@@ -65,6 +65,16 @@ class Metric(ABC):
         return None
 
 
+class Tabular(Metric):
+    """A metric that matrix products compute for many queries at once."""
+
+    @abstractmethod
+    def table(self, queries: Floats, rows: Rows) -> Floats: ...
+
+    def distances(self, query: Vector, rows: Rows) -> Floats:
+        return np.asarray(self.table(query[None], rows)[0])
+
+
 def slack(dimensions: int) -> float:
     """More than the relative error of a float32 sum of this many terms, each of a few operations."""
     return (dimensions + 32) * 2.0**-23

@@ -7,12 +7,12 @@ from typing import ClassVar
 import numpy as np
 
 from cbir.arrays import Floats, Ints, Vector
-from cbir.metrics.base import Bound, Metric, metric, slack
+from cbir.metrics.base import Bound, Tabular, metric, slack
 from cbir.metrics.rows import Rows, inverse_length
 from cbir.metrics.termwise import Schedule, pieces
 
 
-class Inner(Metric):
+class Inner(Tabular):
     root: ClassVar[bool] = False
     """The distance is the square root of `apart`."""
 
@@ -23,10 +23,6 @@ class Inner(Metric):
     @abstractmethod
     def lift(self, rows: Rows, *, queries: bool) -> Floats:
         """Float32 columns such that a lifted query times a lifted row is at most their `apart`."""
-
-    def distances(self, query: Vector, rows: Rows) -> Floats:
-        distances: Floats = self.table(query[None], rows)[0]
-        return distances
 
     def table(self, queries: Floats, rows: Rows) -> Floats:
         return self.between(queries, rows.wide, rows.sums[1])

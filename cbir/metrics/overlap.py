@@ -88,7 +88,7 @@ class _UnreadMass(Bound):
         # A row with little mass in the bins that were read cannot share enough. That limits its unread mass.
         read = _STEPS * (mass * (1 - unread / whole))
         later = self._most(unread, mass - read)
-        too_little = np.count_nonzero(self._most(whole - unread, read) + later < needed)
+        too_little = int((self._most(whole - unread, read) + later < needed).sum())
         return float(later[max(0, too_little - 1)] - needed)
 
     def _most(self, query_mass: float, mass: Floats) -> Floats:

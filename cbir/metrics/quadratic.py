@@ -10,7 +10,7 @@ import numpy as np
 
 from cbir import threads
 from cbir.arrays import Floats, Ints, Vector
-from cbir.metrics.base import Bound, Metric, metric, slack
+from cbir.metrics.base import Bound, Tabular, metric, slack
 from cbir.metrics.colors import ColorMetric, Threshold, check_size, color_set
 from cbir.metrics.form import Form
 from cbir.metrics.inner import Euclidean, Inner, SquaredEuclidean
@@ -20,7 +20,7 @@ from cbir.spelling import between
 _LEADING = 16
 
 
-class Mapped(Metric):
+class Mapped(Tabular):
     after: type[Inner] = SquaredEuclidean
 
     @property
@@ -31,10 +31,6 @@ class Mapped(Metric):
     def prepared(self, values: Floats) -> Floats:
         """What the map applies to."""
         return values
-
-    def distances(self, query: Vector, rows: Rows) -> Floats:
-        distances: Floats = self.table(query[None], rows)[0]
-        return distances
 
     def table(self, queries: Floats, rows: Rows) -> Floats:
         mapped = self.map @ self.prepared(rows.values).astype(np.float64)

@@ -9,9 +9,9 @@ import numpy as np
 from cbir.arrays import Mask, Vector
 from cbir.descriptors import Descriptor
 from cbir.errors import UsageError
-from cbir.images.decode import load_sizes
+from cbir.images.decode import ImageLike, load_sizes
 from cbir.search.probe import ALONE, Probe, rocchio
-from cbir.search.query import Example, Query
+from cbir.search.query import Example, Query, plain, several
 from cbir.search.shelf import Shelf
 
 Vectors = dict[str, Vector]
@@ -23,6 +23,7 @@ class Asker:
     def __init__(self, shelf: Shelf, descriptors: Sequence[str]) -> None:
         self._shelf = shelf
         self._columns = {name: shelf.columns[name] for name in descriptors}
+        self._lengths = [len(shelf.matrices(name)[0].values) for name in descriptors]
 
     def probe(self, query: Query) -> Probe:
         known: list[int] = []
@@ -41,14 +42,13 @@ class Asker:
             ]
         else:
             liked = [] if query.image is None else [self._whole(query.image, known)]
-        liked += [self._whole(example, known) for example in query.like]
+        liked += [self._whole(example, known) for example in several(query.like)]
         if not liked:
             raise UsageError("give an image, colours or a liked example to search by")
-        examples = liked + [self._whole(example, known) for example in query.unlike]
+        unliked = [self._whole(example, known) for example in several(query.unlike)]
+        examples = liked + unliked
         stacked = {name: np.array([example[name] for example in examples]) for name in self._columns}
-        return Probe(
-            stacked, rocchio(len(liked), len(query.unlike)) if len(examples) > 1 else ALONE, known, focus
-        )
+        return Probe(stacked, rocchio(len(liked), len(unliked)) if len(examples) > 1 else ALONE, known, focus)
 
     @cached_property
     def _describers(self) -> dict[str, Descriptor]:
@@ -56,21 +56,32 @@ class Asker:
 
     def _whole(self, example: Example, known: list[int]) -> Vectors:
         """An example's vectors. Its rows, if it has any, are added to `known`."""
-        rows = self._rows(example)
+        rows = self._rows(example := plain(example))
         known += rows
-        if isinstance(example, int | np.integer) or (rows and self._shelf.is_current(rows[0])):
+        if isinstance(example, int) or (rows and self._shelf.is_current(rows[0])):
             return {name: self._shelf.vectors(name, rows[:1])[0] for name in self._columns}
         if isinstance(example, np.ndarray | list) and np.ndim(example) == 1:
             return self._given(np.asarray(example))
+        if self._holds_vectors(example):
+            raise UsageError("that array holds vectors, not pixels; give one of them, or all to search_many")
         describers = self._describers
         pictures = load_sizes(example, [column.size for column in self._columns.values()]).pictures
         return {name: describers[name](pictures[column.size]) for name, column in self._columns.items()}
 
-    def _rows(self, example: Example) -> list[int]:
-        if isinstance(example, int | np.integer):
+    def _holds_vectors(self, example: object) -> bool:
+        """Whether a 2-D array, which could be a grey picture, has a vector's width and lines like vectors."""
+        return (
+            isinstance(example, np.ndarray)
+            and example.dtype.kind == "f"
+            and example.shape[1:] in [(length,) for length in self._lengths]
+            and (len(example) == 1 or example.min() < 0 or np.allclose(example.sum(axis=1), 1))
+        )
+
+    def _rows(self, example: ImageLike | int) -> list[int]:
+        if isinstance(example, int):
             if not 0 <= example < len(self._shelf):
                 raise UsageError(f"there is no row {example} in an index of {len(self._shelf)}")
-            return [int(example)]
+            return [example]
         return self._shelf.rows_of(example) if isinstance(example, str | os.PathLike) else []
 
     def _given(self, vector: Vector) -> Vectors:
@@ -79,7 +90,7 @@ class Asker:
             raise UsageError(
                 "a vector belongs to one descriptor, so it cannot be the query of a fused method"
             )
-        wanted = len(self._shelf.matrices(name)[0].values)
+        (wanted,) = self._lengths
         if (
             len(vector) != wanted
             or vector.dtype.kind not in "buif"
@@ -93,10 +104,10 @@ class Asker:
     def _part(self, query: Query, known: list[int]) -> tuple[Vectors, dict[str, Mask]]:
         from cbir.images.selection import Selection, colored_like
 
-        if (image := query.image) is None:
+        if query.image is None:
             raise UsageError("a region, mask or point needs an image")
-        known += self._rows(image)
-        source = os.fsdecode(self._shelf.path(image)) if isinstance(image, int | np.integer) else image
+        known += self._rows(image := plain(query.image))
+        source = os.fsdecode(self._shelf.path(image)) if isinstance(image, int) else image
         selection = Selection(source, query.region, query.mask)
         vectors, focus = {}, {}
         for name, descriptor in self._describers.items():

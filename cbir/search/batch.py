@@ -10,7 +10,7 @@ from cbir.arrays import Floats, Ints
 from cbir.metrics import Metric, Rows
 from cbir.metrics.inner import Inner
 from cbir.search.ordering import Found, best, best_each
-from cbir.search.scan import WORTH_BOUNDING, measure, nearest
+from cbir.search.scan import WORTH_BOUNDING, fits_float32, measure, nearest
 
 _ROWS_AT_ONCE = 2048
 _QUERIES_AT_ONCE = 512
@@ -41,7 +41,7 @@ def nearest_each(
             top = best([(shortlist, measure(metric, query[None], rows[shortlist])[0])], k)
             # Rows left off the shortlist are at least `beyond` away. Among many ties, that may not settle it.
             settled = beyond > (float(top[1][-1]) * (1 + 1e-6)) ** (2 if metric.root else 1)
-            found.append(best([top], k, limit) if settled else alone(query))
+            found.append(best([top], k, limit) if settled and fits_float32(query) else alone(query))
         return found
 
     if len(queries) >= _WORTH_A_PRODUCT and count and not metric.costly:

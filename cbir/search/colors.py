@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, ImageColor
 
-from cbir.arrays import Floats, Mask, Vector
+from cbir.arrays import Mask, Vector
 from cbir.descriptors import Descriptor
 from cbir.errors import UsageError, unknown
 from cbir.images.picture import Picture
@@ -33,7 +33,7 @@ class Swatch(NamedTuple):
 
 def read_colors(text: str) -> list[Swatch]:
     """The swatches of `COLOR[:SHARE][@PLACE],...`. Colours without a share divide what is left of 100."""
-    items = [re.split(r"([:@])", item.strip().lower()) for item in re.split(r",(?![^(]*\))", text)]
+    items = [re.split(r"([:@])", item.strip().lower()) for item in re.split(r",(?![^(]*\))", str(text))]
     named = [
         (_rgb(name), dict(zip(rest[::2], map(str.strip, rest[1::2]), strict=True))) for name, *rest in items
     ]
@@ -68,41 +68,43 @@ def paint(swatches: Sequence[Swatch]) -> Picture:
     return Picture(Image.fromarray(pixels), mask=None if painted.all() else painted)
 
 
-def knows_places(descriptor: Descriptor) -> bool:
-    """Whether a descriptor tells a picture from the same one upside down."""
-    one, other = (
-        descriptor(paint(read_colors(text))) for text in ("red@top,blue@bottom", "blue@top,red@bottom")
-    )
-    return not np.allclose(one, other, rtol=1e-4, atol=1e-6)
-
-
 def color_vector(swatches: Sequence[Swatch], descriptor: Descriptor) -> Vector:
     """What a descriptor makes of photographs in these colours."""
-    if any(swatch.place for swatch in swatches) and not knows_places(descriptor):
-        raise UsageError(
-            f"{descriptor.name} does not know where colours lie; use -d lch, layout or color-regions"
+    painting, placed = paint(swatches), any(swatch.place for swatch in swatches)
+
+    def confuses(*texts: str) -> bool:
+        one, other = (_described(paint(read_colors(text)), placed, descriptor) for text in texts)
+        return bool(
+            np.linalg.norm(one - other) <= (0 if descriptor.form.encoded else 0.02 * np.linalg.norm(one))
         )
-    painting = paint(swatches)
-    if descriptor.form.histogram:
-        return _mean_vector(descriptor, painting, painting.planes.astype(np.float32), grain=8)
-    return descriptor(painting)
+
+    # What a learned descriptor sees in a painting is mostly that it is no photograph.
+    if (descriptor.family.weights and not descriptor.family.by_histogram) or confuses("red", "blue"):
+        raise UsageError(f"{descriptor.name} cannot search by colour; add one that can: cbir index -d hsv166")
+    for axis, (here, there) in enumerate([_DOWN, _ACROSS], 1):
+        matters = placed and not np.array_equal(painting.planes, np.flip(painting.planes, axis))
+        if matters and confuses(f"red@{here},blue@{there}", f"blue@{here},red@{there}"):
+            raise UsageError(
+                f"{descriptor.name} cannot tell {here} from {there}; add one that can: cbir index -d lch"
+            )
+    return _described(painting, placed, descriptor, shadings=8)
 
 
-def _mean_vector(descriptor: Descriptor, painting: Picture, planes: Floats, grain: float) -> Vector:
-    """The mean vector of several shadings of a painting, since no photographed colour is quite flat."""
-    random = np.random.default_rng(0)
-    started = []
-    for _ in range(8):
-        coarse = random.normal(0, grain, (4, _HEIGHT // 12, _WIDTH // 12)).astype(np.float32)
-        light, *tints = (
-            np.asarray(Image.fromarray(plane).resize((_WIDTH, _HEIGHT), Image.Resampling.BICUBIC))
-            for plane in coarse
+def _described(painting: Picture, placed: bool, descriptor: Descriptor, shadings: int = 0) -> Vector:
+    """A histogram is the mean over some shadings of the painting, since no photographed colour is flat."""
+    if descriptor.family.by_histogram:
+        histogram = Descriptor("lch" if placed else "hsv166")
+        return descriptor.family.by_histogram(
+            histogram.name, _described(painting, placed, histogram, shadings)
         )
-        shaded = (planes + 2 * light + tints).clip(0, 255).astype(np.uint8)
-        started.append(
-            descriptor.start(Picture(Image.fromarray(shaded.transpose(1, 2, 0)), mask=painting.mask))
-        )
-    return np.asarray(descriptor.finish(started).mean(axis=0))
+    if not (shadings and descriptor.form.histogram):
+        return descriptor(painting)
+    blotches = np.random.default_rng(0).normal(0, 8, (shadings, 4, _HEIGHT // 8, _WIDTH // 8))
+    shades = (2 * blotches[:, :1] + blotches[:, 1:]).repeat(8, axis=2).repeat(8, axis=3)
+    shaded = (painting.planes + shades).clip(0, 255).astype(np.uint8).transpose(0, 2, 3, 1)
+    return np.asarray(
+        np.mean([descriptor(Picture(Image.fromarray(each), mask=painting.mask)) for each in shaded], axis=0)
+    )
 
 
 def _area(place: str | None) -> Mask:

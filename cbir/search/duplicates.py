@@ -1,149 +1,118 @@
 """Groups of identical and near-identical photos."""
 
+import logging
+import os
 from collections.abc import Iterator
 
 import numpy as np
+from PIL import Image
 
 from cbir import threads
-from cbir.arrays import Array, Ints, Mask
+from cbir.arrays import Floats, Ints
 from cbir.errors import UsageError
-from cbir.metrics import Metric, Rows
-from cbir.metrics.inner import Inner
+from cbir.images.decode import load
+from cbir.metrics import Form, Metric, Rows
+from cbir.metrics.inner import SquaredEuclidean
 from cbir.paths import shown
+from cbir.search.linking import cliques, components
 from cbir.search.method import Method
 from cbir.search.results import Copy, Group
 from cbir.search.scan import measure
 from cbir.search.scoring import Term
 from cbir.search.shelf import Shelf
 from cbir.store.catalogue import Catalogue
+from cbir.text import counted
 
-THRESHOLDS = {"blend/cosine": 0.02, "dinov2/cosine": 0.05, "hsv166/intersection": 0.05}
-"""Chosen by `benchmarks/copies.py`, on photos that are not those it reports on."""
+# `benchmarks/copies.py` chooses these on the training set.
+THRESHOLDS = {"blend/cosine": 0.1, "dinov2/cosine": 0.2, "hsv166/intersection": 0.2}
+PIXEL_THRESHOLD = 0.05
 
-_NO_LINKS: Ints = np.empty((2, 0), np.intp)
-_BLOCK = 1024
-_MOST_LINKS = 1 << 21
+_SIDE = 48
+_NOISE = 4.0  # Grey levels. A flat picture's noise is not stretched into a pattern.
+_log = logging.getLogger("cbir")
 
 
 def find_groups(shelf: Shelf, method: Method, threshold: float | None) -> list[Group]:
-    """Groups in which every two images are within `threshold`, so that likeness never chains."""
+    """Groups in which every two images are within `threshold`. Without one, their pixels must agree too."""
     if len(shelf.stores) > 1:
         raise UsageError("duplicates are found within one index; join these with `cbir merge`")
     if not isinstance(method.scorer, Term):
         raise UsageError(
             f"{method.name} is fused, so its distances are relative to each query; choose one term"
         )
-    threshold = THRESHOLDS.get(method.name) if threshold is None else threshold
-    if threshold is None:
+    limit = THRESHOLDS.get(method.name) if threshold is None else threshold
+    if limit is None:
         raise UsageError(
             f"give a --threshold for {method.name}; only {', '.join(THRESHOLDS)} have a default one"
         )
-    if not 0 <= threshold < 1e18:
+    if not 0 <= limit < 1e18:
         raise UsageError("the threshold must be a distance, 0 or more")
-    catalogue, (rows,), metric = (
-        shelf.stores[0].catalogue,
-        shelf.matrices(method.scorer.descriptor),
-        method.scorer.metric,
-    )
-    labels = _components(len(rows), _links(rows, metric, threshold))
-    records = catalogue.records
-    linked = np.flatnonzero(np.bincount(labels)[labels] > 1)
-    pixels = records["width"][linked].astype(np.int64) * records["height"][linked]
-    linked = linked[
-        np.lexsort((-records["size"][linked], -pixels, labels[linked]))
-    ]  # The best copy comes first.
-    components = np.split(linked, np.flatnonzero(np.diff(labels[linked])) + 1)
-    cliques = (clique for members in components for clique in _cliques(members, rows, metric, threshold))
+    catalogue, metric = shelf.stores[0].catalogue, method.scorer.metric
+    (rows,) = shelf.matrices(method.scorer.descriptor)
+    stale: list[int] = []
+
+    def split(linked: Ints) -> list[Ints]:
+        fresh = np.array([_is_as_indexed(catalogue, row) for row in linked], bool)
+        stale.extend(linked[~fresh])
+        members = np.array(sorted(linked[fresh], key=lambda row: _worth(catalogue, row)), np.intp)
+        parts = _by_pixels(catalogue, members) if threshold is None else [members]
+        return [part[clique] for part in parts for clique in cliques(rows[part], metric, limit)]
+
+    groups = [group for some in threads.spread(split, components(rows, metric, limit)) for group in some]
+    if stale:
+        # Listing them could make the last copy of a photo look like a spare.
+        _log.warning("left out %s now missing or changed; run `cbir index`", counted(len(stale), "file"))
     return [
-        _group(catalogue, members, distances)
-        for members, distances in sorted(cliques, key=lambda each: each[0][0])
+        _group(catalogue, members, rows, metric) for members in sorted(groups, key=lambda group: group[0])
     ]
 
 
-def _links(rows: Rows, metric: Metric, threshold: float) -> Iterator[Ints]:
-    """(2, n) pairs of rows that include every pair within the threshold. Only half of all pairs are tried."""
-    blocks = threads.slices(len(rows), _BLOCK)
-    lifted = (
-        [metric.lift(rows[block], queries=False) for block in blocks] if isinstance(metric, Inner) else []
-    )
-
-    def from_block(number: int) -> Ints:
-        first, found = blocks[number].start, [_NO_LINKS]
-        ours = rows[blocks[number]]
-        queries = metric.lift(ours, queries=True).T if isinstance(metric, Inner) else ours.values.T
-        for other in range(number, len(blocks)):
-            if isinstance(metric, Inner):
-                table, level = queries @ lifted[other], threshold ** (2 if metric.root else 1) * (1 + 1e-6)
-            else:
-                table, level = measure(metric, queries, rows[blocks[other]]), threshold
-            near = np.flatnonzero(table.min(axis=1) <= level)
-            ones, others = np.nonzero(table[near] <= level)
-            found.append(np.array([first + near[ones], blocks[other].start + others]))
-            found = _thinned(len(rows), found)
-        return np.hstack(found)
-
-    return threads.spread(from_block, range(len(blocks)))
+def _is_as_indexed(catalogue: Catalogue, row: int) -> bool:
+    record = catalogue.records[row]
+    try:
+        status = os.stat(catalogue.path(row))
+    except OSError:
+        return not record["stamp"]  # `write_index` takes paths that name no file.
+    return (status.st_size, status.st_mtime_ns) == (record["size"], record["mtime_ns"])
 
 
-def _components(count: int, links: Iterator[Ints]) -> Ints:
-    found = [_NO_LINKS]
-    for more in links:
-        found = _thinned(count, [*found, more])
-    return _labels(count, found)
+def _worth(catalogue: Catalogue, row: int) -> tuple[int, int, int]:
+    """Sorts the best copy first: the most pixels, the largest file, and not the name that gained "Copy of"."""
+    record = catalogue.records[row]
+    return -int(record["width"]) * int(record["height"]), -int(record["size"]), len(catalogue.name(row))
 
 
-def _thinned(count: int, links: list[Ints]) -> list[Ints]:
-    """Links that join the same rows, and are few: thousands of equal frames would otherwise make billions."""
-    if sum(some.shape[1] for some in links) < _MOST_LINKS + count:
-        return links if links[-1].size else links[:-1]
-    labels = _labels(count, links)
-    return [np.array([np.arange(count), np.unique(labels, return_index=True)[1][labels]])]
-
-
-def _labels(count: int, links: list[Ints]) -> Ints:
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
-    ones, others = np.hstack(links)
-    return connected_components(
-        coo_array((np.ones(len(ones), bool), (ones, others)), (count, count)), directed=False
-    )[1]
-
-
-def _cliques(members: Ints, rows: Rows, metric: Metric, threshold: float) -> Iterator[tuple[Ints, Array]]:
-    """Split linked rows, which come best first: the best takes its nearest, as long as all agree."""
-    pool, free = rows[members], np.ones(len(members), bool)
-    for best in range(len(members) - 1):
-        if free[best]:
-            from_best = measure(metric, pool.values.T[best : best + 1], pool[best:])[0]
-            from_best[0] = 0
-            close = np.flatnonzero(free[best:] & (from_best <= threshold))
-            close = close[np.argsort(from_best[close], kind="stable")]
-            chosen = (
-                np.sort(close[_agreeing(pool[best + close], metric, threshold)]) if len(close) > 2 else close
-            )
-            free[best + chosen] = False
-            if len(chosen) > 1:
-                yield members[best + chosen], from_best[chosen]
-
-
-def _agreeing(rows: Rows, metric: Metric, threshold: float) -> Mask:
-    """Take each row in turn if it is within the threshold of all that were taken before."""
-    taken = np.ones(len(rows), bool)
-    for block in threads.slices(len(rows), (1 << 22) // len(rows)):
-        for at, distances in enumerate(measure(metric, rows.values.T[block], rows), block.start):
-            if taken[at]:
-                taken[at + 1 :] &= distances[at + 1 :] <= threshold
-    return taken
-
-
-def _group(catalogue: Catalogue, members: Ints, distances: Array) -> Group:
+def _by_pixels(catalogue: Catalogue, members: Ints) -> Iterator[Ints]:
+    """Split images into sets whose thumbnails agree. Equal vectors can come from unlike pictures."""
     records = catalogue.records[members]
+    _, firsts, twins = np.unique(records["fingerprint"], axis=0, return_index=True, return_inverse=True)
+    if not records["stamp"].all() or (len(firsts) == 1 and records["fingerprint"].any()):
+        yield members
+    elif len(members) > 1:
+        read = np.where(records["fingerprint"].any(axis=1), firsts[twins], np.arange(len(members))).tolist()
+        thumbnails = {at: _thumbnail(catalogue.path(members[at])) for at in set(read)}
+        pixels = Rows(np.stack([thumbnails[at] for at in read], axis=1))
+        yield from (members[clique] for clique in cliques(pixels, SquaredEuclidean(Form()), PIXEL_THRESHOLD))
+
+
+def _thumbnail(path: bytes) -> Floats:
+    """Grey pixels with brightness and contrast taken out. Two lie at about 2 − 2 × their correlation."""
+    grey = (
+        load(os.fsdecode(path), 2 * _SIDE)
+        .image.convert("L")
+        .resize((_SIDE, _SIDE), Image.Resampling.BILINEAR)
+    )
+    pixels = np.asarray(grey, np.float32).ravel()
+    return np.asarray((pixels - pixels.mean()) / (np.hypot(pixels.std(), _NOISE) * _SIDE), np.float32)
+
+
+def _group(catalogue: Catalogue, members: Ints, rows: Rows, metric: Metric) -> Group:
+    records, vectors = catalogue.records[members], rows[members]
+    distances = measure(metric, vectors.values.T[:1], vectors)[0]
     identical = (records["fingerprint"] == records["fingerprint"][0]).all(axis=1) & records[
         "fingerprint"
-    ].any(axis=1)
+    ].any()
     facts = (
-        values.tolist()
-        for values in (records["width"], records["height"], records["size"], distances, identical)
+        each.tolist() for each in (records["width"], records["height"], records["size"], distances, identical)
     )
     return Group(list(map(Copy, shown(map(catalogue.path, members.tolist())), *facts)))

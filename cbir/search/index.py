@@ -1,26 +1,21 @@
 """An open index: the Python interface to searching."""
 
 import os
-from collections.abc import Iterable
-from functools import cached_property
-from typing import Self, TypedDict, TypeVar, Unpack, cast
+from collections.abc import Iterable, Sequence
+from typing import Self, TypedDict, Unpack
 
 import numpy as np
-from PIL import Image
 
 from cbir.arrays import Floats
-from cbir.descriptors import DEFAULT, FAMILIES, Descriptor
-from cbir.errors import CbirError, ImageError, unknown
+from cbir.errors import CbirError, ImageError, UsageError, unknown
 from cbir.images.decode import ImageLike
 from cbir.paths import PathLike, index_path, listed, shown
-from cbir.search.method import read_method, stored_name
-from cbir.search.query import Example, Query
+from cbir.search.method import default_descriptor, read_method, stored_name
+from cbir.search.query import Example, Query, several
 from cbir.search.results import Group, Hit
 from cbir.search.searcher import Searcher
 from cbir.search.shelf import Shelf
 from cbir.store.reader import open_alike
-
-T = TypeVar("T")
 
 
 class SearchOptions(TypedDict, total=False):
@@ -48,6 +43,7 @@ class Index:
     def __init__(self, shelf: Shelf) -> None:
         self._open: Shelf | None = shelf
         self._searchers: dict[tuple[str | None, ...], Searcher] = {}
+        self._paths: dict[str, list[str]] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -63,10 +59,12 @@ class Index:
         self._open = None
         self._searchers.clear()
 
-    @cached_property
+    @property
     def paths(self) -> list[str]:
-        """The images, in row order, which is path order. Each opens from the current folder."""
-        return shown(self._shelf.paths())
+        """The images in row order: by path, one index file after another. Each opens from the current folder."""
+        if (here := os.getcwd()) not in self._paths:
+            self._paths = {here: shown(self._shelf.paths())}
+        return self._paths[here]
 
     @property
     def descriptors(self) -> list[str]:
@@ -88,27 +86,14 @@ class Index:
 
     def vectors(self, descriptor: str | None = None) -> Floats:
         """A read-only N×D view of a descriptor's matrix; a copy, if several files are open."""
-        matrices = self._shelf.matrices(stored_name(descriptor or self.default_method(), self._shelf))
+        matrices = self._shelf.matrices(
+            stored_name(descriptor or default_descriptor(self.descriptors), self._shelf)
+        )
         return (matrices[0].values if len(matrices) == 1 else np.hstack([rows.values for rows in matrices])).T
 
     def row_of(self, path: PathLike) -> int | None:
         """The row of the file that `path` leads to, under any of its names."""
         return next(iter(self._shelf.rows_of(path)), None)
-
-    def default_method(self, query: Query | None = None) -> str:
-        """The default descriptor if it is stored, or else the first; for colours, one with colour bins."""
-        names = sorted(self.descriptors, key=lambda name: name != DEFAULT)
-        if query is None or (query.color is None and query.at is None):
-            return names[0]
-        from cbir.search.colors import knows_places
-
-        binned = [
-            Descriptor(name)
-            for name in names
-            if (family := FAMILIES.get(name.split(":")[0])) and family.focus
-        ]
-        placed = query.color is not None and "@" in query.color
-        return next((each.name for each in binned if not placed or knows_places(each)), names[0])
 
     def searcher(
         self,
@@ -117,19 +102,22 @@ class Index:
         *,
         fusion: str = "gauss",
         rerank: str | None = None,
+        queries: Sequence[Query] = (),
     ) -> Searcher:
-        """A method, ready for any number of queries. `metric` serves the terms that name none."""
+        """A method, ready for any number of queries. Without one, the stored descriptor that best suits `queries`."""
+        method = default_descriptor(self.descriptors, queries) if method is None else method
+        if not isinstance(method, str):
+            raise UsageError(f"a method is text, such as 'hsv166/l1', not {method!r}")
         key = method, metric, fusion, rerank
         if key not in self._searchers:
-            chosen = read_method(
-                self.default_method() if method is None else method, self._shelf, metric, fusion
+            self._searchers[key] = Searcher(
+                self._shelf, read_method(method, self._shelf, metric, fusion), rerank
             )
-            self._searchers[key] = Searcher(self._shelf, chosen, rerank)
         return self._searchers[key]
 
     def search(
         self,
-        image: Example | None = None,
+        image: Example | Query | None = None,
         method: str | None = None,
         k: int = 10,
         *,
@@ -137,14 +125,13 @@ class Index:
         mask: ImageLike | None = None,
         at: tuple[int, int] | None = None,
         color: str | None = None,
-        like: Iterable[Example] = (),
-        unlike: Iterable[Example] = (),
+        like: Example | Iterable[Example] = (),
+        unlike: Example | Iterable[Example] = (),
         **options: Unpack[SearchOptions],
     ) -> list[Hit]:
         """The k images closest to an image or a 1-D vector. See `Query` for the other ways to ask."""
-        return self.search_many(
-            [Query(image, region, mask, at, color, _examples(like), _examples(unlike))], method, k, **options
-        )[0]
+        query = image if isinstance(image, Query) else Query(image, region, mask, at, color, like, unlike)
+        return self.search_many([query], method, k, **options)[0]
 
     def search_many(
         self,
@@ -156,12 +143,9 @@ class Index:
         """`search` for many images, vectors (such as a Q×D array) or `Query` objects, much faster than one by one."""
         if wrong := options.keys() - SearchOptions.__annotations__:
             raise unknown("option", min(wrong), SearchOptions.__annotations__)
-        queries = [image if isinstance(image, Query) else Query(image) for image in _examples(images)]
-        if method is None and queries:
-            method = self.default_method(queries[0])
-        searcher = self.searcher(
-            method, options.get("metric"), fusion=options.get("fusion", "gauss"), rerank=options.get("rerank")
-        )
+        queries = [image if isinstance(image, Query) else Query(image) for image in several(images)]
+        metric, fusion, rerank = options.get("metric"), options.get("fusion", "gauss"), options.get("rerank")
+        searcher = self.searcher(method, metric, fusion=fusion, rerank=rerank, queries=queries)
         answers = []
         for hits in searcher.search(
             queries,
@@ -182,7 +166,9 @@ class Index:
         from cbir.search.duplicates import find_groups
 
         return find_groups(
-            self._shelf, read_method(method or self.default_method(), self._shelf, metric), threshold
+            self._shelf,
+            read_method(method or default_descriptor(self.descriptors), self._shelf, metric),
+            threshold,
         )
 
     @property
@@ -190,8 +176,3 @@ class Index:
         if self._open is None:
             raise CbirError("the index is closed")
         return self._open
-
-
-def _examples(given: Iterable[T]) -> list[T]:
-    """A lone path or image where several are expected is one example, not its letters."""
-    return [cast(T, given)] if isinstance(given, str | bytes | os.PathLike | Image.Image) else list(given)

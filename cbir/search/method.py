@@ -1,18 +1,20 @@
 """The text of a method, `DESCRIPTOR[/METRIC][@WEIGHT]` joined by `+`, and the scorer that it describes."""
 
-import math
 import shlex
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from cbir import metrics, spelling
-from cbir.descriptors import FAMILIES, Descriptor
+from cbir.descriptors import DEFAULT, FAMILIES, Descriptor
 from cbir.errors import CbirError, UsageError, unknown
 from cbir.metrics import Form, Rows
+from cbir.search.query import Query
 from cbir.search.scoring import Fused, Scorer, Term
 from cbir.search.shelf import Shelf
 
 FUSIONS = ("gauss", "raw")
+_FOR_COLORS = ("hsv166", "rgb", "hist", "opponent", "gch")
+_FOR_PLACES = ("lch", "pyramid", "layout", "color-regions")
 
 
 class Method(NamedTuple):
@@ -38,8 +40,19 @@ def read_method(text: str, shelf: Shelf, metric: str | None = None, fusion: str 
         names.append(f"{descriptor}/{chosen}" + (f"@{spelling.show(weight)}" if weight != 1 else ""))
         descriptors.append(descriptor)
         scorers.append((_scorer(descriptor, chosen, form, shelf, fusion), weight))
+    if not any(weight for _, weight in scorers):
+        raise UsageError("some term of a method must have a weight above 0")
     scorer = scorers[0][0] if len(scorers) == 1 else Fused(scorers, raw=fusion == "raw")
     return Method("+".join(names), list(dict.fromkeys(descriptors)), scorer)
+
+
+def default_descriptor(stored: Sequence[str], queries: Sequence[Query] = ()) -> str:
+    """The default if it is stored, or else the first; but queries that are all about colours prefer histograms."""
+    preferred = [DEFAULT]
+    if queries and all(query.color is not None or query.at is not None for query in queries):
+        placed = any("@" in str(query.color) for query in queries)
+        preferred = [*(_FOR_PLACES if placed else _FOR_COLORS), DEFAULT]
+    return next((name for name in preferred if name in stored), stored[0])
 
 
 def stored_name(text: str, shelf: Shelf) -> str:
@@ -61,12 +74,12 @@ def stored_name(text: str, shelf: Shelf) -> str:
 
 def _weight(text: str) -> float:
     try:
-        if 0 <= (weight := float(text)) < math.inf:
+        if 0 <= (weight := float(text)) <= 1e6:
             return weight
     except ValueError:
         pass
     raise UsageError(
-        f"a weight must be a number, 0 or more, not {text!r}; a term is DESCRIPTOR[/METRIC][@WEIGHT]"
+        f"a weight must be a number from 0 to a million, not {text!r}; a term is DESCRIPTOR[/METRIC][@WEIGHT]"
     )
 
 

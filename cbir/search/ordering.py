@@ -18,10 +18,15 @@ def best(found: Sequence[Found], k: int, limit: float = math.inf) -> Found:
     rows, distances = found[0] if len(found) == 1 else map(np.concatenate, zip(NONE, *found, strict=True))
     if len(rows) > 2 * k:
         limit = min(limit, float(np.partition(distances, k - 1)[k - 1]))
-    if limit < 1e38:
-        near = np.flatnonzero(distances <= max(limit, -1e38))
-        rows, distances = rows[near], distances[near]
-    return in_order(rows, distances, k)
+    return in_order(*within((rows, distances), limit), k)
+
+
+def within(found: Found, limit: float) -> Found:
+    """The rows that are at most `limit` away."""
+    if limit > 1e38:
+        return found
+    near = np.flatnonzero(found[1] <= max(limit, -1e38))
+    return found[0][near], found[1][near]
 
 
 def best_each(rows: Ints, table: Floats, k: int, limit: float = math.inf) -> list[Found]:

@@ -41,6 +41,11 @@ def measure(metric: Metric, queries: Floats, rows: Rows) -> Floats:
     return distances
 
 
+def fits_float32(query: Vector) -> bool:
+    """Whether float32 can hold the products that bounds need, which vanish for minute values."""
+    return bool(np.abs(query).max() > 1e-12)
+
+
 def nearest(
     metric: Metric,
     query: Vector,
@@ -48,12 +53,10 @@ def nearest(
     spans: Sequence[range],
     k: int,
     limit: float = math.inf,
-    *,
-    prune: bool = True,
 ) -> Found:
-    """The k nearest rows within `spans`. Without `prune`, every dimension of every row is read."""
+    """The k nearest rows within `spans`."""
     count = sum(map(len, spans))
-    bounded = count > 4 * k and (metric.costly or count > WORTH_BOUNDING)
+    bounded = count > 4 * k and (metric.costly or count > WORTH_BOUNDING) and fits_float32(query)
     bound = metric.bound(query.astype(np.float64), rows) if bounded else None
     if bound is None:
         everything = [
@@ -63,7 +66,7 @@ def nearest(
         return best(everything, k, limit)
     most = min(_SPAN, max(_STRETCH // 2, -(-count // threads.count())))
     shares = [span[share] for span in spans for share in threads.slices(len(span), most)]
-    scan = _Scan(metric, bound, query, rows, k, limit, prune and count > ROWS_A_RESULT * k)
+    scan = _Scan(metric, bound, query, rows, k, limit, count > ROWS_A_RESULT * k)
     return best(list(threads.spread(scan.through, shares)), k, limit)
 
 

@@ -84,27 +84,41 @@ class Fused(Scorer):
         self.costly = any(scorer.costly for scorer, _ in scorers)
 
     def table(self, probes: Sequence[Probe], targets: Targets) -> Floats:
+        return self._weighed(probes, targets)[0].astype(np.float32)
+
+    def _weighed(self, probes: Sequence[Probe], targets: Targets) -> tuple[Floats, Floats]:
+        """The sum, and the mean trust in its terms, which is the trust in it as a term of another."""
         total: Floats = np.zeros(())
+        trusts = []
         for scorer, weight in self._scorers:
-            table = scorer.table(probes, targets).astype(np.float64)
+            if isinstance(scorer, Fused):
+                table, trust = scorer._weighed(probes, targets)
+            else:
+                table = scorer.table(probes, targets).astype(np.float64)
             mean, spread = table.mean(axis=1, keepdims=True), table.std(axis=1, keepdims=True)
             spread[spread <= 1e-7 * np.abs(mean)] = np.inf  # Equal but for rounding: this term says nothing.
-            trust = [_trust(scorer, *each) for each in zip(probes, mean[:, 0], spread[:, 0], strict=True)]
+            if not isinstance(scorer, Fused):
+                trust = np.array(
+                    [[_trust(scorer, *each)] for each in zip(probes, mean[:, 0], spread[:, 0], strict=True)]
+                )
             if not self._raw:
                 table -= mean
                 table /= spread
-            table *= weight * np.array(trust)[:, None]
+            table *= weight * trust
             table += total
             total = table
-        return total.astype(np.float32)
+            trusts.append(trust)
+        overall = np.mean(trusts, axis=0)
+        total /= overall
+        return total, overall
 
 
 def _trust(scorer: Scorer, probe: Probe, mean: float, spread: float) -> float:
     """How well a term tells the liked examples from the unliked, or from the collection if there are none."""
     liked = probe.weights > 0
-    if len(liked) == 1 or not isinstance(scorer, Term):
+    if len(liked) == 1:
         return 1.0
-    examples = {scorer.descriptor: [Rows(np.ascontiguousarray(probe.vectors[scorer.descriptor].T))]}
+    examples = {name: [Rows(np.ascontiguousarray(vectors.T))] for name, vectors in probe.vectors.items()}
     distances = scorer.table([probe], examples)[0].astype(np.float64)
     others = mean if liked.all() else distances[~liked].mean()
     return (max(0.0, float(others - distances[liked].mean()) / spread) + 0.25) ** 2

@@ -2,37 +2,35 @@
 
 import math
 from collections.abc import Iterator, Sequence
-
-import numpy as np
+from numbers import Integral
 
 from cbir import threads
-from cbir.arrays import Floats, Ints
+from cbir.arrays import Ints
 from cbir.errors import ImageError, UsageError, unknown
 from cbir.paths import PathLike, shown
-from cbir.search import rerank as reranking
 from cbir.search.asking import Asker
 from cbir.search.finder import DISTANCES_AT_ONCE, Finder
 from cbir.search.method import Method
-from cbir.search.ordering import Found, best
+from cbir.search.ordering import Found, within
 from cbir.search.probe import Probe
 from cbir.search.query import Query
+from cbir.search.rerank import RERANKINGS
 from cbir.search.results import Hit
 from cbir.search.shelf import Shelf, Spans
 
 _QUERIES_AT_ONCE = 1024
+_HITS_AT_ONCE = 1 << 22
 
 
 class Searcher:
     """Get one from `Index.searcher`."""
 
     def __init__(self, shelf: Shelf, method: Method, rerank: str | None) -> None:
-        if rerank is not None and rerank not in reranking.RERANKINGS:
-            raise unknown("re-ranking", rerank, reranking.RERANKINGS)
+        if rerank is not None and rerank not in RERANKINGS:
+            raise unknown("re-ranking", rerank, RERANKINGS)
         self.name = method.name
-        self._shelf, self._scorer, self._rerank = shelf, method.scorer, rerank
-        self._targets = {name: shelf.matrices(name) for name in method.descriptors}
-        self._finder = Finder(shelf, method.scorer, self._targets)
-        self._asker = Asker(shelf, method.descriptors)
+        self._shelf, self._rerank = shelf, RERANKINGS[rerank] if rerank else None
+        self._finder, self._asker = Finder(shelf, method), Asker(shelf, method.descriptors)
 
     def search(
         self,
@@ -45,15 +43,15 @@ class Searcher:
     ) -> Iterator[list[Hit] | ImageError]:
         """For each query, its k best hits, or else the reason why one of its images cannot be read."""
         limit = math.inf if max_distance is None else max_distance
-        if k < 1 or math.isnan(limit):
-            raise UsageError("k must be at least 1" if k < 1 else "the greatest distance must be a number")
-        spans = self._shelf.spans(under)
-        for block in threads.slices(
-            len(queries), min(_QUERIES_AT_ONCE, max(1, (1 << 22) // min(k, len(self._shelf) + 1)))
-        ):
+        if not isinstance(k, Integral) or k < 1:
+            raise UsageError("k must be a whole number, at least 1")
+        if math.isnan(limit):
+            raise UsageError("the greatest distance must be a number")
+        spans, k = self._shelf.spans(under), min(int(k), len(self._shelf) + 1)
+        for block in threads.slices(len(queries), min(_QUERIES_AT_ONCE, _HITS_AT_ONCE // k)):
             probes = self._probes(queries[block])
             readable = [probe for probe in probes if isinstance(probe, Probe)]
-            found = iter(self._found(readable, min(k, len(self._shelf) + 1), spans, limit, include_self))
+            found = iter(self._found(readable, k, spans, limit, include_self))
             for probe in probes:
                 yield self._hits(next(found)) if isinstance(probe, Probe) else probe
 
@@ -65,7 +63,7 @@ class Searcher:
             probes = [self._asker.probe(query) for query in queries[block]]
             return [rows for rows, _ in self._found(probes, everything, spans, math.inf, include_self)]
 
-        most = 8 if self._rerank or self._scorer.costly else min(256, DISTANCES_AT_ONCE // everything)
+        most = 8 if self._rerank or self._finder.scorer.costly else min(256, DISTANCES_AT_ONCE // everything)
         for rankings in threads.spread(rank, threads.slices(len(queries), most)):
             yield from rankings
 
@@ -91,28 +89,7 @@ class Searcher:
     ) -> list[Found]:
         if include_self:
             probes = [probe._replace(known=[]) for probe in probes]
-        if self._rerank == "expand":
-            firsts = self._finder.nearest(probes, reranking.EXPANSION, spans, math.inf)
-            probes = [
-                reranking.expanded(probe, self._vectors(rows), len(rows))
-                for probe, (rows, _) in zip(probes, firsts, strict=True)
-            ]
-        if self._rerank != "diffusion":
+        if self._rerank is None:
             return self._finder.nearest(probes, k, spans, limit)
-        length = reranking.COSTLY_SHORTLIST if self._scorer.costly else reranking.SHORTLIST
-        found = zip(probes, self._finder.nearest(probes, max(k, length), spans, math.inf), strict=True)
-        return list(threads.spread(lambda each: self._diffused(*each, length, k, limit), list(found)))
-
-    def _diffused(self, probe: Probe, found: Found, length: int, k: int, limit: float) -> Found:
-        """The shortlist in its new order, at distances from 0 to 1; then the rest, from 2 on."""
-        rows, distances = found
-        count = min(length, len(rows))
-        if not count:
-            return found
-        near = reranking.diffused(self._scorer, probe, self._vectors(rows[:count]), count)
-        distances = np.concatenate([near, 2 + (distances[count:] - distances[count - 1])])
-        order, distances = best([(np.arange(len(rows)), distances)], k, limit)
-        return rows[order], distances
-
-    def _vectors(self, rows: Ints) -> dict[str, Floats]:
-        return {name: self._shelf.vectors(name, rows) for name in self._targets}
+        reranked = self._rerank(self._finder, probes, k, spans)
+        return [within(found, limit) for found in reranked]

@@ -99,7 +99,9 @@ def test_an_unreadable_query_costs_no_other(capsys):
         ("query 0.jpg -0 -f csv", 2, "-f paths"),
         ("query 0.jpg --sheet 1.jpg", 2, "will not replace"),
         ("locate 0.jpg typo.jpg", 1, "cannot read typo.jpg"),
-        ("qery", 2, "qery"),
+        ("qery", 2, "did you mean 'query'"),
+        ("query 0.jpg -d blend -d lbp", 2, "joined by +"),
+        ("eval -g corel -i a.h5 -i b.h5", 2, "give -i once"),
     ],
 )
 def test_bad_input_gets_one_line(capsys, arguments, status, message):

@@ -109,7 +109,7 @@ def test_a_report_replaces_an_earlier_report_but_never_a_photo(write, items, suf
 def test_a_wrong_suffix_or_a_missing_folder_gets_a_clear_error(write, items, suffix):
     with pytest.raises(UsageError, match=f"ends in {suffix}"):
         write(items, "cbir.h5")
-    with pytest.raises(CbirError, match=f"cannot write nowhere/a{suffix}: No such file"):
+    with pytest.raises(CbirError, match=f"cannot write nowhere/a{suffix}: there is no folder"):
         write(items, f"nowhere/a{suffix}")
 
 

@@ -8,7 +8,7 @@ from PIL import Image, ImageEnhance
 from scipy.spatial.distance import cdist
 
 import cbir
-from cbir.search import duplicates
+from cbir.search import linking
 
 
 def grouped(tmp_path, vectors, **options):
@@ -48,8 +48,8 @@ def test_groups_do_not_chain(tmp_path):
     ("metric", "scipy_name"), [("l2", "euclidean"), ("cosine", "cosine"), ("l1", "cityblock")]
 )
 def test_groups_are_tight_and_leave_no_pair_out(tmp_path, monkeypatch, metric, scipy_name):
-    monkeypatch.setattr(duplicates, "_BLOCK", 64)
-    monkeypatch.setattr(duplicates, "_MOST_LINKS", 10)
+    monkeypatch.setattr(linking, "_BLOCK", 64)
+    monkeypatch.setattr(linking, "_MOST_LINKS", 10)
     vectors = np.random.default_rng(0).normal(size=(400, 4)).astype(np.float32)
     distances = cdist(vectors, vectors, scipy_name)
     threshold = np.quantile(distances, 0.012)
@@ -77,3 +77,25 @@ def test_many_equal_images_and_none(tmp_path):
 def test_bad_input(index, options, message):
     with pytest.raises(cbir.UsageError, match=message):
         index.duplicates(**options)
+
+
+def test_a_file_that_has_gone_is_no_copy(samples, tmp_path, caplog):
+    for name in "Copy of IMG.jpg", "IMG (1).jpg", "IMG.jpg":
+        shutil.copy(samples / "0.jpg", tmp_path / name)
+    cbir.build_index(tmp_path, tmp_path / "i.h5")
+    index = cbir.open_index(tmp_path / "i.h5")
+    assert Path(index.duplicates()[0].paths[0]).name == "IMG.jpg"
+    (tmp_path / "IMG.jpg").unlink()
+    shutil.copy(samples / "100.jpg", tmp_path / "IMG (1).jpg")
+    assert index.duplicates() == []
+    assert "2 files now missing or changed" in caplog.text
+
+
+def test_equal_vectors_of_unlike_pictures_are_no_copies(samples, tmp_path):
+    original = Image.open(samples / "100.jpg")
+    original.save(tmp_path / "a.png")
+    original.rotate(180).save(tmp_path / "b.png")
+    cbir.build_index(tmp_path, tmp_path / "i.h5", "hsv166")
+    index = cbir.open_index(tmp_path / "i.h5")
+    assert index.duplicates() == []
+    assert len(index.duplicates(threshold=0.01)) == 1

@@ -1,6 +1,7 @@
 """The Python interface to searching."""
 
 import os
+import pickle
 import shutil
 from pathlib import Path
 
@@ -164,6 +165,10 @@ def test_reranking_follows_a_curved_class(tmp_path, rerank):
         ({"image": np.full(128, np.nan)}, cbir.UsageError, "finite"),
         ({"image": -np.ones(166), "method": "hsv166"}, cbir.UsageError, "negative"),
         ({"image": np.ones(166), "method": "hsv166+lbp"}, cbir.UsageError, "fused"),
+        ({"image": np.ones((1, 128))}, cbir.UsageError, "holds vectors"),
+        ({"method": 5}, cbir.UsageError, "is text"),
+        ({"k": 2.5}, cbir.UsageError, "whole number"),
+        ({"method": "blend@0+lbp@0"}, cbir.UsageError, "above 0"),
         ({"image": None}, cbir.UsageError, "give an image"),
     ],
 )
@@ -178,3 +183,29 @@ def test_vectors_outlive_the_index(sample_index):
     np.testing.assert_allclose(vectors.sum(axis=1), 1, rtol=1e-5)
     with pytest.raises(cbir.CbirError, match="closed"):
         index.search(vectors[0], "hsv166")
+
+
+@pytest.mark.parametrize("method", ["blend", "hsv166", "hsv166+lbp"])
+@pytest.mark.parametrize("rerank", ["expand", "diffusion"])
+def test_reranking_keeps_a_copy_first(index, method, rerank):
+    copies = [Path(path).read_bytes() for path in index.paths[::3]]
+    assert [hits[0].path for hits in index.search_many(copies, method, 1, rerank=rerank)] == index.paths[::3]
+
+
+@pytest.mark.parametrize("metric", ["hellinger", "cosine", "l2"])
+def test_minute_values(tmp_path, metric):
+    vectors = np.random.default_rng(0).random((6000, 8)) * 1e-24
+    cbir.write_index(tmp_path / "i.h5", [f"{n:04}" for n in range(6000)], {"mine": vectors})
+    answers = cbir.open_index(tmp_path / "i.h5").search_many(vectors[:20], k=np.int16(1), metric=metric)
+    assert [int(hits[0].path) for hits in answers] == list(range(20))
+
+
+def test_paths_follow_the_current_folder(index, samples, monkeypatch):
+    assert index.paths[0] != "0.jpg"
+    monkeypatch.chdir(samples)
+    assert index.paths[0] == "0.jpg"
+
+
+def test_errors_cross_between_processes():
+    error = pickle.loads(pickle.dumps(cbir.ImageError("a.jpg", "it is empty", passing=True)))
+    assert (str(error), error.passing) == ("cannot read a.jpg: it is empty", True)

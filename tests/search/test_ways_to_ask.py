@@ -142,10 +142,31 @@ def test_feedback_trusts_the_descriptor_that_tells_the_examples_apart(tmp_path):
         ({"image": None, "color": ""}, "unknown color"),
         ({"image": None, "color": "red:0"}, "above 0"),
         ({"image": None, "color": "red@tpo"}, "did you mean 'top'"),
-        ({"image": None, "color": "red@top", "method": "hsv166"}, "does not know where"),
+        ({"image": None, "color": "red@top", "method": "hsv166"}, "cannot tell top from bottom"),
+        ({"image": None, "color": "red@left,blue@right", "method": "blend"}, "cannot tell left from right"),
         ({"image": None, "unlike": [np.ones((4, 4))]}, "give an image"),
     ],
 )
 def test_bad_input(flags, arguments, message):
     with pytest.raises(cbir.UsageError, match=message):
         flags.search(**{"image": bands((RED, 100)), **arguments})
+
+
+def test_a_colour_blind_descriptor_refuses_colours(index):
+    with pytest.raises(cbir.UsageError, match="cannot search by colour"):
+        index.search(color="navy", method="lbp")
+
+
+@pytest.mark.parametrize("color", ["red", "grey"])
+def test_colours_work_with_the_default_descriptor(flags, color):
+    assert color in first(flags, None, "blend", color={"red": "#c33"}.get(color, color))
+
+
+def test_one_example_may_stand_for_a_list(index, samples):
+    path = samples / "1.jpg"
+    pixels, hit = np.asarray(Image.open(path)), index.search(path, include_self=True)[0]
+    for one in path, str(path), pixels, Image.open(path), cbir.describe(path), hit, np.int64(3):
+        assert index.search(samples / "100.jpg", like=one) == index.search(
+            cbir.Query(samples / "100.jpg", like=[one])
+        )
+        assert index.search_many(one) == [index.search(one)]
