@@ -68,7 +68,7 @@ def _ratios(planes: Array) -> Array:
     log = _log_table().take(planes)
     around = log[:, 2:, 1:-1] + log[:, :-2, 1:-1] + log[:, 1:-1, 2:] + log[:, 1:-1, :-2]
     laplacian = 4 * log[:, 1:-1, 1:-1] - around
-    red, green, blue = np.sum([laplacian > edge for edge in _RATIO_EDGES], axis=0, dtype=np.int16)
+    red, green, blue = np.array([laplacian > edge for edge in _RATIO_EDGES]).sum(axis=0, dtype=np.int16)
     return _count(49 * red + 7 * green + blue, 343)
 
 
