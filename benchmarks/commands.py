@@ -120,6 +120,6 @@ def duplicates():
     ours, memory, _ = watched(CBIR, "duplicates", "-i", inputs.written("blend", rows))
     flat = faiss.IndexFlatIP(rows.shape[1])
     flat.add(rows)
-    (theirs,) = race(lambda: flat.range_search(rows, 1 - THRESHOLDS["blend/cosine"]), rounds=1, warm=False)
+    (theirs,) = race(lambda: flat.range_search(rows, 1 - THRESHOLDS["blend/cosine"] / 4), rounds=1, warm=False)
     faster("`duplicates` of 100,000, whole process", ours, "FAISS range search", theirs, 1)
     under("Its memory", memory, 1000)

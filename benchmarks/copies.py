@@ -1,11 +1,12 @@
-"""Duplicates: pair precision and recall on generated copies.
+"""Duplicates.
 
-Every fourth photo of a set gets three copies: resized, recompressed, relit, or all three. UKBench's other three
+Pair precision and recall on generated copies. Every fourth photo of a set gets three copies: resized, recompressed, relit, or all three. UKBench's other three
 views of the same object stay in, as look-alikes that are no copies. `python -m benchmarks.copies` sweeps the
-threshold on the training set, which is how the defaults are chosen.
+thresholds on the training set, which is how the defaults are chosen.
 """
 
-from itertools import combinations
+import sys
+from itertools import combinations, product
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ import cbir
 from benchmarks import inputs
 from benchmarks.harness import header, row
 from benchmarks.quality import NEURAL
-from cbir.search.duplicates import THRESHOLDS
+from cbir.search import duplicates
 
 
 def altered(image, random):
@@ -47,11 +48,11 @@ def with_copies(name):
     return inputs.made(f"copies-{name}", make)
 
 
-def scores(name, descriptor, threshold=None):
+def scores(name, descriptor):
     index = cbir.open_index(inputs.indexed(with_copies(name), descriptor))
     groups = [
         [Path(path).name.split("-")[0] for path in group.paths]
-        for group in index.duplicates(threshold=threshold)
+        for group in index.duplicates()
     ]
     pairs = [one == other for group in groups for one, other in combinations(group, 2)]
     return f"{np.mean(pairs or 1):.3f}", f"{sum(pairs) / (2 * (len(index) - len(inputs.photos(name)))):.3f}"
@@ -59,7 +60,7 @@ def scores(name, descriptor, threshold=None):
 
 def main():
     header("Descriptor", "Threshold", "Corel-1K precision", "Recall", "UKBench-1000 precision", "Recall")
-    for method, threshold in THRESHOLDS.items():
+    for method, threshold in duplicates.THRESHOLDS.items():
         if (descriptor := method.split("/")[0]) != "dinov2" or NEURAL:
             row(
                 f"`{descriptor}`",
@@ -70,7 +71,8 @@ def main():
 
 
 if __name__ == "__main__":
-    header("Descriptor", "Threshold", "Precision", "Recall")
-    for descriptor in ["blend", "hsv166", *NEURAL]:
-        for threshold in 0.02, 0.04, 0.06, 0.08, 0.1, 0.15, 0.2, 0.3:
-            row(descriptor, threshold, *scores("training", descriptor, threshold))
+    header("Method", "Threshold", "Pixel threshold", "Precision", "Recall")
+    for method in sys.argv[1:] or list(duplicates.THRESHOLDS):
+        for threshold, pixels in product([0.06, 0.1, 0.15, 0.2, 0.3], [0.01, 0.02, 0.05]):
+            duplicates.THRESHOLDS[method], duplicates.PIXEL_THRESHOLD = threshold, pixels
+            row(method, threshold, pixels, *scores("training", method.split("/")[0]))

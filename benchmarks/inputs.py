@@ -15,7 +15,6 @@ import cbir
 from cbir import threads
 from cbir.descriptors import Descriptor
 from cbir.images.decode import load
-from cbir.images.picture import Picture
 
 DATA = Path(os.environ.get("CBIR_DATA") or Path(__file__).parents[2] / "shared" / "data")
 SCRATCH = Path(os.environ.get("CBIR_SCRATCH") or Path(tempfile.gettempdir(), "cbir-benchmarks"))
@@ -105,8 +104,8 @@ def crop_vectors(descriptor, count=1_000_000):
 
 def _describe_crops(name, count, source):
     descriptor, random = Descriptor(name), np.random.default_rng(source[0])
-    image = load(source[1], descriptor.family.size).image
-    return descriptor.finish([descriptor.start(Picture(crop(image, random))) for _ in range(count)])
+    image, size = load(source[1], 0).image, descriptor.family.size
+    return descriptor.finish([descriptor.start(load(crop(image, random), size)) for _ in range(count)])
 
 
 def names(folder, count):

@@ -81,11 +81,12 @@ def color_vector(swatches: Sequence[Swatch], descriptor: Descriptor) -> Vector:
     # What a learned descriptor sees in a painting is mostly that it is no photograph.
     if (descriptor.family.weights and not descriptor.family.by_histogram) or confuses("red", "blue"):
         raise UsageError(f"{descriptor.name} cannot search by colour; add one that can: cbir index -d hsv166")
+    marks = painting.planes if painting.mask is None else painting.planes + painting.mask
     for axis, (here, there) in enumerate([_DOWN, _ACROSS], 1):
-        matters = placed and not np.array_equal(painting.planes, np.flip(painting.planes, axis))
+        matters = placed and not np.array_equal(marks, np.flip(marks, axis))
         if matters and confuses(f"red@{here},blue@{there}", f"blue@{here},red@{there}"):
             raise UsageError(
-                f"{descriptor.name} cannot tell {here} from {there}; add one that can: cbir index -d lch"
+                f"{descriptor.name} cannot tell {here} from {there}; layout can: cbir index -d layout"
             )
     return _described(painting, placed, descriptor, shadings=8)
 

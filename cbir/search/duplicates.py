@@ -1,19 +1,15 @@
 """Groups of identical and near-identical photos."""
 
 import logging
-import os
-from collections.abc import Iterator
 
 import numpy as np
-from PIL import Image
 
-from cbir import threads
-from cbir.arrays import Floats, Ints
+from cbir.arrays import Ints
 from cbir.errors import UsageError
-from cbir.images.decode import load
 from cbir.metrics import Form, Metric, Rows
 from cbir.metrics.inner import SquaredEuclidean
 from cbir.paths import shown
+from cbir.search.evidence import Evidence
 from cbir.search.linking import cliques, components
 from cbir.search.method import Method
 from cbir.search.results import Copy, Group
@@ -24,11 +20,9 @@ from cbir.store.catalogue import Catalogue
 from cbir.text import counted
 
 # `benchmarks/copies.py` chooses these on the training set.
-THRESHOLDS = {"blend/cosine": 0.1, "dinov2/cosine": 0.2, "hsv166/intersection": 0.2}
-PIXEL_THRESHOLD = 0.05
+THRESHOLDS = {"blend/cosine": 0.12, "dinov2/cosine": 0.2, "hsv166/intersection": 0.3}
+PIXEL_THRESHOLD = 0.02
 
-_SIDE = 48
-_NOISE = 4.0  # Grey levels. A flat picture's noise is not stretched into a pattern.
 _log = logging.getLogger("cbir")
 
 
@@ -49,61 +43,40 @@ def find_groups(shelf: Shelf, method: Method, threshold: float | None) -> list[G
         raise UsageError("the threshold must be a distance, 0 or more")
     catalogue, metric = shelf.stores[0].catalogue, method.scorer.metric
     (rows,) = shelf.matrices(method.scorer.descriptor)
-    stale: list[int] = []
+    by_pixels = threshold is None and bool(catalogue.records["stamp"].all())
+    if threshold is None and not by_pixels:
+        limit /= 4  # Rows without files have no pixels to confirm them.
+    evidence = Evidence(catalogue)
+
+    def confirmed(pairs: Ints) -> Ints:
+        pairs = pairs[:, evidence.fresh(pairs).all(axis=0)]
+        return pairs[:, evidence.gaps(pairs) <= PIXEL_THRESHOLD] if by_pixels else pairs
 
     def split(linked: Ints) -> list[Ints]:
-        fresh = np.array([_is_as_indexed(catalogue, row) for row in linked], bool)
-        stale.extend(linked[~fresh])
-        members = np.array(sorted(linked[fresh], key=lambda row: _worth(catalogue, row)), np.intp)
-        parts = _by_pixels(catalogue, members) if threshold is None else [members]
+        members = np.array(
+            sorted(linked[evidence.fresh(linked)], key=lambda row: _worth(catalogue, row)), np.intp
+        )
+        parts = [members]
+        if by_pixels and len(members) > 2 and evidence.gaps(np.array([members[1:], members[:-1]])).any():
+            patterns = Rows(np.ascontiguousarray(evidence.patterns(members).T))
+            parts = [
+                members[clique] for clique in cliques(patterns, SquaredEuclidean(Form()), PIXEL_THRESHOLD)
+            ]
         return [part[clique] for part in parts for clique in cliques(rows[part], metric, limit)]
 
-    groups = [group for some in threads.spread(split, components(rows, metric, limit)) for group in some]
-    if stale:
+    groups = [group for linked in components(rows, metric, limit, confirmed) for group in split(linked)]
+    if evidence.stale:
         # Listing them could make the last copy of a photo look like a spare.
-        _log.warning("left out %s now missing or changed; run `cbir index`", counted(len(stale), "file"))
+        _log.warning("left out %s now missing or changed; run `cbir index`", counted(evidence.stale, "file"))
     return [
         _group(catalogue, members, rows, metric) for members in sorted(groups, key=lambda group: group[0])
     ]
-
-
-def _is_as_indexed(catalogue: Catalogue, row: int) -> bool:
-    record = catalogue.records[row]
-    try:
-        status = os.stat(catalogue.path(row))
-    except OSError:
-        return not record["stamp"]  # `write_index` takes paths that name no file.
-    return (status.st_size, status.st_mtime_ns) == (record["size"], record["mtime_ns"])
 
 
 def _worth(catalogue: Catalogue, row: int) -> tuple[int, int, int]:
     """Sorts the best copy first: the most pixels, the largest file, and not the name that gained "Copy of"."""
     record = catalogue.records[row]
     return -int(record["width"]) * int(record["height"]), -int(record["size"]), len(catalogue.name(row))
-
-
-def _by_pixels(catalogue: Catalogue, members: Ints) -> Iterator[Ints]:
-    """Split images into sets whose thumbnails agree. Equal vectors can come from unlike pictures."""
-    records = catalogue.records[members]
-    _, firsts, twins = np.unique(records["fingerprint"], axis=0, return_index=True, return_inverse=True)
-    if not records["stamp"].all() or (len(firsts) == 1 and records["fingerprint"].any()):
-        yield members
-    elif len(members) > 1:
-        read = np.where(records["fingerprint"].any(axis=1), firsts[twins], np.arange(len(members))).tolist()
-        thumbnails = {at: _thumbnail(catalogue.path(members[at])) for at in set(read)}
-        pixels = Rows(np.stack([thumbnails[at] for at in read], axis=1))
-        yield from (members[clique] for clique in cliques(pixels, SquaredEuclidean(Form()), PIXEL_THRESHOLD))
-
-
-def _thumbnail(path: bytes) -> Floats:
-    """Grey pixels with brightness and contrast taken out. Two lie at about 2 − 2 × their correlation."""
-    grey = (
-        load(os.fsdecode(path), 2 * _SIDE)
-        .image.convert("L")
-        .resize((_SIDE, _SIDE), Image.Resampling.BILINEAR)
-    )
-    pixels = np.asarray(grey, np.float32).ravel()
-    return np.asarray((pixels - pixels.mean()) / (np.hypot(pixels.std(), _NOISE) * _SIDE), np.float32)
 
 
 def _group(catalogue: Catalogue, members: Ints, rows: Rows, metric: Metric) -> Group:

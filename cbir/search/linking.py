@@ -1,6 +1,6 @@
 """Sets of rows that lie within a distance of each other."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -15,10 +15,13 @@ _BLOCK = 1024
 _MOST_LINKS = 1 << 21
 
 
-def components(rows: Rows, metric: Metric, threshold: float) -> list[Ints]:
-    """The sets of two or more rows that steps of at most `threshold` connect."""
+def components(rows: Rows, metric: Metric, threshold: float, confirmed: Callable[[Ints], Ints]) -> list[Ints]:
+    """The sets of two or more rows that steps of at most `threshold` connect.
+
+    `confirmed` gives those of some (2, n) steps that count.
+    """
     found = [_NO_LINKS]
-    for more in _links(rows, metric, threshold):
+    for more in _links(rows, metric, threshold, confirmed):
         found = _thinned(len(rows), [*found, more])
     labels = _labels(len(rows), found)
     linked = np.flatnonzero(np.bincount(labels)[labels] > 1)
@@ -59,7 +62,7 @@ def _agreeing(rows: Rows, metric: Metric, threshold: float) -> Mask:
     return taken
 
 
-def _links(rows: Rows, metric: Metric, threshold: float) -> Iterator[Ints]:
+def _links(rows: Rows, metric: Metric, threshold: float, confirmed: Callable[[Ints], Ints]) -> Iterator[Ints]:
     """(2, n) pairs of rows that include every pair within the threshold. Only half of all pairs are tried."""
     blocks = threads.slices(len(rows), _BLOCK)
     lifted = (
@@ -77,8 +80,9 @@ def _links(rows: Rows, metric: Metric, threshold: float) -> Iterator[Ints]:
                 table, level = measure(metric, queries, rows[blocks[other]]), threshold
             near = np.flatnonzero(table.min(axis=1) <= level)
             ones, others = np.nonzero(table[near] <= level)
-            found.append(np.array([first + near[ones], blocks[other].start + others]))
-            found = _thinned(len(rows), found)
+            pairs = np.array([first + near[ones], blocks[other].start + others])
+            if (pairs := pairs[:, pairs[0] < pairs[1]]).size:
+                found = _thinned(len(rows), [*found, confirmed(pairs)])
         return np.hstack(found)
 
     return threads.spread(from_block, range(len(blocks)))
@@ -87,7 +91,7 @@ def _links(rows: Rows, metric: Metric, threshold: float) -> Iterator[Ints]:
 def _thinned(count: int, links: list[Ints]) -> list[Ints]:
     """Links that join the same rows, and are few: thousands of equal frames would otherwise make billions."""
     if sum(some.shape[1] for some in links) < _MOST_LINKS + count:
-        return links if links[-1].size else links[:-1]
+        return links
     labels = _labels(count, links)
     return [np.array([np.arange(count), np.unique(labels, return_index=True)[1][labels]])]
 

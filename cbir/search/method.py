@@ -14,7 +14,7 @@ from cbir.search.shelf import Shelf
 
 FUSIONS = ("gauss", "raw")
 _FOR_COLORS = ("hsv166", "rgb", "hist", "opponent", "gch")
-_FOR_PLACES = ("lch", "pyramid", "layout", "color-regions")
+_FOR_PLACES = ("layout", "pyramid", "lch", "color-regions")
 
 
 class Method(NamedTuple):

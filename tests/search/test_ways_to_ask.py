@@ -76,13 +76,13 @@ def test_a_point_compares_only_its_colour(flags):
     assert first(flags, query, "layout", at=(50, 90)) == "red"
 
 
-@pytest.mark.parametrize("method", [None, "hsv166", "layout", "hsv166/emd"])
+@pytest.mark.parametrize("method", [None, "lch", "layout", "hsv166/emd"])
 def test_colours_with_shares(flags, method):
     assert first(flags, None, method, color="#c33:60,navy:40") == "mostly-red"
     assert first(flags, None, method, color="rgb(204, 51, 51):15, navy") == "mostly-navy"
 
 
-@pytest.mark.parametrize("method", [None, "lch", "layout", "color-regions", "wavelet"])
+@pytest.mark.parametrize("method", [None, "blend", "layout", "color-regions", "wavelet"])
 def test_colours_in_places(flags, method):
     assert first(flags, None, method, color="skyblue@top,green@bottom") == "meadow"
     assert first(flags, None, method, color="green@top,Sky Blue@bottom") == "meadow-upside-down"

@@ -13,6 +13,7 @@ from cbir.images.picture import Picture
 
 DIMENSIONS = 128
 FILE = Path(__file__).with_name("learned.npy")
+COLORS_FILE = FILE.with_name("colors.npy")
 
 
 @cache
@@ -22,12 +23,15 @@ def _identity() -> str:
 
 @cache
 def _learned() -> dict[str, Floats]:
-    """The file is one record with a field for each array, which loads faster than an .npz."""
     record = np.load(FILE)
     return {name: record[name].astype(np.float32) for name in record.dtype.names}
 
 
-@descriptor("blend", metric="cosine", weights=_identity, dimensions=DIMENSIONS)
+def _by_histogram(name: str, histogram: Vector) -> Vector:
+    return unit(np.load(COLORS_FILE)[name].astype(np.float32) @ np.sqrt(histogram))
+
+
+@descriptor("blend", metric="cosine", weights=_identity, dimensions=DIMENSIONS, by_histogram=_by_histogram)
 def blend(picture: Picture) -> Vector:
     """Colour, texture and shape in 128 learned numbers: the best answers with nothing to download."""
     learned = _learned()

@@ -15,15 +15,13 @@ from cbir.arrays import Array, Floats
 from cbir.descriptors import blend
 from cbir.descriptors.base import WORKING_SIZE
 from cbir.descriptors.blend import measure
-from cbir.descriptors.blend.fit import projection, student, teachers, views
-from cbir.errors import CbirError
+from cbir.descriptors.blend.fit import files, projection, student, teachers, views
 from cbir.images.decode import load
 
 ROUNDS = 12
 """Scenes cut from each photo."""
 MAP_ROUNDS = 6
 """Those that the linear maps are fitted on."""
-FEWEST_PHOTOS = 8
 
 
 @click.command()
@@ -38,29 +36,20 @@ FEWEST_PHOTOS = 8
 )
 def main(folder: Path, output: Path, seed: int, steps: int, cache: Path | None) -> None:
     """Fit `blend` on the JPEGs under FOLDER, with no labels. By default this replaces the installed numbers."""
-    paths = sorted(path for path in folder.rglob("*") if path.suffix.lower() in (".jpg", ".jpeg"))
-    if len(paths) < FEWEST_PHOTOS:
-        raise click.UsageError(f"{folder} holds {len(paths)} JPEGs; name a folder with thousands")
-    try:
-        photos = [load(path, 320).image for path in paths]
-    except CbirError as error:
-        raise click.ClickException(str(error)) from error
+    photos = files.photos(folder)
     for place in filter(None, [cache, output.parent]):
         place.mkdir(parents=True, exist_ok=True)
     # Sums split between threads round differently, and the same seed should give the same file.
     torch.set_num_threads(1)
     with threads.one_blas_thread():
-        learned = fit(photos, seed, steps, cache)
-    fields = [(name, "<f2", array.shape) for name, array in learned.items()]
-    with output.open("wb") as file:
-        np.save(file, np.array(tuple(learned.values()), fields))
+        files.save(fit(photos, seed, steps, cache), output)
 
 
 def fit(photos: list[Image.Image], seed: int, steps: int, cache: Path | None) -> dict[str, Floats]:
     """The network, and then the maps of its responses and the histograms."""
 
     def lesson(number: int) -> dict[str, Array]:
-        return teachers.lessons(_scenes(photos, seed, number))
+        return teachers.lessons(views.scenes(photos, seed, number))
 
     rounds = [
         _kept(cache, f"lessons-{seed}-{number}", partial(lesson, number))
@@ -73,7 +62,7 @@ def fit(photos: list[Image.Image], seed: int, steps: int, cache: Path | None) ->
 
     rng, measured = np.random.default_rng([seed, 1]), []
     for number in trange(MAP_ROUNDS, desc="maps", disable=None):
-        for scene in _scenes(photos, seed, number):
+        for scene in views.scenes(photos, seed, number):
             versions = scene, views.copy(scene, rng), scene.convert("L")
             squares = [measure.squared(load(version, WORKING_SIZE).image) for version in versions]
             measured.append([measure.features(square, learned) for square in squares])
@@ -83,12 +72,6 @@ def fit(photos: list[Image.Image], seed: int, steps: int, cache: Path | None) ->
     learned |= projection.fit(scenes, copies, nearest, shares[:count])
     vectors = blend.unit((scenes - learned["mean"]) @ learned["axes"])
     return learned | projection.fit_grey(greys, vectors, shares[:count])
-
-
-def _scenes(photos: list[Image.Image], seed: int, number: int) -> list[Image.Image]:
-    """One scene from each photo: in the first round, the whole of it."""
-    rng = np.random.default_rng([seed, 0, number])
-    return [views.scene(photos, index, rng) for index in range(len(photos))] if number else photos
 
 
 def _kept(cache: Path | None, name: str, compute: Callable[[], dict[str, Array]]) -> dict[str, Array]:

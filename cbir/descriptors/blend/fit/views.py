@@ -10,6 +10,12 @@ from cbir.arrays import Array, Floats
 _SMOOTH = Image.Resampling.BILINEAR
 
 
+def scenes(photos: list[Image.Image], seed: int, number: int) -> list[Image.Image]:
+    """One scene from each photo: in the first round, the whole of it."""
+    rng = np.random.default_rng([seed, 0, number])
+    return [scene(photos, index, rng) for index in range(len(photos))] if number else photos
+
+
 def scene(photos: list[Image.Image], index: int, rng: np.random.Generator) -> Image.Image:
     """A part of one photo, at times with a part of another laid in, as real scenes hold several things."""
     view = crop(photos[index], rng, smallest=0.08, turn=30 if rng.random() < 0.15 else 0)
