@@ -61,7 +61,7 @@ class Metric(ABC):
         return np.stack([self.distances(query, rows) for query in queries])
 
     def bound(self, query: Vector, rows: Rows) -> Bound | None:
-        """Lower bounds by which a scan can pass over rows, if the metric has any."""
+        """Lower bounds by which a scan can pass over rows, if the metric has any. The query is not all zeros."""
         return None
 
 

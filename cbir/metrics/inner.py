@@ -6,10 +6,10 @@ from typing import ClassVar
 
 import numpy as np
 
-from cbir.arrays import Floats, Ints, Vector
+from cbir.arrays import Floats, Vector
 from cbir.metrics.base import Bound, Tabular, metric, slack
+from cbir.metrics.inner_bounds import ByAngle, ByLength, ByPrefix
 from cbir.metrics.rows import Rows, inverse_length
-from cbir.metrics.termwise import Schedule, pieces
 
 
 class Inner(Tabular):
@@ -38,62 +38,6 @@ class Inner(Tabular):
         return np.sqrt(apart, out=apart) if self.root else apart
 
 
-class _Product(Bound):
-    """The running number is −S over the dimensions read. Those make a vector r, near q, and S is r·t."""
-
-    def __init__(self, query: Vector, rows: Rows) -> None:
-        self._query, self._rows = -query.astype(np.float32), rows
-        self._energies = rows.rough_sums(2)
-        self._schedule = Schedule(query * query, SIGNED if rows.signed else UNSIGNED)
-        self._slack = slack(len(query))
-        self.stages = len(self._schedule)
-
-    def advance(self, stages: range, where: slice | Ints, totals: Floats) -> None:
-        dimensions = self._schedule.dimensions(stages)
-        if stages.stop == self.stages and isinstance(where, slice) and 2 * len(dimensions) > len(self._query):
-            np.matmul(
-                self._query, self._rows.values[:, where], out=totals
-            )  # Cheaper than picking out dimensions.
-            return
-        for some, block in pieces(self._rows.values, dimensions, where):
-            totals += self._query[some] @ block if len(some) > 1 else self._query[some[0]] * block[0]
-
-
-class _ByLength(_Product):
-    """|r − t| ≤ |q − t| + |q − r|. The score is ½(|r − t|² − |r|²)."""
-
-    def __init__(self, query: Vector, rows: Rows, root: bool) -> None:
-        super().__init__(query, rows)
-        self._root = root
-
-    def scores(self, stage: int, where: slice | Ints, totals: Floats) -> Floats:
-        scores = (self._energies[where] if self._energies.ndim else self._energies) * (0.5 - self._slack)
-        scores += totals
-        return scores
-
-    def cutoff(self, stage: int, distance: float) -> float:
-        whole, unread = self._schedule.weight, self._schedule.unread[stage]
-        reach = (distance if self._root else math.sqrt(distance)) + math.sqrt(unread)
-        return (reach * reach - (whole - unread)) / 2 + self._slack * whole
-
-
-class _ByAngle(_Product):
-    """angle(r, t) ≤ angle(q, t) + angle(q, r). The score is −|r| cos angle(r, t)."""
-
-    def scores(self, stage: int, where: slice | Ints, totals: Floats) -> Floats:
-        return totals * self._rows.inverse_lengths[where] if self._energies.ndim else totals
-
-    def cutoff(self, stage: int, distance: float) -> float:
-        whole, unread = self._schedule.weight, self._schedule.unread[stage]
-        angle = math.acos(max(-1, 1 - distance)) + math.asin(math.sqrt(unread / whole))
-        length = math.sqrt((whole - unread) * (1 if self._energies.ndim else float(self._energies)))
-        return length * (self._slack - math.cos(min(angle, math.pi)))
-
-
-SIGNED = (0.3, 0.2, 0.1, 0.03)
-UNSIGNED = (0.05, 0.015, 0.004)
-
-
 @metric("sqeuclidean")
 class SquaredEuclidean(Inner):
     """Σ (q − t)²."""
@@ -111,7 +55,9 @@ class SquaredEuclidean(Inner):
         )
 
     def bound(self, query: Vector, rows: Rows) -> Bound | None:
-        return _ByLength(query, rows, self.root) if query.any() else None
+        if rows.signed:
+            return ByPrefix(query, rows, lambda distance: distance**2 if self.root else distance)
+        return ByLength(query, rows, self.root)
 
 
 @metric("l2")
@@ -139,4 +85,10 @@ class Cosine(Inner):
         return lifted
 
     def bound(self, query: Vector, rows: Rows) -> Bound | None:
-        return _ByAngle(query, rows) if query.any() else None
+        energy = rows.rough_sums(2)
+        if (
+            rows.signed and not energy.ndim and energy > 1e-20
+        ):  # At equal lengths, |q − t|² is 2 t·t (1 − cos).
+            scaled = query * math.sqrt(float(energy) / float(query @ query))
+            return ByPrefix(scaled, rows, lambda distance: 2 * float(energy) * distance)
+        return ByAngle(query, rows)

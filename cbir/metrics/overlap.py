@@ -16,14 +16,13 @@ from cbir.metrics.minkowski import Minkowski
 from cbir.metrics.rows import Rows
 from cbir.metrics.termwise import Schedule, pieces, total
 
+_SHARES = (0.25, 0.12, 0.04)  # Of the query's mass, still unread where each stage ends.
 _STEPS = np.linspace(0, 1, 100)
 
 
 class Overlap(Metric):
     root: ClassVar[bool] = False
     """The distance is the square root of `apart`."""
-    shares: ClassVar[tuple[float, ...]] = (0.35, 0.2, 0.1, 0.04)
-    """Where the stages of a scan end."""
 
     @classmethod
     def suits(cls, form: Form) -> bool:
@@ -53,7 +52,7 @@ class Overlap(Metric):
         return np.sqrt(apart) if self.root else apart
 
     def bound(self, query: Vector, rows: Rows) -> Bound | None:
-        return _UnreadMass(self, query, rows) if query.any() else None
+        return _UnreadMass(self, query, rows)
 
 
 class _UnreadMass(Bound):
@@ -62,7 +61,7 @@ class _UnreadMass(Bound):
     def __init__(self, metric: Overlap, query: Vector, rows: Rows) -> None:
         self._metric, self._query, self._values = metric, query.astype(np.float32), rows.values
         self._masses = rows.rough_sums(1)
-        self._schedule = Schedule(query, metric.shares)
+        self._schedule = Schedule(query, _SHARES)
         self._slack = slack(len(query))
         self.stages = len(self._schedule)
 
@@ -159,8 +158,6 @@ class Swain(_Minimum):
 class ChiSquared(Overlap):
     """½ Σ (q − t)² / (q + t), where 0/0 counts 0."""
 
-    shares = (0.25, 0.12, 0.06, 0.02)
-
     def share(self, query: Floats, block: Floats) -> Floats:
         shares = block + query
         np.divide(block, shares, out=shares)
@@ -176,7 +173,6 @@ class Hellinger(Overlap):
     """√(½ Σ (√q − √t)²)."""
 
     root = True
-    shares = ChiSquared.shares
 
     def share(self, query: Floats, block: Floats) -> Floats:
         products = block * query
@@ -191,7 +187,6 @@ class JensenShannon(Overlap):
     """The square root of the Jensen–Shannon divergence, in nats."""
 
     root = True
-    shares = ChiSquared.shares
 
     def share(self, query: Floats, block: Floats) -> Floats:
         block = block + 1e-30  # So that 0 log 0 is 0.

@@ -18,6 +18,7 @@ class Rows:
         self.values = values
         self._sums = sums
         self._signed = signed
+        self._partial: dict[tuple[int, int], Floats] = {}
         self._rough: dict[int, Floats] = {}
 
     def __len__(self) -> int:
@@ -52,6 +53,14 @@ class Rows:
             low, high = sums.min(), sums.max()
             self._rough[power] = np.asarray(high if high - low <= 1e-6 * high else sums, np.float32)
         return self._rough[power]
+
+    def partial_energy(self, start: int, stop: int) -> Floats:
+        """Each vector's float32 sum of squares over a run of dimensions."""
+        if (start, stop) not in self._partial:
+            self._partial[start, stop] = np.einsum(
+                "dn,dn->n", self.values[start:stop], self.values[start:stop]
+            )
+        return self._partial[start, stop]
 
     @cached_property
     def inverse_lengths(self) -> Floats:

@@ -8,6 +8,7 @@ not be measured.
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,11 +19,12 @@ from cbir.metrics.base import Bound
 from cbir.search.ordering import NONE, Found, best
 
 WORTH_BOUNDING = 4096
-_SPAN = 1 << 20  # Rows that one thread scans at once, which limits its memory.
-_STRETCH = 1 << 16  # Rows whose running sums stay in the cache.
+_SPAN = 1 << 19  # Rows that one thread scans at once. Long steps seldom wait for the interpreter's lock.
+_SHORTEST_SPAN = 1 << 16
 _BLOCK = 1 << 20  # Numbers that are measured exactly at once.
 _SPARSE = 10  # Gathering a number costs about this many times as much as streaming it.
-_FEW = 48
+_FEW = 32
+_GROUP = 256
 ROWS_A_RESULT = 500  # With fewer rows than this for each result, too many survive for pruning to pay.
 
 
@@ -64,74 +66,84 @@ def nearest(
             for s in spans
         ]
         return best(everything, k, limit)
-    most = min(_SPAN, max(_STRETCH // 2, -(-count // threads.count())))
+    most = min(_SPAN, max(_SHORTEST_SPAN, -(-count // threads.count())))
     shares = [span[share] for span in spans for share in threads.slices(len(span), most)]
-    scan = _Scan(metric, bound, query, rows, k, limit, count > ROWS_A_RESULT * k)
-    return best(list(threads.spread(scan.through, shares)), k, limit)
+    scan = _Scan(metric, bound, query, rows, k, limit)
+    first = range(1 if count > ROWS_A_RESULT * k else bound.stages)
+    started = list(threads.spread(lambda span: scan.start(span, first), shares))
+    scan.try_leaders(started)
+    return best(list(threads.spread(scan.finish, started)), k, limit)
+
+
+class _Streamed(NamedTuple):
+    """A span of rows, all scored up to one stage, and the rows that lead it with their scores."""
+
+    span: range
+    stage: int
+    totals: Floats
+    scores: Floats
+    leaders: Found
 
 
 class _Scan:
-    def __init__(
-        self, metric: Metric, bound: Bound, query: Vector, rows: Rows, k: int, limit: float, prune: bool
-    ) -> None:
-        self._metric, self._bound, self._query, self._rows = metric, bound, query[None], rows
-        self._k, self._prune = k, prune
+    def __init__(self, metric: Metric, bound: Bound, query: Vector, rows: Rows, k: int, limit: float) -> None:
+        self._metric, self._bound, self._query, self._rows, self._k = metric, bound, query[None], rows, k
+        self._last = bound.stages - 1
         self._limit = limit
         """No row beyond this is wanted. Threads share it; a lost update only leaves it looser."""
 
-    def through(self, span: range) -> Found:
-        """The nearest rows of a span: its survivors are measured, the most promising first."""
+    def start(self, span: range, stages: range, totals: Floats | None = None) -> _Streamed:
+        """Stream these stages for every row of a span."""
+        where = slice(span.start, span.stop)
+        totals = np.zeros(len(span), np.float32) if totals is None else totals
         with _tuned():
-            stage, alive, scores = self._survivors(span)
+            self._bound.advance(stages, where, totals)
+            scores = self._bound.scores(stages[-1], where, totals)
+        leaders = _lowest(scores, self._k + _FEW if stages.start == 0 or stages[-1] == self._last else 0)
+        return _Streamed(span, stages[-1], totals, scores, (span.start + leaders, scores[leaders]))
+
+    def try_leaders(self, streamed: Sequence[_Streamed]) -> None:
+        """Measure the most promising rows. The k-th of them is a distance that no result can exceed."""
+        rows, scores = map(np.concatenate, zip(*(each.leaders for each in streamed), strict=True))
+        if len(rows):
+            self._learn(self._measured(rows[_lowest(scores, self._k + _FEW)])[1])
+
+    def finish(self, streamed: _Streamed) -> Found:
+        """The nearest rows of a span. Stages stream every row until few are left, and then gather only those."""
+        while True:
+            span, stage, totals, scores, _ = streamed
+            keep = scores <= self._cutoff(stage)
+            share = np.count_nonzero(keep) / len(span)
+            if stage == self._last or share * _SPARSE < 1:
+                break
+            streamed = self.start(
+                span, range(stage + 1, self._last + 1 if share > 0.9 else stage + 2), totals
+            )
+            self.try_leaders([streamed])
+        kept = np.flatnonzero(keep)
+        alive = kept + span.start
+        while stage < self._last and len(alive) > self._k + _FEW:
+            stage, totals = stage + 1, totals[kept]
+            with _tuned():
+                self._bound.advance(range(stage, stage + 1), alive, totals)
+                scores = self._bound.scores(stage, alive, totals)
+            kept = np.flatnonzero(scores <= self._cutoff(stage))
+            alive = alive[kept]
+        return self._settle(stage, alive, scores[kept])
+
+    def _settle(self, stage: int, alive: Ints, scores: Floats) -> Found:
+        """Measure survivors, the most promising first, for as long as any might still be near enough."""
         found, order, done = NONE, np.argsort(scores), 0
         while len(batch := order[done : done + min(max(self._k + _FEW, done), 1 << 14)]):
-            done += len(batch)
-            if not len(batch := batch[scores[batch] <= self._cutoff(stage)]):
+            if done and not len(batch := batch[scores[batch] <= self._cutoff(stage)]):
                 break
-            found = best([found, self._measured(np.sort(alive[batch]))], self._k)
+            done += len(batch)
+            found = best([found, self._measured(alive[batch])], self._k)
             self._learn(found[1])
         return found
 
-    def _survivors(self, span: range) -> tuple[int, Ints, Floats]:
-        """The rows that the bound cannot rule out, with their scores and the stage that gave those.
-
-        Stages stream every row until few are left, and from then on gather only those.
-        """
-        bound, last = self._bound, self._bound.stages - 1
-        totals = np.zeros(len(span), np.float32)
-        stages = range(1 if self._prune else last + 1)
-        while True:
-            for stretch in threads.slices(len(span), _STRETCH):
-                bound.advance(
-                    stages, slice(span.start + stretch.start, span.start + stretch.stop), totals[stretch]
-                )
-            scores = bound.scores(stage := stages[-1], slice(span.start, span.stop), totals)
-            if stages.start == 0 or stage == last:
-                self._learn(self._measured(span.start + self._leaders(scores))[1])
-            keep = scores <= self._cutoff(stage)
-            share = np.count_nonzero(keep) / len(span)
-            if stage == last or share * _SPARSE < 1:
-                break
-            stages = range(stage + 1, last + 1 if share > 0.9 else stage + 2)
-        kept = np.flatnonzero(keep)
-        alive = kept + span.start
-        while stage < last and len(alive) > self._k + _FEW:
-            stage, totals = stage + 1, totals[kept]
-            bound.advance(range(stage, stage + 1), alive, totals)
-            scores = bound.scores(stage, alive, totals)
-            kept = np.flatnonzero(scores <= self._cutoff(stage))
-            alive = alive[kept]
-        return stage, alive, scores[kept]
-
-    def _leaders(self, scores: Floats) -> Ints:
-        """Some rows with low scores: the best of each of the best groups. A partition would be far slower."""
-        wanted = min(len(scores), self._k + _FEW)
-        width = max(1, min(512, len(scores) // (8 * wanted)))
-        groups = len(scores) // width
-        firsts = scores[: groups * width].reshape(groups, width).argmin(axis=1) + width * np.arange(groups)
-        return np.sort(firsts[np.argpartition(scores[firsts], wanted - 1)[:wanted]])
-
     def _measured(self, rows: Ints) -> Found:
+        rows = np.sort(rows)  # Gathering is faster in order.
         return rows, measure(self._metric, self._query, self._rows[rows])[0]
 
     def _learn(self, distances: Floats) -> None:
@@ -142,6 +154,21 @@ class _Scan:
         distance = max(0, self._limit) * (1 + 1e-6)  # It may have been rounded down.
         cutoff = self._bound.cutoff(stage, distance) if distance < 1e18 else math.inf
         return np.float32(cutoff if cutoff < 1e38 else math.inf)
+
+
+def _lowest(scores: Floats, count: int) -> Ints:
+    """Where the lowest scores are. They lie in the groups with the lowest minima, so only those are partitioned."""
+    if not 0 < count < len(scores):
+        return np.arange(min(count, len(scores)))
+    groups = len(scores) // _GROUP
+    if groups < 4 * count:
+        return np.argpartition(scores, count)[:count]
+    grid = scores[: groups * _GROUP].reshape(groups, _GROUP)
+    minima = grid[np.arange(groups), grid.argmin(axis=1)]
+    chosen = np.argpartition(minima, count)[:count]
+    lines, columns = np.divmod(np.flatnonzero(grid[chosen] <= minima[chosen].max()), _GROUP)
+    places = chosen[lines] * _GROUP + columns
+    return places[np.argsort(scores[places])[:count]]
 
 
 @contextmanager

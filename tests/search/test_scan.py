@@ -19,8 +19,9 @@ def small_steps(monkeypatch):
     for name, value in {
         "WORTH_BOUNDING": 16,
         "_SPAN": 1100,
-        "_STRETCH": 256,
+        "_SHORTEST_SPAN": 256,
         "_FEW": 3,
+        "_GROUP": 8,
         "ROWS_A_RESULT": 8,
     }.items():
         monkeypatch.setattr(scan, name, value)
@@ -43,8 +44,8 @@ def pairs(found):
 
 
 def collection(kind, random, count):
-    if kind in ("unit", "counts"):
-        vectors = histograms(random, count, unit=kind == "unit")
+    if kind in ("unit", "full", "counts"):  # Only "full" has no empty row, and so one mass for all.
+        vectors = histograms(random, count, unit=kind != "counts")
     elif kind == "noise":
         vectors = random.random((count, 166))
     else:
@@ -52,12 +53,15 @@ def collection(kind, random, count):
         vectors = (vectors + random.normal(0, 0.1, (count, 40))) * 0.9 ** np.arange(40)
         vectors *= 10.0 ** (random.integers(-4, 5, (count, 1)) if kind == "scaled" else 0)
     vectors[random.integers(count, size=count // 4)] = vectors[random.integers(count // 50, size=count // 4)]
-    vectors[random.integers(count, size=3)] = 0
+    if kind == "sphere":
+        vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    elif kind != "full":
+        vectors[random.integers(count, size=3)] = 0
     return vectors.astype(np.float32)
 
 
-CASES = [(name, kind) for name in BOUNDED for kind in ("unit", "counts")]
-CASES += [(name, kind) for name in ANY_VECTORS for kind in ("noise", "signed", "scaled")]
+CASES = [(name, kind) for name in BOUNDED for kind in ("full", "counts")]
+CASES += [(name, kind) for name in ANY_VECTORS for kind in ("noise", "signed", "scaled", "sphere")]
 
 
 @pytest.mark.parametrize(("name", "kind"), CASES)
