@@ -60,6 +60,10 @@ class Metric(ABC):
         """The (Q, N) distances from each of Q queries."""
         return np.stack([self.distances(query, rows) for query in queries])
 
+    def rows_at_once(self, dimensions: int) -> int:
+        """The best size for a block of rows. Long lines stream well, if the metric reads few of them at a time."""
+        return min(1 << 15, (1 << 24) // dimensions)
+
     def bound(self, query: Vector, rows: Rows) -> Bound | None:
         """Lower bounds by which a scan can pass over rows, if the metric has any. The query is not all zeros."""
         return None
@@ -73,6 +77,9 @@ class Tabular(Metric):
 
     def distances(self, query: Vector, rows: Rows) -> Floats:
         return np.asarray(self.table(query[None], rows)[0])
+
+    def rows_at_once(self, dimensions: int) -> int:
+        return (1 << 19) // dimensions  # They are all copied to float64.
 
 
 def slack(dimensions: int) -> float:

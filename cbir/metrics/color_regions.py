@@ -1,12 +1,13 @@
 """VisualSEEk's matching of regions by colour, size, and absolute and relative position."""
 
+from functools import reduce
 from typing import Annotated
 
 import numpy as np
 
 from cbir.arrays import Floats, Ints, Vector
 from cbir.errors import UsageError
-from cbir.metrics.base import Metric, metric
+from cbir.metrics.base import Bound, Metric, metric, slack
 from cbir.metrics.cellwise import by_stretches, squared_lengths
 from cbir.metrics.form import Form
 from cbir.metrics.rows import Rows
@@ -60,6 +61,9 @@ class ColorRegions(Metric):
 
         return by_stretches(measure, rows.values, len(query))
 
+    def bound(self, query: Vector, rows: Rows) -> Bound:
+        return _LargestFirst(self.scales, query, rows)
+
     def _matches(self, wanted: Floats, stored: Floats) -> Ints:
         """For each wanted region and row, the flat index of the nearest in (FIELDS, regions, N) `stored`."""
         _, regions, count = stored.shape
@@ -75,3 +79,24 @@ class ColorRegions(Metric):
             keys = squared_lengths(gaps).view(np.int32) & -MAX_REGIONS | numbers
             best.append(keys.min(axis=0) & MAX_REGIONS - 1)
         return np.asarray(np.array(best, np.intp).reshape(-1, count) * count + np.arange(count))
+
+
+class _LargestFirst(Bound):
+    """Each region of the query costs at least its share of the gap to the likest region. A stage adds one."""
+
+    def __init__(self, scales: Floats, query: Vector, rows: Rows) -> None:
+        wanted = query.reshape(-1, FIELDS).astype(np.float32)
+        self._wanted = wanted[np.argsort(-wanted[:, 0])[: max(1, np.count_nonzero(wanted[:, 0] > 0))]]
+        self._shares = self._wanted[:, 0] ** 2 / ((self._wanted[:, 0] ** 2).sum() or 1)
+        self._weights, self._rows = scales * scales, rows
+        self.stages = len(self._wanted)
+
+    def advance(self, stages: range, where: slice | Ints, totals: Floats) -> None:
+        stored = self._rows[where].values.reshape(-1, FIELDS, len(totals))
+        for stage in stages:
+            gaps = (region - self._wanted[stage, :, None] for region in stored)
+            nearest = reduce(np.minimum, (self._weights @ np.square(gap, out=gap) for gap in gaps))
+            totals += self._shares[stage] * np.sqrt(nearest)
+
+    def cutoff(self, stage: int, distance: float) -> float:
+        return distance * (1 + slack(MAX_REGIONS))

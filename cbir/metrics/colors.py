@@ -2,12 +2,14 @@
 
 from functools import cached_property
 from typing import Annotated
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from cbir.arrays import Floats, Mask, Vector
+from cbir import threads
+from cbir.arrays import Floats, Ints, Mask, Vector
 from cbir.errors import UsageError
-from cbir.metrics.base import Metric, metric
+from cbir.metrics.base import Bound, Metric, metric
 from cbir.metrics.form import Form
 from cbir.metrics.rows import Rows
 from cbir.spelling import between
@@ -76,12 +78,24 @@ class Hamming(Metric):
 class MeanColor(ColorMetric):
     """The squared distance between the histograms' mean colours: Smith's D7."""
 
+    def __init__(self, form: Form) -> None:
+        super().__init__(form)
+        self._known: WeakKeyDictionary[Rows, Floats] = WeakKeyDictionary()
+
     def moments(self, rows: Rows) -> Floats:
         return self.expected(self.colors.T, rows)
 
+    def bound(self, query: Vector, rows: Rows) -> Bound:
+        if rows not in self._known:
+            blocks = threads.slices(len(rows), self.rows_at_once(len(query)))
+            self._known[rows] = np.hstack(
+                list(threads.spread(lambda block: self.moments(rows[block]), blocks))
+            )
+        return _KnownMoments(self.moments(Rows(query[:, None])), self._known[rows])
+
     def expected(self, functions: Floats, rows: Rows) -> Floats:
         """The mean under each histogram of each function of the bins."""
-        step = max(1, (1 << 16) // len(rows.values))  # The float64 copy stays in the cache.
+        step = max(1, (1 << 18) // len(rows.values))  # The float64 copy stays in the cache.
         sums = [
             functions @ rows.values[:, at : at + step].astype(np.float64) for at in range(0, len(rows), step)
         ]
@@ -90,6 +104,22 @@ class MeanColor(ColorMetric):
     def distances(self, query: Vector, rows: Rows) -> Floats:
         gaps = self.moments(rows) - self.moments(Rows(query[:, None]))
         return np.asarray(np.einsum("mn,mn->n", gaps, gaps).round(20))
+
+
+class _KnownMoments(Bound):
+    """A histogram has few moments, so those of the whole collection are kept from one query to the next."""
+
+    stages = 1
+
+    def __init__(self, query: Floats, moments: Floats) -> None:
+        self._query, self._moments = query, moments
+
+    def advance(self, stages: range, where: slice | Ints, totals: Floats) -> None:
+        gaps = self._moments[:, where] - self._query
+        totals[:] = np.einsum("mn,mn->n", gaps, gaps)
+
+    def cutoff(self, stage: int, distance: float) -> float:
+        return distance + 1e-9
 
 
 @metric("color-moments")

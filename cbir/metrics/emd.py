@@ -18,6 +18,9 @@ class EarthMovers(ColorMetric):
     def distances(self, query: Vector, rows: Rows) -> Floats:
         return np.array([self._cost(surplus) for surplus in _surplus(query, rows).T])
 
+    def rows_at_once(self, dimensions: int) -> int:
+        return 64
+
     def bound(self, query: Vector, rows: Rows) -> Bound:
         return _Potentials(self, query, rows)
 

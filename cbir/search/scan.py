@@ -21,7 +21,8 @@ from cbir.search.ordering import NONE, Found, best
 WORTH_BOUNDING = 4096
 _SPAN = 1 << 19  # Rows that one thread scans at once. Long steps seldom wait for the interpreter's lock.
 _SHORTEST_SPAN = 1 << 16
-_BLOCK = 1 << 20  # Numbers that are measured exactly at once.
+_DISTANCES = 1 << 20  # Measured at once.
+_WORTH_SHARING = 1 << 20  # Numbers.
 _SPARSE = 10  # Gathering a number costs about this many times as much as streaming it.
 _FEW = 32
 _GROUP = 256
@@ -37,8 +38,9 @@ def measure(metric: Metric, queries: Floats, rows: Rows) -> Floats:
         with _tuned():
             distances[:, block] = metric.table(wide, rows[block])
 
-    most = 64 if metric.costly else max(64, _BLOCK // max(len(rows.values), len(queries)))
-    for _ in threads.spread(fill, threads.slices(len(rows), most)):
+    most = max(64, min(metric.rows_at_once(len(rows.values)), _DISTANCES // max(1, len(queries))))
+    share = -(-len(rows) // threads.count()) if len(rows) * len(rows.values) > _WORTH_SHARING else most
+    for _ in threads.spread(fill, threads.slices(len(rows), min(most, share))):
         pass
     return distances
 

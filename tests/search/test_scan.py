@@ -6,6 +6,7 @@ from metric_oracles import ANY_VECTORS, ORACLES, histograms
 
 from cbir import metrics
 from cbir.descriptors import Descriptor
+from cbir.images.decode import load
 from cbir.metrics import Form, Rows
 from cbir.search import batch, ordering, scan
 
@@ -123,3 +124,13 @@ def test_equal_rows_come_in_row_order():
 def test_negative_distances_sort_first():
     distances = np.array([0.5, -2, 0, -0.0, -1], np.float32)
     assert pairs(ordering.best([(np.arange(5), distances)], 4)) == [(-2, 1), (-1, 4), (0, 2), (0, 3)]
+
+
+def test_pruning_color_regions_changes_nothing(samples):
+    descriptor, random = Descriptor("color-regions"), np.random.default_rng(0)
+    photos = [np.asarray(load(path, 64).image) for path in sorted(samples.iterdir())]
+    crops = [photo[random.integers(20) :, random.integers(30) :] for photo in photos * 5]
+    vectors = np.array([descriptor(load(crop, 0)) for crop in crops])
+    metric, rows = prepared("color-regions", vectors[10:], descriptor.form)
+    for query, distances in zip(vectors[:20], scan.measure(metric, vectors[:20], rows), strict=True):
+        assert pairs(scan.nearest(metric, query, rows, [range(len(rows))], 4)) == naive(distances, 4)
