@@ -94,7 +94,7 @@ def in_python(corel):
         plain = per_query(opened.search, asked)
         for how in "expand", "diffusion":
             again = per_query(lambda query, how=how, opened=opened: opened.search(query, rerank=how), asked)
-            under(f"Time added by `{how}`, {label} rows", (again - plain) * 1e3, 50, "ms")
+            under(f"Time added by `{how}`, {label} rows", (again - plain) * 1e6, 50_000, "µs")
 
 
 def evaluation():
@@ -120,6 +120,8 @@ def duplicates():
     ours, memory, _ = watched(CBIR, "duplicates", "-i", inputs.written("blend", rows))
     flat = faiss.IndexFlatIP(rows.shape[1])
     flat.add(rows)
-    (theirs,) = race(lambda: flat.range_search(rows, 1 - THRESHOLDS["blend/cosine"] / 4), rounds=1, warm=False)
+    (theirs,) = race(
+        lambda: flat.range_search(rows, 1 - THRESHOLDS["blend/cosine"] / 4), rounds=1, warm=False
+    )
     faster("`duplicates` of 100,000, whole process", ours, "FAISS range search", theirs, 1)
     under("Its memory", memory, 1000)

@@ -1,8 +1,8 @@
 """Duplicates.
 
-Pair precision and recall on generated copies. Every fourth photo of a set gets three copies: resized, recompressed, relit, or all three. UKBench's other three
-views of the same object stay in, as look-alikes that are no copies. `python -m benchmarks.copies` sweeps the
-thresholds on the training set, which is how the defaults are chosen.
+Pair precision and recall on generated copies. Every fourth photo of a set gets three: resized, recompressed,
+relit, or all of these. UKBench's other views of the same object stay in, as look-alikes that are no copies.
+`python -m benchmarks.copies` sweeps the thresholds on the training set, which is how the defaults are chosen.
 """
 
 import sys
@@ -50,10 +50,7 @@ def with_copies(name):
 
 def scores(name, descriptor):
     index = cbir.open_index(inputs.indexed(with_copies(name), descriptor))
-    groups = [
-        [Path(path).name.split("-")[0] for path in group.paths]
-        for group in index.duplicates()
-    ]
+    groups = [[Path(path).name.split("-")[0] for path in group.paths] for group in index.duplicates()]
     pairs = [one == other for group in groups for one, other in combinations(group, 2)]
     return f"{np.mean(pairs or 1):.3f}", f"{sum(pairs) / (2 * (len(index) - len(inputs.photos(name)))):.3f}"
 

@@ -2,8 +2,11 @@
 
 from functools import partial
 
+import cbir
 from benchmarks import inputs
 from benchmarks.harness import CBIR, PEERS, command, comparisons, faster, race, under, watched, within
+from cbir.images.decode import load
+from tests.gist_oracle import gist as plain_gist
 
 INDEX = inputs.SCRATCH / "fresh.h5"
 forget = partial(INDEX.unlink, missing_ok=True)
@@ -38,6 +41,13 @@ def main():
         two, one = race(index(many, name, "-j2"), index(many, name, "-j1"), rounds=3, warm=False)
         faster(f"10,000 JPEGs, `{name}`, `-j 2`", two, "`-j 1`", one, 1.8)
 
+    def in_python():
+        forget()
+        cbir.build_index(many, INDEX, "blend")
+
+    ours, shell = race(in_python, index(many, "blend"), rounds=1, warm=False)
+    faster("10,000 JPEGs, `blend`, `build_index` in Python", ours, "the command", shell)
+
     corel = inputs.small(5000)
     names = ["hsv166", "correlogram", "ratio", "ccv", "iccv"]
     times = dict(zip(names, race(*(index(corel, name) for name in names), rounds=3), strict=True))
@@ -52,10 +62,6 @@ def main():
 
 
 def gist():
-    import cbir
-    from cbir.images.decode import load
-    from tests.gist_oracle import gist as plain_gist
-
     photos = inputs.photos("corel1k")[::10]
     ours, plain = race(
         lambda: [cbir.describe(path, "gist") for path in photos],

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import time
 
 import cbir
 from benchmarks import inputs
@@ -43,12 +44,16 @@ def main():
     def clear():
         copy.unlink(missing_ok=True)
         os.sync()
+        time.sleep(
+            3
+        )  # A virtual machine may fill just-freed memory faster, which would favour the next in turn.
 
     adding, walk, copying, synced = race(
         command(CBIR, "index", "-i", index, before=lambda: (clear(), add_ten())),
-        command(CBIR, "index", "-i", index),
+        command(CBIR, "index", "-i", index, before=clear),
         command("cp", index, copy, before=clear),
         command("sh", "-c", 'cp "$0" "$1" && sync "$1"', index, copy, before=clear),
+        rounds=3,
     )
     clear()
     within("Adding 10 photos to 1,000,000, less a run with no change", adding - walk, "`cp`", copying, 2)

@@ -49,7 +49,7 @@ def gist(
             inside = slice(margin, -margin or None)
             # Only the filter's band goes through the first pass, and only the inside through the second.
             band = fft.ifft(spectrum[window] * gain, overwrite_x=True)[:, inside]
-            response = fft.ifft(band, height, axis=0)[inside]
+            response = fft.ifft(band, height, axis=0, overwrite_x=True)[inside]
             energies.append(cell_means(np.abs(response), blocks, blocks).T)
     return np.ravel(energies)
 

@@ -31,8 +31,12 @@ class Picture:
     @cached_property
     def planes(self) -> Bytes:
         """R, G and B as a contiguous, read-only (3, H, W) array."""
-        bands = b"".join(self.image.tobytes("raw", band) for band in "RGB")
-        return np.frombuffer(bands, np.uint8).reshape(3, self.height, self.width)
+        lines = np.frombuffer(self.image.tobytes("raw", "RGB;L"), np.uint8).reshape(
+            self.height, 3, self.width
+        )
+        planes = lines.swapaxes(0, 1).copy()
+        planes.flags.writeable = False
+        return planes
 
 
 def shared(function: Callable[Concatenate[Picture, P], T]) -> Callable[Concatenate[Picture, P], T]:

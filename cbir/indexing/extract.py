@@ -2,6 +2,7 @@
 
 import io
 import os
+from collections.abc import Iterator
 from typing import IO, NamedTuple
 
 from xxhash import xxh3_128
@@ -14,6 +15,7 @@ from cbir.images.picture import Picture
 from cbir.store.contents import Column
 
 _READ_WHOLE = 32 << 20  # A larger file is streamed, so that it can be refused from its header.
+_PIXELS_AHEAD = 1 << 18
 Fingerprint = tuple[int, int]
 
 
@@ -53,14 +55,11 @@ def extract(job: Job) -> Outcome:
     threads.become_worker()
     descriptors = {column: column.describer() for column in job.columns}
     started: dict[Column, list[Array]] = {column: [] for column in job.columns}
-    records, done, failures = job.records.copy(), [], {}
-    fingerprints, widths, heights = records["fingerprint"], records["width"], records["height"]
-    for at, path in enumerate(job.paths):
+    failures: dict[int, Failure] = {}
+    records, done = job.records.copy(), []
+    for at, pictures in _decoded(job, records, failures):
         try:
             with reading(""):
-                pictures, (widths[at], heights[at]), fingerprints[at] = _read(
-                    path, job, fingerprints[at].tolist()
-                )
                 results = [
                     descriptor.start(pictures[column.size]) for column, descriptor in descriptors.items()
                 ]
@@ -81,6 +80,32 @@ def fingerprint(path: bytes) -> Fingerprint:
             return _fingerprint(file)
     except (OSError, ValueError):
         return 0, 0
+
+
+def _decoded(
+    job: Job, records: Array, failures: dict[int, Failure]
+) -> Iterator[tuple[int, dict[int, Picture]]]:
+    """The place and pictures of each readable file, completing its record.
+
+    Several are decoded before any is handed on, which keeps each kind of work in the processor's caches.
+    """
+    fingerprints, widths, heights = records["fingerprint"], records["width"], records["height"]
+    waiting, pixels = [], 0
+    for at, path in enumerate(job.paths):
+        try:
+            with reading(""):
+                pictures, (widths[at], heights[at]), fingerprints[at] = _read(
+                    path, job, fingerprints[at].tolist()
+                )
+        except ImageError as error:
+            failures[job.rows[at]] = Failure(error.reason, error.passing)
+            continue
+        waiting.append((at, pictures))
+        pixels += sum(picture.width * picture.height for picture in pictures.values())
+        if pixels > _PIXELS_AHEAD:
+            yield from waiting
+            waiting, pixels = [], 0
+    yield from waiting
 
 
 def _read(

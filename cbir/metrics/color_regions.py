@@ -1,10 +1,10 @@
 """VisualSEEk's matching of regions by colour, size, and absolute and relative position."""
 
-from functools import reduce
 from typing import Annotated
 
 import numpy as np
 
+from cbir import threads
 from cbir.arrays import Floats, Ints, Vector
 from cbir.errors import UsageError
 from cbir.metrics.base import Bound, Metric, metric, slack
@@ -62,7 +62,7 @@ class ColorRegions(Metric):
         return by_stretches(measure, rows.values, len(query))
 
     def bound(self, query: Vector, rows: Rows) -> Bound:
-        return _LargestFirst(self.scales, query, rows)
+        return _WithoutFormation(self.scales, query, rows)
 
     def _matches(self, wanted: Floats, stored: Floats) -> Ints:
         """For each wanted region and row, the flat index of the nearest in (FIELDS, regions, N) `stored`."""
@@ -81,22 +81,27 @@ class ColorRegions(Metric):
         return np.asarray(np.array(best, np.intp).reshape(-1, count) * count + np.arange(count))
 
 
-class _LargestFirst(Bound):
-    """Each region of the query costs at least its share of the gap to the likest region. A stage adds one."""
+class _WithoutFormation(Bound):
+    """The cost of each region's likest match, by matrix products. The formation can only add to it."""
+
+    stages = 1
 
     def __init__(self, scales: Floats, query: Vector, rows: Rows) -> None:
         wanted = query.reshape(-1, FIELDS).astype(np.float32)
-        self._wanted = wanted[np.argsort(-wanted[:, 0])[: max(1, np.count_nonzero(wanted[:, 0] > 0))]]
-        self._shares = self._wanted[:, 0] ** 2 / ((self._wanted[:, 0] ** 2).sum() or 1)
-        self._weights, self._rows = scales * scales, rows
-        self.stages = len(self._wanted)
+        wanted = wanted[wanted[:, 0] > 0]
+        self._rows, self._shares = rows, wanted[:, 0] ** 2 / (wanted[:, 0] ** 2).sum()
+        # |q − t|² is q·q + t·t − 2 q·t. The squares are lessened by more than its rounding.
+        self._weights = scales * scales * np.float32(1 - slack(FIELDS))
+        self._own = (wanted * wanted) @ self._weights
+        self._cross = -2 * wanted * scales * scales
 
     def advance(self, stages: range, where: slice | Ints, totals: Floats) -> None:
         stored = self._rows[where].values.reshape(-1, FIELDS, len(totals))
-        for stage in stages:
-            gaps = (region - self._wanted[stage, :, None] for region in stored)
-            nearest = reduce(np.minimum, (self._weights @ np.square(gap, out=gap) for gap in gaps))
-            totals += self._shares[stage] * np.sqrt(nearest)
+        for block in threads.slices(len(totals), 1 << 14):
+            regions = stored[..., block]
+            squares = self._cross @ regions
+            squares += (self._weights @ np.square(regions))[:, None]
+            totals[block] = self._shares @ np.sqrt((squares.min(axis=0) + self._own[:, None]).clip(0, np.inf))
 
     def cutoff(self, stage: int, distance: float) -> float:
         return distance * (1 + slack(MAX_REGIONS))

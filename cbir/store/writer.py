@@ -9,7 +9,7 @@ import os
 import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from itertools import accumulate, chain, pairwise
+from itertools import accumulate, chain, pairwise, starmap
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -144,7 +144,10 @@ def _reserve_matrix(descriptors: h5py.Group, column: Column, gather: Gather) -> 
 def _write_matrix(file: IO[bytes], gather: Gather, matrix_at: int, sums_at: int) -> None:
     dimensions, total = len(gather.sources[0].values), len(gather.origin)
     tiles = threads.slices(total, _TILE_BYTES // (4 * dimensions))
-    for tile in tiles:
+    cuts = np.flatnonzero(np.diff(gather.origin) != 1) + 1
+    # After a small change, tiles end where the runs of old rows do, and each is written without a copy.
+    edges = {total, *(tile.start for tile in tiles), *(cuts.tolist() if len(cuts) <= total // 4096 else ())}
+    for tile in starmap(slice, pairwise(sorted(edges))):
         rows = _assemble(gather.sources, gather.origin[tile])
         for at, array in (matrix_at, rows.values), (sums_at, rows.sums):
             for number, line in enumerate(array):

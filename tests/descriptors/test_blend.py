@@ -49,7 +49,7 @@ def pixels():
 
 @pytest.fixture(scope="module")
 def shares(pixels):
-    return [histogram.astype(float) ** 2 for histogram in statistics.histograms(Image.fromarray(pixels))]
+    return [histogram.astype(float) ** 2 for histogram in statistics.histograms(pixels)]
 
 
 def inner(plane):

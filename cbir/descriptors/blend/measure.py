@@ -27,9 +27,10 @@ def squared(image: Image.Image) -> Image.Image:
 
 def features(square: Image.Image, learned: Mapping[str, Floats]) -> Floats:
     """The root mean square of each of the network's maps, and the histograms. Each block has unit length."""
-    maps = network.responses(np.asarray(square), learned)
+    pixels = np.asarray(square)
+    maps = network.responses(pixels, learned)
     energy = _attention(len(maps)) @ np.square(maps).reshape(-1, maps.shape[2]) + 1e-12
-    return np.concatenate([np.sqrt(energy / energy.sum()), *statistics.histograms(square)])
+    return np.concatenate([np.sqrt(energy / energy.sum()), *statistics.histograms(pixels)])
 
 
 def greyness(square: Image.Image) -> float:

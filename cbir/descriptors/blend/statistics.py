@@ -12,16 +12,18 @@ COLORS = 166
 LENGTHS = (35, 35, 35, 3 * COLORS, COLORS, 35, 35, 7**3)
 _RATIO_EDGES = (-600, -200, -50, 50, 200, 600)
 _RING = [(0, 1), (0, 2), (1, 2), (2, 2), (2, 1), (2, 0), (1, 0), (0, 0)]  # Clockwise from the top.
+_PLACE_VALUES = np.array([[128], [64], [32], [16], [8], [4], [2], [1]], np.uint8)
 
 
-def histograms(square: Image.Image) -> list[Floats]:
-    """The square roots of each histogram of a SIDE×SIDE RGB picture, those of luma first."""
-    bands = b"".join(square.tobytes("raw", band) for band in "RGB")
-    planes = np.frombuffer(bands, np.uint8).reshape(3, SIDE, SIDE).astype(np.int16)
+def histograms(pixels: Bytes) -> list[Floats]:
+    """The square roots of each histogram of a (SIDE, SIDE, 3) picture, those of luma first."""
+    planes = pixels.transpose(2, 0, 1).astype(np.int16, order="C")
     red, green, blue = planes
-    luma, red_green, yellow_blue = red + 2 * green + blue, red - green, red + green - 2 * blue
+    luma = red + 2 * green + blue
     colors = _color_table().take((red >> 3 << 10) | (green >> 3 << 5) | (blue >> 3))
-    half = _halved(luma)
+    halves = _halved(planes)
+    red, green, blue = halves
+    half, red_green, yellow_blue = red + 2 * green + blue, red - green, red + green - 2 * blue
     centre = slice(SIDE // 4, -SIDE // 4)
     counts = [
         _patterns(luma, 8),
@@ -29,9 +31,9 @@ def histograms(square: Image.Image) -> list[Floats]:
         _patterns(_halved(half), 128),
         _count(colors[1:-1, 1:-1] + COLORS * _contrast(luma), 3 * COLORS),
         _count(colors[centre, centre], COLORS),
-        _patterns(_halved(red_green), 8),
-        _patterns(_halved(yellow_blue), 16),
-        _ratios(_halved(planes)),
+        _patterns(red_green, 8),
+        _patterns(yellow_blue, 16),
+        _ratios(halves),
     ]
     return [np.sqrt(count / count.sum(), dtype=np.float32) for count in counts]
 
@@ -54,12 +56,14 @@ def _contrast(luma: Array) -> Array:
 
 def _patterns(plane: Array, margin: int) -> Array:
     """Counts of local binary patterns. A neighbour must be brighter by `margin`, which noise is not."""
-    bar = plane[1:-1, 1:-1] + margin
-    height, width = bar.shape
-    codes = np.zeros(bar.shape, np.uint8)
-    for top, left in _RING:
-        codes += codes
-        codes += (plane[top : top + height, left : left + width] > bar).view(np.uint8)
+    # On the flattened plane each neighbour is one contiguous run. The two columns that wrap round are dropped.
+    side, flat = len(plane), plane.ravel()
+    length = (side - 2) * side - 2
+    bar = flat[side + 1 : side + 1 + length] + margin
+    brighter = np.zeros((len(_RING), length + 2), bool)
+    for bits, (top, left) in zip(brighter, _RING, strict=True):
+        np.greater(flat[top * side + left :][:length], bar, out=bits[:length])
+    codes = (brighter.view(np.uint8) * _PLACE_VALUES).sum(axis=0, dtype=np.uint8).reshape(-1, side)[:, :-2]
     return np.bincount(_pattern_table(), _count(codes, 256))
 
 
