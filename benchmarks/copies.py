@@ -10,7 +10,7 @@ from itertools import combinations, product
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageOps
 
 import cbir
 from benchmarks import inputs
@@ -42,7 +42,7 @@ def with_copies(name):
         for number, photo in enumerate(inputs.photos(name)):
             (folder / f"{number}-original.jpg").write_bytes(photo.read_bytes())
             for copy in range(0 if number % 4 else 3):
-                image, quality = altered(Image.open(photo).convert("RGB"), random)
+                image, quality = altered(ImageOps.exif_transpose(Image.open(photo)).convert("RGB"), random)
                 image.save(folder / f"{number}-{copy}.jpg", quality=quality)
 
     return inputs.made(f"copies-{name}", make)
