@@ -9,7 +9,7 @@ import numpy as np
 
 from cbir.arrays import Floats, Ints, Vector
 
-_IN_CACHE = 1 << 17  # Numbers that fit in a core's own cache.
+_IN_CACHE = 1 << 18  # Numbers that fit in a core's own cache.
 
 
 def pieces(values: Floats, dimensions: Ints, where: slice | Ints) -> Iterator[tuple[Ints, Floats]]:

@@ -12,7 +12,7 @@ from cbir.search.probe import Probe
 from cbir.search.scoring import Term
 from cbir.search.shelf import Shelf, Spans
 
-DISTANCES_AT_ONCE = 1 << 19
+DISTANCES_AT_ONCE = 1 << 20
 
 
 class Finder:
