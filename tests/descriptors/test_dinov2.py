@@ -192,9 +192,10 @@ def test_the_identity_follows_the_numbers_and_not_the_file(folder, pictures):
 def test_a_cached_model_needs_no_hub_and_no_conversion(published, tmp_path, monkeypatch, named):
     monkeypatch.setenv("CBIR_DINOV2", str(published) if named else "")
     assert DINOV2.weights == cache.PUBLISHED
-    done = run("dinov2(load(np.eye(9), 256)); print(*sys.modules)", HF_HUB_CACHE=tmp_path)
+    no_children = "import subprocess; subprocess.Popen = None; "  # Conversion would start one.
+    done = run(no_children + "dinov2(load(np.eye(9), 256)); print(*sys.modules)", HF_HUB_CACHE=tmp_path)
     assert (done.returncode, done.stderr) == (0, "")
-    assert not {"huggingface_hub", "onnx", "safetensors", "subprocess", "torch"} & set(done.stdout.split())
+    assert not {"huggingface_hub", "onnx", "safetensors", "torch"} & set(done.stdout.split())
 
 
 def test_registering_imports_nothing_heavy():
