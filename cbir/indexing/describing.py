@@ -1,5 +1,6 @@
 """Getting an update's missing vectors computed."""
 
+import shutil
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
@@ -40,5 +41,8 @@ def _bar(total: int) -> Iterator[Callable[[int], object]]:
         return
     from tqdm import tqdm
 
-    with tqdm(total=total, unit=" images", leave=False, dynamic_ncols=True) as bar:
+    columns, lines = (
+        shutil.get_terminal_size()
+    )  # Left to itself, tqdm draws nothing on a terminal of no size.
+    with tqdm(total=total, unit=" images", leave=False, ncols=columns - 1, nrows=lines) as bar:
         yield bar.update
