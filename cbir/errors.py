@@ -28,13 +28,13 @@ class ImageError(CbirError):
         return ImageError, (self.name, self.reason), self.__dict__
 
 
-def unknown(kind: str, name: str, known: Iterable[str]) -> UsageError:
-    """The error for a misspelt name, with the nearest known one or else all of them."""
+def unknown(kind: str, name: str, known: Iterable[str], otherwise: str = "") -> UsageError:
+    """The error for a misspelt name, with the nearest known one or else `otherwise` or all of them."""
     import difflib
 
     choices = sorted(known)
     nearest = difflib.get_close_matches(name.lower(), choices, n=1)
-    advice = f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(choices)}"
+    advice = f"did you mean {nearest[0]!r}?" if nearest else otherwise or f"choose from {', '.join(choices)}"
     return UsageError(f"unknown {kind} {name!r}; {advice}")
 
 

@@ -66,7 +66,7 @@ def main() -> None:
         os.environ.setdefault(name, value)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape", write_through=False)
-    gc.set_threshold(100_000)  # Collecting while NumPy loads is a tenth of a query's time.
+    gc.set_threshold(100_000)  # Collecting while modules load only slows the start.
     status = run(sys.argv[1:])
     gc.freeze()  # Nor is there any need to collect on the way out.
     sys.exit(status)

@@ -177,7 +177,8 @@ def _write(
     results: list[Result], form: str, per_query: bool, per_class: bool, baseline: Baseline | None
 ) -> None:
     """People get the summary under any detail; programs get one kind of row."""
-    details = [records.by_query(results)] * per_query + [records.by_class(results)] * per_class
+    details = [records.by_query(results)] if per_query else []
+    details += [records.by_class(results)] if per_class else []
     if form == "jsonl":
         output.write_jsonl(details[0] if details else records.by_method(results))
         return

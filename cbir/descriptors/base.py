@@ -151,7 +151,7 @@ class Descriptor:
         return vector
 
     def start(self, picture: Picture) -> Array:
-        """The work on one picture, after which the picture is no longer needed."""
+        """The work on one picture, whose result does not hold on to the picture."""
         return self.family.function(picture, **self.options)
 
     def finish(self, started: Sequence[Array]) -> Floats:

@@ -74,7 +74,7 @@ class Cluster(Workers):
             ) from error
         self.count = max(1, sum(slots.values()))
         for worker, report in reports.items():
-            if not isinstance(report, OSError):  # One that has just died is no longer our concern.
+            if not isinstance(report, OSError):  # A worker that cannot be reached gets no jobs.
                 self._check(worker, report)
                 self._vetted.add(worker)
 

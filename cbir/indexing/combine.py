@@ -15,7 +15,7 @@ from cbir.descriptors import FAMILIES, Descriptor
 from cbir.descriptors.base import WORKING_SIZE
 from cbir.errors import CbirError, UsageError
 from cbir.indexing.update import NOTHING
-from cbir.metrics.rows import Rows
+from cbir.metrics.rows import LARGEST, Rows
 from cbir.paths import PathLike, located, shown_one
 from cbir.spelling import split
 from cbir.store.catalogue import SEP, Catalogue, merge, stamp
@@ -24,7 +24,6 @@ from cbir.store.reader import Store, open_alike
 from cbir.store.writer import Gather, publish, writing
 
 _log = logging.getLogger("cbir")
-_LARGEST = 1e15  # Sums of squares must fit in float32.
 
 
 def write_index(
@@ -107,8 +106,8 @@ def _matrix(text: str, matrix: np.ndarray, count: int, size: int | None) -> tupl
             f"the {text} matrix must be {count}×D numbers, a row for each path, not {matrix.shape}"
         )
     low, high = float(matrix.min(initial=0)), float(matrix.max(initial=0))
-    if not -_LARGEST < low <= high < _LARGEST:
-        raise UsageError(f"the {text} matrix must hold finite numbers, each within ±{_LARGEST:g}")
+    if not -LARGEST < low <= high < LARGEST:
+        raise UsageError(f"the {text} matrix must hold finite numbers, each within ±{LARGEST:g}")
     if split(text)[0] in FAMILIES:
         descriptor = Descriptor.checked(text)
         if matrix.shape[1] != descriptor.dimensions:

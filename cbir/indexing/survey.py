@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cbir.arrays import Ints
+from cbir.arrays import Ints, rows_in
 from cbir.errors import CbirError
 from cbir.indexing.walk import Walk
 from cbir.paths import PathLike, located
@@ -90,5 +90,5 @@ def _rows_at(place: bytes, old: Catalogue, walk: Walk) -> Ints:
     if not place.endswith(SEP):
         row = old.find(place)
         return np.array([] if row is None else [row], int)
-    rows = np.concatenate([np.arange(span.start, span.stop) for span in [range(0), *old.spans_under(place)]])
+    rows = rows_in(old.spans_under(place))
     return rows[[not walk.excluded(old.path(row)) for row in rows]] if walk.scope.excludes else rows

@@ -24,6 +24,10 @@ class Inner(Tabular):
     def lift(self, rows: Rows, *, queries: bool) -> Floats:
         """Float32 columns such that a lifted query times a lifted row is at most their `apart`."""
 
+    def unrooted(self, distance: float) -> float:
+        """A distance on the scale of `apart`."""
+        return distance**2 if self.root else distance
+
     def table(self, queries: Floats, rows: Rows) -> Floats:
         return self.between(queries, rows.wide, rows.sums[1])
 
@@ -56,7 +60,7 @@ class SquaredEuclidean(Inner):
 
     def bound(self, query: Vector, rows: Rows) -> Bound | None:
         if rows.signed:
-            return ByPrefix(query, rows, lambda distance: distance**2 if self.root else distance)
+            return ByPrefix(query, rows, self.unrooted)
         return ByLength(query, rows, self.root)
 
 

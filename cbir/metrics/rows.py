@@ -6,6 +6,9 @@ import numpy as np
 
 from cbir.arrays import Floats, Ints
 
+LARGEST = 1e15
+"""No value of a vector reaches this, so that sums of squares fit in float32."""
+
 
 class Rows:
     """N vectors of D dimensions, one for each image, held dimension-major as a float32 (D, N) array.

@@ -10,6 +10,7 @@ from cbir.arrays import Mask, Vector
 from cbir.descriptors import Descriptor
 from cbir.errors import UsageError
 from cbir.images.decode import ImageLike, load_sizes
+from cbir.metrics.rows import LARGEST
 from cbir.search.probe import ALONE, Probe, rocchio
 from cbir.search.query import Example, Query, plain, several
 from cbir.search.shelf import Shelf
@@ -94,7 +95,7 @@ class Asker:
         if (
             len(vector) != wanted
             or vector.dtype.kind not in "buif"
-            or not np.abs(vector, dtype=float).max() < 1e15
+            or not np.abs(vector, dtype=float).max() < LARGEST
         ):
             raise UsageError(
                 f"a {name} query must be {wanted} finite numbers, and these {len(vector)} are not"

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from cbir import threads
-from cbir.arrays import Floats, Ints
+from cbir.arrays import Floats, Ints, rows_in
 from cbir.metrics import Metric, Rows
 from cbir.metrics.inner import Inner
 from cbir.search.ordering import Found, best, best_each
@@ -28,9 +28,8 @@ def nearest_each(
         return nearest(metric, query, rows, spans, k, limit)
 
     def measured(block: slice) -> list[Found]:
-        chosen = np.concatenate([np.arange(span.start, span.stop) for span in spans])
         table = np.hstack([measure(metric, queries[block], rows[span.start : span.stop]) for span in spans])
-        return best_each(chosen, table, k, limit)
+        return best_each(rows_in(spans), table, k, limit)
 
     def multiplied(block: slice) -> list[Found]:
         assert isinstance(metric, Inner)
@@ -40,7 +39,7 @@ def nearest_each(
         ):
             top = best([(shortlist, measure(metric, query[None], rows[shortlist])[0])], k)
             # Rows left off the shortlist are at least `beyond` away. Among many ties, that may not settle it.
-            settled = beyond > (float(top[1][-1]) * (1 + 1e-6)) ** (2 if metric.root else 1)
+            settled = beyond > metric.unrooted(float(top[1][-1]) * (1 + 1e-6))
             found.append(best([top], k, limit) if settled and fits_float32(query) else alone(query))
         return found
 
@@ -53,7 +52,7 @@ def nearest_each(
     return list(threads.spread(alone, list(queries)))
 
 
-def lifted_blocks(metric: Inner, rows: Rows, spans: Sequence[range]) -> Iterator[tuple[int, Floats]]:
+def _lifted_blocks(metric: Inner, rows: Rows, spans: Sequence[range]) -> Iterator[tuple[int, Floats]]:
     """Cache-sized blocks of lifted rows, each with its first row."""
     for span in spans:
         for block in map(span.__getitem__, threads.slices(len(span), _ROWS_AT_ONCE)):
@@ -82,7 +81,7 @@ def _shortlists(
         waiting.clear()
 
     space = np.empty(len(queries) * _ROWS_AT_ONCE, np.float32)
-    for first, block in lifted_blocks(metric, rows, spans):
+    for first, block in _lifted_blocks(metric, rows, spans):
         width = block.shape[1]
         bounds = np.matmul(lifted, block, out=space[: len(queries) * width].reshape(-1, width))
         near = np.flatnonzero(bounds.min(axis=1) < beyond)

@@ -120,13 +120,8 @@ def _rgb(name: str) -> tuple[int, ...]:
     try:
         return tuple(min(255, value) for value in ImageColor.getrgb(name)[:3])
     except ValueError:
-        import difflib
-
-        near = difflib.get_close_matches(name, ImageColor.colormap, n=1)
-        advice = (
-            f"did you mean {near[0]!r}?" if near else "give a CSS name such as navy, or hex such as '#c33'"
-        )
-        raise UsageError(f"unknown color {name!r}; {advice}") from None
+        advice = "give a CSS name such as navy, or hex such as '#c33'"
+        raise unknown("color", name, ImageColor.colormap, advice) from None
 
 
 def _share(text: str) -> float:

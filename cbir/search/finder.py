@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from cbir import threads
+from cbir.arrays import rows_in
 from cbir.search.batch import nearest_each
 from cbir.search.method import Method
 from cbir.search.ordering import NONE, Found, best_each
@@ -55,9 +56,7 @@ class Finder:
 
     def _tabled(self, probes: list[Probe], k: int, spans: Spans, limit: float) -> list[Sequence[Found]]:
         """From every distance."""
-        chosen = [
-            np.concatenate([np.arange(span.start, span.stop) for span in [range(0), *some]]) for some in spans
-        ]
+        chosen = [rows_in(some) for some in spans]
 
         def pick(block: slice) -> list[Sequence[Found]]:
             table = self.scorer.table(probes[block], self._targets)

@@ -75,7 +75,7 @@ def _links(rows: Rows, metric: Metric, threshold: float, confirmed: Callable[[In
         queries = metric.lift(ours, queries=True).T if isinstance(metric, Inner) else ours.values.T
         for other in range(number, len(blocks)):
             if isinstance(metric, Inner):
-                table, level = queries @ lifted[other], threshold ** (2 if metric.root else 1) * (1 + 1e-6)
+                table, level = queries @ lifted[other], metric.unrooted(threshold) * (1 + 1e-6)
             else:
                 table, level = measure(metric, queries, rows[blocks[other]]), threshold
             near = np.flatnonzero(table.min(axis=1) <= level)
