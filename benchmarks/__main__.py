@@ -7,8 +7,18 @@ from pathlib import Path
 
 import cbir
 
-USUAL = ["quality", "copies", "indexing", "searching", "metrics", "commands", "updating"]
-ON_REQUEST = ["neural", "huge"]
+USUAL = [
+    "quality",
+    "copies",
+    "indexing",
+    "formats",
+    "searching",
+    "metrics",
+    "commands",
+    "evaluation",
+    "updating",
+]
+ON_REQUEST = ["keypoints", "labels", "neural", "huge"]
 
 if __name__ == "__main__":
     suites = sys.argv[1:] or USUAL

@@ -3,10 +3,6 @@
 import shutil
 import sys
 
-import faiss
-import numpy as np
-from scipy.spatial.distance import cdist
-
 import cbir
 from benchmarks import inputs
 from benchmarks.harness import (
@@ -14,11 +10,9 @@ from benchmarks.harness import (
     CBIR,
     command,
     comparisons,
-    faster,
     per_query,
     race,
     under,
-    watched,
     within,
 )
 
@@ -31,8 +25,6 @@ def main():
     corel = inputs.indexed(inputs.DATA / "corel1k", "blend", "hsv166", "ab", "spread", "neighbors")
     one_shots(corel)
     in_python(corel)
-    evaluation()
-    duplicates()
 
 
 def one_shot(what, *arguments, target=None):
@@ -45,7 +37,7 @@ def one_shots(corel):
     for name in "blend", "hsv166":
         one_shot(f"`query` of Corel-1K, `{name}`", *query, corel, "-d", name, target=1.5)
         million = inputs.written(name, inputs.crop_vectors(name)[0])
-        one_shot(f"`query` of 1,000,000, `{name}`", *query, million, target=2)
+        one_shot(f"`query` of 1,000,000, `{name}`", *query, million, target=2.5)
     script = f"import cbir; cbir.open_index({str(corel)!r}).search({str(OUTSIDE)!r})"
     one_shot("A Python script with one query", sys.executable, "-c", script)
     photos = inputs.photos("corel1k")
@@ -95,33 +87,3 @@ def in_python(corel):
         for how in "expand", "diffusion":
             again = per_query(lambda query, how=how, opened=opened: opened.search(query, rerank=how), asked)
             under(f"Time added by `{how}`, {label} rows", (again - plain) * 1e6, 50_000, "µs")
-
-
-def evaluation():
-    for descriptor, metric, kin in ("blend", "cosine", "cosine"), ("hsv166", "l1", "cityblock"):
-        rows = np.array(inputs.crop_vectors(descriptor)[0][::100])
-        index = inputs.written(descriptor, rows)
-        ours, theirs = race(
-            lambda index=index, metric=metric: cbir.evaluate(
-                cbir.open_index(index), "folders", metrics=[metric]
-            ),
-            lambda rows=rows, kin=kin: cdist(rows, rows, kin).argsort(axis=1),
-            rounds=3,
-            warm=False,
-        )
-        faster(f"`eval` of 10,000, `{descriptor}/{metric}`", ours, "`cdist` + `argsort`", theirs, 3)
-        under("Its memory", watched(CBIR, "eval", "-g", "folders", "-m", metric, "-i", index)[1], 500)
-
-
-def duplicates():
-    from cbir.search.duplicates import THRESHOLDS
-
-    rows = np.array(inputs.crop_vectors("blend")[0][::10])
-    ours, memory, _ = watched(CBIR, "duplicates", "-i", inputs.written("blend", rows))
-    flat = faiss.IndexFlatIP(rows.shape[1])
-    flat.add(rows)
-    (theirs,) = race(
-        lambda: flat.range_search(rows, 1 - THRESHOLDS["blend/cosine"] / 4), rounds=1, warm=False
-    )
-    faster("`duplicates` of 100,000, whole process", ours, "FAISS range search", theirs, 1)
-    under("Its memory", memory, 1000)

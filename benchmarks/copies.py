@@ -1,75 +1,258 @@
 """Duplicates.
 
-Pair precision and recall on generated copies. Every fourth photo of a set gets three: resized, recompressed,
-relit, or all of these. UKBench's other views of the same object stay in, as look-alikes that are no copies.
-`python -m benchmarks.copies` sweeps the thresholds on the training set, which is how the defaults are chosen.
+Each tool's groups are read as a clean-up script would read them: the first file stays, and the others go. The
+peers' hashes are joined by chains of near pairs, the largest file first: czkawka at its own default, `imagehash`'s
+pHash within 8 bits of 64, and PDQ within 31 of 256. Copies are resized to 40–100% and saved as JPEG or WebP at
+quality 50–85. One is found if it is spare beside its original.
 """
 
+import io
+import os
+import subprocess
 import sys
-from itertools import combinations, product
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
+import cv2
 import numpy as np
 from PIL import Image, ImageOps
 
 import cbir
-from benchmarks import inputs
-from benchmarks.harness import header, row
-from benchmarks.quality import NEURAL
-from cbir.search import duplicates
+from benchmarks import alike, inputs
+from benchmarks.harness import CBIR, command, comparisons, header, race, row, under, watched, within
+from cbir.copies.candidates import linked_sets
 
-
-def altered(image, random):
-    """A copy, and the JPEG quality to save it at."""
-    resize, recompress, relight = [(1, 0, 0), (0, 1, 0), (0, 0, 1), (1, 1, 1)][random.integers(4)]
-    if relight:
-        gain, gamma = random.uniform(0.88, 1.12) * random.uniform(0.98, 1.02, 3), random.uniform(0.93, 1.07)
-        image = Image.fromarray(
-            (255 * gain * (np.asarray(image) / 255) ** gamma).clip(0, 255).astype(np.uint8)
-        )
-    if resize:
-        scale, kernel = (
-            random.uniform(0.4, 0.9),
-            random.choice([Image.LANCZOS, Image.BILINEAR, Image.BICUBIC]),
-        )
-        image = image.resize((round(image.width * scale), round(image.height * scale)), kernel)
-    return image, int(random.integers(35, 75)) if recompress else 90
-
-
-def with_copies(name):
-    def make(folder):
-        random = np.random.default_rng(3)
-        for number, photo in enumerate(inputs.photos(name)):
-            (folder / f"{number}-original.jpg").write_bytes(photo.read_bytes())
-            for copy in range(0 if number % 4 else 3):
-                image, quality = altered(ImageOps.exif_transpose(Image.open(photo)).convert("RGB"), random)
-                image.save(folder / f"{number}-{copy}.jpg", quality=quality)
-
-    return inputs.made(f"copies-{name}", make)
-
-
-def scores(name, descriptor):
-    index = cbir.open_index(inputs.indexed(with_copies(name), descriptor))
-    groups = [[Path(path).name.split("-")[0] for path in group.paths] for group in index.duplicates()]
-    pairs = [one == other for group in groups for one, other in combinations(group, 2)]
-    return f"{np.mean(pairs or 1):.3f}", f"{sum(pairs) / (2 * (len(index) - len(inputs.photos(name)))):.3f}"
+WORDS = (
+    "a about after all an and are as at be been but by can for from had has have in is it not of on or that"
+)
 
 
 def main():
-    header("Descriptor", "Threshold", "Corel-1K precision", "Recall", "UKBench-1000 precision", "Recall")
-    for method, threshold in duplicates.THRESHOLDS.items():
-        if (descriptor := method.split("/")[0]) != "dinov2" or NEURAL:
-            row(
-                f"`{descriptor}`",
-                threshold,
-                *scores("corel1k", descriptor),
-                *scores("ukbench1000", descriptor),
+    accuracy()
+    print()
+    comparisons()
+    speed("5,000 black frames with different bytes", black_frames(), 5)
+    speed("2,000 pages of one book", book(), 5)
+    speed("100,000 small photos, 5% of them copies", library(100_000), 0.5)
+    card()
+
+
+def accuracy():
+    further, given = inputs.made("copies-alike", alike.write_all), cases()
+    tools = {
+        "cbir": cbir_groups,
+        "czkawka": czkawka_groups,
+        "`imagehash`": phash_groups,
+        "`pdqhash`": pdq_groups,
+    }
+    header("Files", *tools)
+    for name, folders in {
+        "different pictures that look alike": [given / "different"],
+        f"more, of {len(alike.KINDS)} further kinds": [
+            further / "alike",
+            further / "mixed",
+        ],
+    }.items():
+        spares = [
+            sum(len(group) - 1 for folder in folders for group in tool(folder)) for tool in tools.values()
+        ]
+        row(f"Wrongly spare, of {sum(len(files(folder)) for folder in folders)} {name}", *spares)
+    folders = sorted((given / "keeper").iterdir())
+    mistakes = [sum(wrongly_spare(folder, tool(folder)) for folder in folders) for tool in tools.values()]
+    row(f"Wrongly spare, of {len(files(given / 'keeper'))} camera originals and their exports", *mistakes)
+    for name, folder in {"photos": photo_copies(), "documents": document_copies()}.items():
+        copies, results = (
+            sum("-copy" in path for path in files(folder)),
+            [tool(folder) for tool in tools.values()],
+        )
+        row(f"Found, of {copies} copies of {name}", *(f"{found(groups) / copies:.1%}" for groups in results))
+        row("Wrongly spare among them and their originals", *map(misplaced, results))
+
+
+def wrongly_spare(folder, groups):
+    """An original is never spare, and neither is an edit."""
+    spares = [path for group in groups for path in group[1:]]
+    return sum("original" in path or folder.name not in ("resaved", "upscaled") for path in spares)
+
+
+def found(groups):
+    stems = [[Path(path).stem.split("-") for path in group] for group in groups]
+    return sum(first == [copy[0], "original"] for first, *copies in stems for copy in copies)
+
+
+def misplaced(groups):
+    """The originals that are spare, and the copies that are spare beside another picture."""
+    stems = [[Path(path).stem.split("-") for path in group] for group in groups]
+    return sum(spare[0] != first[0] or spare[1] == "original" for first, *spares in stems for spare in spares)
+
+
+def speed(what, folder, target):
+    index = inputs.SCRATCH / f"{folder.name}.h5"
+    index.unlink(missing_ok=True)
+    indexing, _, _ = watched(CBIR, "index", folder, "-i", index)
+    ours, memory, _ = watched(CBIR, "duplicates", "-i", index)
+    within(f"`duplicates` of {what}", ours, "indexing them", indexing, target)
+    under("Its memory", memory, 1000)
+
+
+def card():
+    folder = inputs.camera()
+    index, copy = inputs.indexed(folder, "blend"), inputs.SCRATCH / "copies-card.h5"
+
+    def make(card):
+        for number, path in enumerate(sorted(folder.iterdir())):
+            (card / path.name).write_bytes(path.read_bytes() if number % 4 else shot(path, number))
+
+    def shot(path, number):
+        Image.open(path).rotate(180).transform((4000, 3000), Image.AFFINE, (0.6, 0, number, 0, 0.6, 0)).save(
+            file := io.BytesIO(), "JPEG", quality=92
+        )
+        return file.getvalue()
+
+    card = inputs.made("copies-card", make)
+    indexing = command(CBIR, "index", card, "-i", copy, before=partial(copy.unlink, missing_ok=True))
+    ours, theirs = race(command(CBIR, "diff", card, "-i", index), indexing, rounds=1)
+    within("`diff` of 200 camera JPEGs, a quarter of them new", ours, "indexing them", theirs)
+
+
+def files(folder):
+    return sorted(str(path) for path in folder.rglob("*") if path.is_file())
+
+
+def cbir_groups(folder):
+    index = inputs.SCRATCH / f"copies-{folder.parent.name}-{folder.name}.h5"
+    cbir.build_index(folder, index)
+    return [group.paths for group in cbir.open_index(index).duplicates()]
+
+
+def czkawka_groups(folder):
+    import czkawka
+
+    finder = czkawka.ImageSimilarity()
+    finder.set_directories([folder])
+    return [largest_first(map(str, group)) for group in finder.find_similar()]
+
+
+def phash_groups(folder):
+    import imagehash
+
+    return hash_groups(folder, lambda image: imagehash.phash(image).hash.ravel(), 8)
+
+
+def pdq_groups(folder):
+    import pdqhash
+
+    return hash_groups(
+        folder, lambda image: pdqhash.compute(np.asarray(ImageOps.contain(image, (512, 512))))[0], 31
+    )
+
+
+def hash_groups(folder, bits_of, most):
+    paths = files(folder)
+    signs = np.array([bits_of(upright(path)) for path in paths], np.float32) * 2 - 1
+    near = np.nonzero(signs.shape[1] - signs @ signs.T <= 2 * most)
+    return [largest_first(paths[at] for at in members) for members in linked_sets(len(paths), [near])]
+
+
+def largest_first(paths):
+    return sorted(paths, key=lambda path: (-np.prod(Image.open(path).size), -os.path.getsize(path)))
+
+
+def upright(path):
+    return ImageOps.exif_transpose(Image.open(path)).convert("RGB")
+
+
+def cases():
+    script = inputs.DATA.parent / "cases" / "pictures.py"
+    return inputs.made("cases", lambda folder: subprocess.run([sys.executable, script, folder], check=True))
+
+
+def with_copies(name, originals):
+    """Each original, given as a path, with two copies."""
+
+    def make(folder):
+        random = np.random.default_rng(3)
+        for number, path in enumerate(originals):
+            (folder / f"{number}-original{path.suffix}").write_bytes(path.read_bytes())
+            image = upright(path)
+            for copy, scale in enumerate([random.uniform(0.4, 0.9), random.choice([0.4, 1])]):
+                size = round(image.width * scale), round(image.height * scale)
+                kernel = random.choice([Image.LANCZOS, Image.BICUBIC, Image.BILINEAR])
+                file = folder / f"{number}-copy{copy}.{random.choice(['jpg', 'jpg', 'webp'])}"
+                image.resize(size, kernel).save(file, quality=int(random.integers(50, 86)), method=2)
+
+    return inputs.made(name, make)
+
+
+def photo_copies():
+    sets = {"corel1k": 7, "ukbench1000": 9, "captioned": 7, "camera": 2}
+    return with_copies(
+        "copies-photos", [path for name, step in sets.items() for path in inputs.photos(name)[::step]]
+    )
+
+
+def document_copies():
+    given, further = cases() / "different", inputs.made("copies-alike", alike.write_all) / "alike"
+    folders = [given / kind for kind in ("book_page", "invoice", "editor", "meme")]
+    folders += [further / kind for kind in ("barcode", "chart", "status_light")]
+    return with_copies("copies-documents", [path for folder in folders for path in sorted(folder.iterdir())])
+
+
+def black_frames():
+    def make(folder):
+        for number in range(5000):
+            Image.new("RGB", (1280, 720)).save(folder / f"{number}.jpg", comment=str(number))
+
+    return inputs.made("copies-black", make)
+
+
+def book():
+    def make(folder):
+        random, blank = np.random.default_rng(4), Image.new("L", (1080, 28), 238)
+        lines = [blank.copy() for _ in range(400)]
+        for line in lines:
+            alike.write(line, (0, 0), " ".join(random.choice(WORDS.split(), 32)), 20)
+        for number in range(2000):
+            page = Image.new("L", (1240, 1754), 238)
+            for place, line in enumerate(random.choice(len(lines), 52)):
+                page.paste(lines[line], (80, 140 + 28 * place))
+            page.convert("RGB").save(folder / f"{number}.jpg", quality=85)
+
+    return inputs.made("copies-book", make)
+
+
+def library(count):
+    """Relit crops of 384×256 pixels. One in twenty is a copy: byte for byte, resized or recompressed."""
+
+    def make(folder):
+        sources = inputs.photos("corel1k", "ukbench1000", "training", "captioned")
+        jobs = [(path, range(count)[at * 20 :: 20 * len(sources)]) for at, path in enumerate(sources)]
+        with ProcessPoolExecutor() as pool:
+            list(pool.map(partial(write_crops, folder), jobs, chunksize=16))
+
+    return inputs.made(f"copies-library-{count}", make)
+
+
+def write_crops(folder, job):
+    """From one photo, for each number: 19 crops, and a copy of the last."""
+    path, numbers = job
+    for number in numbers:
+        random, pixels = np.random.default_rng(number), cv2.imread(str(path))
+        (place := folder / f"{number // 1000:03}").mkdir(exist_ok=True)
+        for at in range(19):
+            height, width = (int(side * random.uniform(0.35, 0.9)) for side in pixels.shape[:2])
+            top, left = random.integers(pixels.shape[0] - height), random.integers(pixels.shape[1] - width)
+            crop = cv2.resize(
+                pixels[top : top + height, left : left + width], (384, 256), interpolation=cv2.INTER_CUBIC
             )
-
-
-if __name__ == "__main__":
-    header("Method", "Threshold", "Pixel threshold", "Precision", "Recall")
-    for method in sys.argv[1:] or list(duplicates.THRESHOLDS):
-        for threshold, pixels in product([0.06, 0.1, 0.15, 0.2, 0.3], [0.01, 0.02, 0.05]):
-            duplicates.THRESHOLDS[method], duplicates.PIXEL_THRESHOLD = threshold, pixels
-            row(method, threshold, pixels, *scores("training", method.split("/")[0]))
+            crop = cv2.convertScaleAbs(crop, alpha=random.uniform(0.8, 1.1))
+            cv2.imwrite(
+                str(original := place / f"{number + at}-original.jpg"), crop, [cv2.IMWRITE_JPEG_QUALITY, 90]
+            )
+        copy, scale = place / f"{number + at}-copy.jpg", [0, 1, random.uniform(0.4, 0.9)][number // 20 % 3]
+        if scale:
+            image = Image.open(original).resize((round(384 * scale), round(256 * scale)), Image.LANCZOS)
+            image.save(copy, quality=int(random.integers(50, 86)))
+        else:
+            copy.write_bytes(original.read_bytes())

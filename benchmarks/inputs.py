@@ -19,7 +19,7 @@ from cbir.images.decode import load
 DATA = Path(os.environ.get("CBIR_DATA") or Path(__file__).parents[2] / "shared" / "data")
 SCRATCH = Path(os.environ.get("CBIR_SCRATCH") or Path(tempfile.gettempdir(), "cbir-benchmarks"))
 SCRATCH.mkdir(exist_ok=True)
-QUERIES = 1000
+INDEXED_SETS = "corel1k", "ukbench1000", "training"
 
 
 def photos(*sets):
@@ -85,27 +85,80 @@ def small(count, suffix="jpg", size=(384, 256)):
 
 
 def crop_vectors(descriptor, count=1_000_000):
-    """The vectors of `count` random crops of real photos, photo by photo; and those of some other crops."""
+    """`count` rows, photo by photo, and 1,000 queries from other photos: those of `captioned`, and a crop of each.
+
+    Describing a million crops takes 20 minutes, so each row is a random weighted mean of the vectors of two real
+    crops of one photo. For a histogram, that is the histogram of a collage of the two. Codes cannot be averaged, so
+    their rows repeat the real crops.
+    """
+    describer = Descriptor(descriptor)
 
     def make(folder):
-        sources = photos("corel1k", "ukbench1000", "training")
-        each = -(-(count + QUERIES) // len(sources))
-        with ProcessPoolExecutor(initializer=threads.one_blas_thread) as pool:
-            vectors = np.vstack(
-                list(pool.map(partial(_describe_crops, descriptor, each), enumerate(sources), chunksize=8))
-            )
-        order = np.random.default_rng(2).permutation(len(vectors))
-        np.save(folder / "queries.npy", vectors[order[:QUERIES]])
-        np.save(folder / "rows.npy", vectors[np.sort(order[QUERIES : QUERIES + count])])
+        sources = photos(*INDEXED_SETS)
+        crops = _described(descriptor, sources, max(2, count // 25 // len(sources)))
+        random, rows = np.random.default_rng(2), np.empty((count, crops.shape[2]), np.float32)
+        for photo, block in zip(crops, np.array_split(rows, len(sources)), strict=True):
+            first = random.integers(len(photo), size=len(block))
+            second = (first + random.integers(1, len(photo), len(first))) % len(photo)
+            share = 0 if describer.form.encoded else random.random((len(first), 1), np.float32)
+            block[:] = (1 - share) * photo[first] + share * photo[second]
+        if np.allclose(np.linalg.norm(crops, axis=2), 1, atol=1e-4):
+            rows /= np.linalg.norm(rows, axis=1, keepdims=True)
+        np.save(folder / "rows.npy", rows)
+        queries = _described(descriptor, photos("captioned"), 1, whole=True)
+        np.save(folder / "queries.npy", np.vstack(queries.swapaxes(0, 1)))
 
-    folder = made(f"crops-{descriptor}{Descriptor(descriptor).weights[-8:]}-{count}", make)
+    folder = made(f"mixed-crops-{descriptor}{describer.weights[-8:]}-{count}", make)
     return np.load(folder / "rows.npy", mmap_mode="r"), np.load(folder / "queries.npy")
 
 
-def _describe_crops(name, count, source):
-    descriptor, random = Descriptor(name), np.random.default_rng(source[0])
+def embeddings(count=1_000_000, dimensions=768):
+    """Unit vectors shaped like SigLIP's, and 100 queries shaped like its texts: no row is much nearer than the rest.
+
+    They are synthetic. Pictures share one direction and texts another, and both vary along the same 64 random axes,
+    of falling weight, and by noise in every dimension.
+    """
+    random = np.random.default_rng(3)
+    axes = (
+        random.standard_normal((64, dimensions), np.float32)
+        / np.arange(4, 68, dtype=np.float32)[:, None] ** 0.5
+    )
+
+    def fill(vectors, shared):
+        for block in np.array_split(vectors, -(-len(vectors) // 1000)):
+            varying = random.standard_normal((len(block), 64), np.float32) @ axes
+            varying += shared + 4 * random.random(block.shape, np.float32) - 2
+            block[:] = varying / np.linalg.norm(varying, axis=1, keepdims=True)
+        return vectors
+
+    pictures, texts = 2 * random.standard_normal((2, dimensions), np.float32)
+    queries = fill(np.empty((100, dimensions), np.float32), texts)
+
+    def make(folder):
+        fill(
+            np.lib.format.open_memmap(folder / "rows.npy", "w+", np.float32, (count, dimensions)), pictures
+        ).flush()
+
+    return np.load(made(f"embeddings-{count}-{dimensions}", make) / "rows.npy", mmap_mode="r"), queries
+
+
+def related_queries(descriptor):
+    """The vectors of 200 further crops of the photos behind `crop_vectors`' rows."""
+    return _described(descriptor, photos(*INDEXED_SETS)[::25][:200], 1, seed=1)[:, 0]
+
+
+def _described(descriptor, paths, crops, whole=False, seed=0):
+    """The (photos, crops, D) vectors of random crops of each photo, after that of the `whole` photo if wanted."""
+    with ProcessPoolExecutor(initializer=threads.one_blas_thread) as pool:
+        describe = partial(_describe_crops, descriptor, crops, whole, seed)
+        return np.array(list(pool.map(describe, enumerate(paths), chunksize=8)))
+
+
+def _describe_crops(name, count, whole, seed, source):
+    descriptor, random = Descriptor(name), np.random.default_rng([seed, source[0]])
     image, size = load(source[1], 0).image, descriptor.family.size
-    return descriptor.finish([descriptor.start(load(crop(image, random), size)) for _ in range(count)])
+    views = [image] * whole + [crop(image, random) for _ in range(count)]
+    return descriptor.finish([descriptor.start(load(view, size)) for view in views])
 
 
 def names(folder, count):

@@ -22,7 +22,7 @@ from PIL import Image
 
 from cbir.indexing.build import build_index
 from cbir.indexing.checkpoint import Log
-from cbir.store.reader import Store
+from cbir.store.reader import IndexFile
 
 DESCRIPTORS = ["hsv166", "hist:space=rgb,bins=16x16x16"]
 INDEX, DRAFT = Path("cbir.h5"), Path("cbir.h5.checkpoint/next-index")
@@ -91,10 +91,10 @@ def timed_run(from_publishing):
 
 def check_and_resume(work):
     """Check what a kill left and what the next run makes of it. Gives the stage at which the kill came."""
-    store, publishing = Store(INDEX), DRAFT.exists()
+    store, publishing = IndexFile(INDEX), DRAFT.exists()
     published = contents(INDEX) == contents("clean.h5")
     require(published or INDEX.read_bytes() == Path("old.h5").read_bytes(), "the index is not whole")
-    logs = [Log(INDEX, column, len(store.matrices[name].values)) for name, column in store.columns.items()]
+    logs = [Log(DRAFT.parent, info) for info in store.descriptors.values()]
     done = work if published else min(len(log.records) for log in logs)
     require(done == work or not publishing, "work was not checkpointed")
     require(build_index("photos", INDEX, jobs=2).described == work - done, "photos were decoded again")
@@ -106,7 +106,7 @@ def check_and_resume(work):
 
 
 def contents(path):
-    store = Store(path)
+    store = IndexFile(path)
     store.verify()
     matrices = [rows.values.tobytes() for rows in store.matrices.values()]
     return list(store.catalogue), store.catalogue.records.tobytes(), matrices

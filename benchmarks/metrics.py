@@ -1,4 +1,7 @@
-"""Every metric: top 10 of 100,000 rows, warm, beside SciPy's cdist on float64."""
+"""Every metric: top 10 of 100,000 rows, warm, beside SciPy's cdist on float64.
+
+Queries come from photos that are not in the index.
+"""
 
 from functools import partial
 
@@ -38,10 +41,14 @@ def main():
     indexes = {}
     for metric in METRICS:
         descriptor = OWNERS.get(metric, "hsv166")
-        rows, queries = inputs.crop_vectors(descriptor, 100_000)
+        if descriptor == "hsv166":  # The search benchmark has these already.
+            rows, queries = inputs.crop_vectors(descriptor)
+            rows = rows[::10]
+        else:
+            rows, queries = inputs.crop_vectors(descriptor, 100_000)
         if descriptor not in indexes:
             indexes[descriptor] = cbir.open_index(inputs.written(descriptor, rows))
-        ours = per_query(partial(indexes[descriptor].search, metric=metric), queries[:20])
+        ours = per_query(partial(indexes[descriptor].search, metric=metric), queries[::50])
         what = f"`{descriptor}/{metric}`"
         if metric == "emd":
             row(what, duration(ours), "", "", "")

@@ -1,4 +1,4 @@
-"""What people use now, as whole programs: `python peers.py NAME FOLDER`."""
+"""What people use now, as whole programs: `python peers.py opencv|transformers FOLDER`."""
 
 import os
 import sys
@@ -16,14 +16,9 @@ def opencv(path):
     return histogram.ravel() / histogram.sum()
 
 
-def decode(path):
-    with Image.open(path) as image:
-        image.draft("RGB", (128, 128))
-        image.load()
-
-
 def with_transformers(paths):
     import torch
+    from PIL import Image
     from transformers import AutoImageProcessor, AutoModel
 
     processor = AutoImageProcessor.from_pretrained("facebook/dinov2-small")
@@ -41,16 +36,11 @@ def with_transformers(paths):
 if __name__ == "__main__":
     name, folder = sys.argv[1:]
     paths = [os.path.join(top, file) for top, _, files in os.walk(folder) for file in files]
-    if name == "opencv":
-        import cv2
-
-        cv2.setNumThreads(1)
-    else:
-        from PIL import Image
-    if paths[0].endswith(".heic"):
-        __import__("pillow_heif").register_heif_opener()
     if name == "transformers":
         with_transformers(paths)
     else:
+        import cv2
+
+        cv2.setNumThreads(1)
         with Pool(len(os.sched_getaffinity(0))) as pool:
-            pool.map({"opencv": opencv, "decode": decode}[name], paths)
+            pool.map(opencv, paths)

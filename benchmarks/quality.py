@@ -6,14 +6,18 @@ import cbir
 from benchmarks import inputs
 from benchmarks.harness import header, row
 
-NEURAL = ["dinov2"] if find_spec("onnxruntime") else []
+NEURAL = ["dinov2", "siglip2", "dinov2+siglip2"] if find_spec("onnxruntime") else []
 
 
-def scores(descriptor, **options):
+def scores(method, **options):
     """Corel-1K's mAP and P@20, and UKBench's N-S."""
     corel, ukbench = (
         cbir.evaluate(
-            cbir.open_index(inputs.indexed(inputs.DATA / folder, descriptor)), truth, k=[20], **options
+            cbir.open_index(inputs.indexed(inputs.DATA / folder, *method.split("+"))),
+            truth,
+            [method],
+            k=[20],
+            **options,
         )[0].measures
         for folder, truth in [("corel1k", "corel"), ("ukbench1000", "ukbench")]
     )
@@ -22,9 +26,9 @@ def scores(descriptor, **options):
 
 def main():
     header("Method", "Corel-1K mAP", "P@20", "UKBench-1000 N-S")
-    for descriptor in ["hsv166", "blend", *NEURAL]:
-        for rerank in None, "expand", "diffusion":
-            row(f"`{descriptor}`" + f", {rerank}" * bool(rerank), *scores(descriptor, rerank=rerank))
+    for method in ["hsv166", "blend", *NEURAL]:
+        for rerank in [None, "expand", "diffusion"] if method == "blend" else [None]:
+            row(f"`{method}`" + f", {rerank}" * bool(rerank), *scores(method, rerank=rerank))
     print()
     header("One round of feedback on the top 20", "Residual mAP without", "With", "Gain")
     for method in "hsv166", "blend", "hsv166+lbp":

@@ -27,9 +27,13 @@ def milliseconds(name):
     descriptor, photos = Descriptor(name), inputs.photos("corel1k")[::10]
 
     def describe():
-        descriptor.finish([descriptor.start(load(photo, descriptor.family.size)) for photo in photos])
+        started = [descriptor.start(load(photo, descriptor.family.size)) for photo in photos]
+        return started if descriptor.family.local_features else descriptor.finish(started)
 
-    return statistics.median(seconds(describe) for _ in range(5)) / len(photos) * 1e3
+    descriptor(load(photos[0], descriptor.family.size))  # Loads any model.
+    if seconds(descriptor, load(photos[1], descriptor.family.size)) > 0.01:
+        photos = photos[::10]
+    return statistics.median(seconds(describe) for _ in range(3)) / len(photos) * 1e3
 
 
 def parameters(entry):
@@ -57,12 +61,15 @@ def main():
     for entry in descriptors:
         name, numbers = entry["descriptor"], entry["dimensions"]
         invariances = " ".join(LETTERS[light] for light in entry["invariant_to"])
-        facts = f"{numbers:,}", f"{4 * numbers:,}", entry["size"], f"{milliseconds(name):.2f}", invariances
-        row(f"`{name}`", f"`{entry['metric']}`", *facts, *measured[name])
+        shape = (
+            (f"`{entry['metric']}`", f"{numbers:,}", f"{4 * numbers:,}") if numbers else ("", "varies", "")
+        )
+        row(f"`{name}`", *shape, entry["size"], f"{milliseconds(name):.2f}", invariances, *measured[name])
     print("\n## Descriptors' parameters\n\nThe first value is the default.\n")
     header("Descriptor", "What it is", "Parameters")
     for entry in descriptors:
         row(f"`{entry['descriptor']}`", entry["summary"], parameters(entry))
+    descriptors = [entry for entry in descriptors if entry["dimensions"]]
     print("\n## Metrics\n\nq is the query's vector and t a stored one.\n")
     header("Metric", "What it is", "Parameters", "Suits")
     for entry in reference.metrics():

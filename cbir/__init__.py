@@ -13,43 +13,59 @@ Each name is imported when it is first used, so that a command loads only what i
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "1.0.0"
+__version__ = "2.0.0"
 
 _HOMES = {
     "CbirError": "errors",
     "ImageError": "errors",
     "UsageError": "errors",
     "describe": "descriptors.single",
+    "descriptor": "descriptors.base",
+    "metric": "metrics.base",
+    "Picture": "images.picture",
     "build_index": "indexing.build",
-    "merge_indexes": "indexing.combine",
-    "write_index": "indexing.combine",
+    "merge_indexes": "indexing.merge",
+    "write_index": "indexing.vectors",
+    "import_vectors": "indexing.vectors",
+    "export_vectors": "indexing.vectors",
+    "load_plugin": "plugins",
     "Index": "search.index",
     "open_index": "search.index",
     "Query": "search.query",
     "Answer": "search.results",
-    "Group": "search.results",
+    "Group": "copies.results",
     "Hit": "search.results",
+    "Match": "search.matching",
+    "Neighbors": "search.results",
     "locate": "search.backprojection",
     "evaluate": "evaluation",
 }
 __all__ = list(_HOMES)
 
 if TYPE_CHECKING:
+    from cbir.copies.results import Group as Group
+    from cbir.descriptors.base import descriptor as descriptor
     from cbir.descriptors.single import describe as describe
     from cbir.errors import CbirError as CbirError
     from cbir.errors import ImageError as ImageError
     from cbir.errors import UsageError as UsageError
     from cbir.evaluation import evaluate as evaluate
+    from cbir.images.picture import Picture as Picture
     from cbir.indexing.build import build_index as build_index
-    from cbir.indexing.combine import merge_indexes as merge_indexes
-    from cbir.indexing.combine import write_index as write_index
+    from cbir.indexing.merge import merge_indexes as merge_indexes
+    from cbir.indexing.vectors import export_vectors as export_vectors
+    from cbir.indexing.vectors import import_vectors as import_vectors
+    from cbir.indexing.vectors import write_index as write_index
+    from cbir.metrics.base import metric as metric
+    from cbir.plugins import load_plugin as load_plugin
     from cbir.search.backprojection import locate as locate
     from cbir.search.index import Index as Index
     from cbir.search.index import open_index as open_index
+    from cbir.search.matching import Match as Match
     from cbir.search.query import Query as Query
     from cbir.search.results import Answer as Answer
-    from cbir.search.results import Group as Group
     from cbir.search.results import Hit as Hit
+    from cbir.search.results import Neighbors as Neighbors
 else:
 
     def __getattr__(name: str) -> Any:

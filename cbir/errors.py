@@ -18,10 +18,10 @@ class UnsuitableMetric(UsageError):
 class ImageError(CbirError):
     """An image could not be read."""
 
-    def __init__(self, name: str, reason: str, *, passing: bool = False) -> None:
+    def __init__(self, name: str, reason: str, *, transient: bool = False) -> None:
         super().__init__(f"cannot read {name}: {reason}")
         self.name, self.reason = name, reason
-        self.passing = passing
+        self.transient = transient
         """Whether the same bytes might be read on another try."""
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -33,7 +33,8 @@ def unknown(kind: str, name: str, known: Iterable[str], otherwise: str = "") -> 
     import difflib
 
     choices = sorted(known)
-    nearest = difflib.get_close_matches(name.lower(), choices, n=1)
+    lowered = {choice.lower(): choice for choice in choices}
+    nearest = [lowered[near] for near in difflib.get_close_matches(name.lower(), lowered, n=1)]
     advice = f"did you mean {nearest[0]!r}?" if nearest else otherwise or f"choose from {', '.join(choices)}"
     return UsageError(f"unknown {kind} {name!r}; {advice}")
 

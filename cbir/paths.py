@@ -33,7 +33,10 @@ def located(paths: Iterable[PathLike]) -> Iterator[bytes]:
 def shown(paths: Iterable[bytes]) -> list[str]:
     """Absolute paths as results give them: relative where they lie below the current folder."""
     here = os.path.join(os.getcwdb(), b"")
-    names = (os.fsdecode(path.removeprefix(here) or b".") for path in paths)
+    joined = b"\0".join(
+        [path.removeprefix(here) or b"." for path in paths]
+    )  # One decoding is quicker than many.
+    names = os.fsdecode(joined).split("\0") if joined else []
     return [os.path.join(os.curdir, name) if name[0] == "-" else name for name in names]  # Never an option.
 
 

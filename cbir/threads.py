@@ -1,12 +1,12 @@
-"""Spreading NumPy work over the usable cores."""
+"""Spreading NumPy work over the usable cores, without lasting effect on the program that imports cbir."""
 
 import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import ExitStack
 from functools import cache
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
@@ -37,26 +37,47 @@ def become_worker() -> None:
     _here.is_worker = True
 
 
-def one_blas_thread() -> AbstractContextManager[Any]:
-    """Keep BLAS from starting threads of its own on top of ours."""
-    limit: AbstractContextManager[Any] = _controller().limit(limits=1, user_api="blas")
-    return limit
+def one_blas_thread() -> ExitStack:
+    """Keep BLAS from starting threads of its own on top of ours, from now until the result's `with` block ends.
+
+    A worker process calls this without `with`, and so keeps the limit for life.
+    """
+    _blas_limit.hold()
+    release = ExitStack()
+    release.callback(_blas_limit.release)
+    return release
 
 
-def spread(function: Callable[[S], T], items: Sequence[S]) -> Iterator[T]:
-    """`map` on threads, in order, and never more than a few results ahead of the reader."""
+def parallel_map(function: Callable[[S], T], items: Sequence[S]) -> Iterator[T]:
+    """`map` on threads, in order, and never more than a few results ahead of the reader.
+
+    BLAS is limited only while a call of `function` runs, so the iterator may be suspended or abandoned.
+    """
     if len(items) < 2 or count() == 1:
         yield from map(function, items)
         return
-    ahead = 2 * count()
-    with one_blas_thread():
-        running = deque(_pool(os.getpid()).submit(function, item) for item in items[:ahead])
+
+    def run(item: S) -> T:
+        with one_blas_thread():
+            return function(item)
+
+    pool, ahead = _pool(os.getpid()), 2 * count()
+    running = deque(pool.submit(run, item) for item in items[:ahead])
+    try:
         for item in items[ahead:]:
             result = running.popleft().result()
-            running.append(_pool(os.getpid()).submit(function, item))
+            running.append(pool.submit(run, item))
             yield result
         while running:
             yield running.popleft().result()
+    finally:
+        for future in running:
+            future.cancel()
+
+
+def parallel_each(function: Callable[[S], None], items: Sequence[S]) -> None:
+    """Call `function` on every item, on threads."""
+    deque(parallel_map(function, items), maxlen=0)
 
 
 def slices(length: int, most: int) -> list[slice]:
@@ -65,16 +86,54 @@ def slices(length: int, most: int) -> list[slice]:
     return [slice(length * piece // pieces, length * (piece + 1) // pieces) for piece in range(pieces)]
 
 
+class _BlasLimit:
+    """BLAS has one thread count for the whole process: the first holder lowers it, and the last restores it."""
+
+    def __init__(self) -> None:
+        self.after_fork()
+        self._holders = 0
+        self._usual: list[int] = []
+
+    def after_fork(self) -> None:
+        self._lock = threading.Lock()  # The thread that held the old one does not exist in the child.
+
+    def hold(self) -> None:
+        with self._lock:
+            if not self._holders:
+                self._usual = [library.num_threads for library in _blas().lib_controllers]
+                self._set([1] * len(self._usual))
+            self._holders += 1
+
+    def release(self) -> None:
+        with self._lock:
+            self._holders -= 1
+            if not self._holders:
+                self._set(self._usual)
+
+    @staticmethod
+    def _set(counts: list[int]) -> None:
+        for library, threads in zip(_blas().lib_controllers, counts, strict=True):
+            library.set_num_threads(threads)
+        # Once a thread has set the count, threadpoolctl ignores all others until that thread leaves a `with`.
+        with _blas().limit():
+            pass
+
+
+_blas_limit = _BlasLimit()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_blas_limit.after_fork)
+
+
+@cache
+def _blas() -> "ThreadpoolController":
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
 @cache
 def _pool(process: int) -> "ThreadPoolExecutor":
     """One pool a process, since a forked child does not inherit its parent's threads."""
     from concurrent.futures import ThreadPoolExecutor
 
     return ThreadPoolExecutor(count(), "cbir", become_worker)
-
-
-@cache
-def _controller() -> "ThreadpoolController":
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController()

@@ -6,7 +6,7 @@ from PIL import Image
 from cbir.descriptors import FAMILIES, Descriptor
 from cbir.images.picture import Picture
 
-CLASSIC = sorted(name for name, family in FAMILIES.items() if not family.weights)
+CLASSIC = sorted(name for name, family in FAMILIES.items() if not family.learned)
 RED, GREEN, BLUE, WHITE, BLACK = (255, 0, 0), (0, 255, 0), (0, 0, 255), (255, 255, 255), (0, 0, 0)
 
 
@@ -44,5 +44,5 @@ def scene(height=60, width=84, seed=0):
 
 
 def rgb64(rgb):
-    """The bucket of each pixel in 4×4×4 RGB."""
+    """The bin of each pixel in 4×4×4 RGB."""
     return np.asarray(rgb, int) // 64 @ [16, 4, 1]

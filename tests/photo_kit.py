@@ -13,7 +13,7 @@ from PIL import Image
 
 import cbir
 from cbir.cli import run
-from cbir.store.reader import Store
+from cbir.store.reader import IndexFile
 
 CBIR = [sys.executable, "-m", "cbir"]
 FINE = {"JPEG": {"quality": 95}, "WEBP": {"quality": 95}, "AVIF": {"quality": 90, "speed": 10}}
@@ -55,12 +55,12 @@ def update(*folders, index="cbir.h5", descriptors=None, **settings):
 
 
 def names(index="cbir.h5"):
-    return [os.path.relpath(os.fsdecode(path)) for path in Store(index).catalogue]
+    return [os.path.relpath(os.fsdecode(path)) for path in IndexFile(index).catalogue]
 
 
 def contents(index="cbir.h5"):
     """All that an index says of its photos, in a form that `==` compares exactly."""
-    store = Store(index)
+    store = IndexFile(index)
     records = store.catalogue.records
     return {
         "paths": list(store.catalogue),
@@ -86,6 +86,8 @@ def scratch(monkeypatch):
     """Import this to run a module's tests in empty folders, which a user without privileges can enter."""
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         monkeypatch.delenv("CBIR_INDEX", raising=False)
+        # Forked workers start sooner and inherit a test's patches. test_workers.py tests the real choice.
+        monkeypatch.setattr("cbir.indexing.workers._may_fork", lambda: sys.platform == "linux")
         os.chmod(folder, 0o777)
         yield
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from cbir.evaluation.results import Leaders, Result
+from cbir.evaluation.results import Failure, Result
 from cbir.search.results import Answer, Hit
 
 COLORS = {"red": (200, 30, 30), "green": (30, 160, 60), "blue": (30, 60, 200)}
@@ -49,5 +49,10 @@ def result(method="hsv166/l1", scores=(0.9, 0.2, 0.4), **changes):
         query_classes=["warm", "cold", "cold"],
         precision_recall=np.linspace(1, 0.5, 11),
         precision_at=np.array([0.75, 0.5]),
-        leaders=Leaders(np.array([[1, 2], [0, 2], [0, 1]]), np.array([[False, True]] * 3), paths),
+        worst=[
+            Failure(
+                query, score, [(path, bool(at)) for at, path in enumerate(p for p in paths if p != query)]
+            )
+            for score, query in sorted(zip(scores, paths, strict=True))
+        ],
     )._replace(**changes)

@@ -5,15 +5,30 @@ import io
 import logging
 import os
 import sys
+from contextlib import redirect_stdout
 from importlib import import_module
 
 import click
 
-from cbir import __version__
+from cbir import __version__, plugins
 from cbir.cli.output import abandon, notice, until_reader_leaves
 from cbir.errors import CbirError, UsageError, unknown
 
-_COMMANDS = ["index", "query", "eval", "duplicates", "locate", "merge", "info", "methods"]
+_COMMANDS = [
+    "index",
+    "query",
+    "match",
+    "eval",
+    "label",
+    "duplicates",
+    "diff",
+    "locate",
+    "import",
+    "export",
+    "merge",
+    "info",
+    "methods",
+]
 _ENVIRONMENT = {
     "OPENBLAS_NUM_THREADS": "1",  # cbir spreads its own work, and starting BLAS's threads slows every run.
     **{f"POT_BACKEND_DISABLE_{name}": "1" for name in ("PYTORCH", "JAX", "CUPY", "TENSORFLOW")},
@@ -46,10 +61,25 @@ class _Notices(logging.Handler):
         notice(record.getMessage())
 
 
+def _load_plugins(ctx: click.Context, param: click.Parameter, names: tuple[str, ...]) -> None:
+    with redirect_stdout(sys.stderr):  # What a plug-in prints is no result.
+        plugins.load_from_environment()
+        for name in names:
+            plugins.load_plugin(name)
+
+
 @click.group(
     cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
 )
 @click.version_option(__version__, message="cbir %(version)s")
+@click.option(
+    "--plugin",
+    multiple=True,
+    metavar="FILE_OR_MODULE",
+    expose_value=False,
+    callback=_load_plugins,
+    help="Load your own descriptors and metrics. Repeatable; also $CBIR_PLUGINS.",
+)
 def cli() -> None:
     """Find pictures by what they look like.
 
@@ -65,15 +95,18 @@ def main() -> None:
     for name, value in _ENVIRONMENT.items():
         os.environ.setdefault(name, value)
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape", write_through=False)
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape", newline="", write_through=False)
     gc.set_threshold(100_000)  # Collecting while modules load only slows the start.
-    status = run(sys.argv[1:])
+    status = run()
     gc.freeze()  # Nor is there any need to collect on the way out.
     sys.exit(status)
 
 
-def run(arguments: list[str]) -> int:
-    """Run a command and give its exit status. Each error that users can meet becomes one line on stderr."""
+def run(arguments: list[str] | None = None) -> int:
+    """Run a command and give its exit status. Each error that users can meet becomes one line on stderr.
+
+    Without `arguments`, click reads the program's own, and expands their wildcards on Windows.
+    """
     log, handler = logging.getLogger("cbir"), _Notices()
     log.addHandler(handler)
     try:
@@ -85,6 +118,9 @@ def run(arguments: list[str]) -> int:
     except click.ClickException as error:
         return _failed(error.format_message(), error.exit_code)
     except CbirError as error:
+        for note in getattr(error, "__notes__", ()):  # The traceback of a user's own code.
+            for line in note.splitlines():
+                notice(line)
         return _failed(str(error), 2 if isinstance(error, UsageError) else 1)
     except (click.Abort, KeyboardInterrupt):
         notice("interrupted")

@@ -1,10 +1,15 @@
 """How `cbir query` prints and draws its answers."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import islice
 
 from cbir.cli import output
-from cbir.search.results import Answer
-from cbir.text import trec_id
+from cbir.search.results import Answer, Hit
+from cbir.text import counted, trec_id
+
+_KEYS = ("query", "rank", "path", "distance")
+_MEANINGS = {"changed": "changed since indexing", "out of reach": "out of reach"}
+_MOST_NAMED = 5
 
 
 def check_targets(html: str | None, sheet: str | None) -> None:
@@ -35,28 +40,47 @@ def draw(answers: list[Answer], html: str | None, sheet: str | None, show: bool)
 
 
 def write(answers: Iterable[Answer], form: str, null: bool, several: bool) -> None:
-    header = ("query", "rank", "path", "distance")
-    ranked = ((answer, rank, hit) for answer in answers for rank, hit in enumerate(answer.hits, 1))
-    rows = ((answer.query, rank, hit.path, hit.distance) for answer, rank, hit in ranked)
-    if form == "paths":
-        output.write_paths((path for _, _, path, _ in rows), null=null)
-    elif form == "jsonl":
-        output.write_jsonl(dict(zip(header, row, strict=True)) for row in rows)
-    elif form == "trec":
-        for answer, rank, hit in ranked:  # trec_eval ignores ranks, so the scores must fall strictly.
-            print(
-                trec_id(answer.query),
-                "Q0",
-                trec_id(hit.path),
-                rank,
-                len(answer.hits) + 1 - rank,
-                answer.method,
-            )
-    elif form == "csv":
-        output.write_csv(header, list(rows))
-    elif not (listed := list(rows)):
+    """Print the hits. Those whose files have changed or are out of reach are marked, or else named on stderr."""
+    stale: dict[str, dict[str, None]] = {}
+
+    def ranked() -> Iterator[tuple[Answer, int, Hit]]:
+        for answer in answers:
+            for rank, hit in enumerate(answer.hits, 1):
+                if hit.status != "current":
+                    stale.setdefault(hit.status, {})[hit.path] = None
+                yield answer, rank, hit
+
+    if form == "table":
+        _write_table(list(ranked()), several)
         return
-    elif several:
-        output.write_table(["query", "rank", "distance", "path"], [(q, r, d, p) for q, r, p, d in listed])
+    if form == "paths":
+        output.write_paths((hit.path for _, _, hit in ranked()), null=null)
+    elif form == "jsonl":
+        output.write_jsonl(_object(*each) for each in ranked())
+    elif form == "csv":
+        output.write_csv(_KEYS, [(answer.query, rank, *hit) for answer, rank, hit in ranked()])
     else:
-        output.write_table(["rank", "distance", "path"], [(r, d, p) for _, r, p, d in listed])
+        for answer, rank, hit in ranked():  # trec_eval ignores ranks, so the scores must fall strictly.
+            score = len(answer.hits) + 1 - rank
+            print(trec_id(answer.query), "Q0", trec_id(hit.path), rank, score, trec_id(answer.method))
+    for status, paths in stale.items():
+        named = ", ".join([*islice(paths, _MOST_NAMED)] + ["..."] * (len(paths) > _MOST_NAMED))
+        output.notice(f"{counted(len(paths), 'result')} {_MEANINGS[status]}: {named}")
+
+
+def _object(answer: Answer, rank: int, hit: Hit) -> dict[str, object]:
+    fields: dict[str, object] = dict(zip(_KEYS, (answer.query, rank, *hit), strict=True))
+    if hit.status != "current":
+        fields["status"] = hit.status
+    if hit.matches:
+        fields["matches"] = hit.matches
+    return fields
+
+
+def _write_table(ranked: list[tuple[Answer, int, Hit]], several: bool) -> None:
+    if ranked:
+        columns = slice(0 if several else 1, 5 if any(hit.note for _, _, hit in ranked) else 4)
+        rows = [[answer.query, rank, hit.distance, hit.path, hit.note] for answer, rank, hit in ranked]
+        output.write_table(
+            ["query", "rank", "distance", "path", "note"][columns], [row[columns] for row in rows]
+        )

@@ -30,9 +30,26 @@ def _cuts(_context: click.Context, _option: click.Parameter, values: Sequence[st
     "--ground-truth",
     "truth",
     required=True,
+    multiple=True,
+    callback=options.only_once("score each ground truth in a run of its own"),
     metavar="TRUTH",
-    help="corel, folders, ukbench, holidays, an Oxford folder, or a file of lists, labels, qrels or JSON.",
+    help="folders, corel, ukbench, holidays, Oxford's folder or .pkl, or a file of lists, labels, qrels or JSON.",
 )
+@click.option(
+    "--queries",
+    multiple=True,
+    type=click.Path(),
+    metavar="FOLDER",
+    help="Ask only with these images, indexed or not, and keep them out of the answers.",
+)
+@click.option(
+    "--distractors",
+    multiple=True,
+    type=click.Path(),
+    metavar="FOLDER",
+    help="Indexed images that are ranked, but are never queries or relevant.",
+)
+@click.option("--label", metavar="COLUMN", help="The column of the ground truth that holds the labels.")
 @options.index_option
 @click.option(
     "-d",
@@ -66,7 +83,8 @@ def _cuts(_context: click.Context, _option: click.Parameter, values: Sequence[st
     "measures",
     multiple=True,
     metavar="NAME,...",
-    help="Also show these: F1@k, fallout@k, nDCG@k, MRR, R-precision, first-hit, ANMRR, iP@0.5.",
+    help="Also show these: hit@k (Recall@K in metric learning, unlike R@k), MAP@R, mAP@k, F1@k, fallout@k, nDCG@k, "
+    "MRR, R-precision, first-hit, ANMRR, iP@0.5.",
 )
 @click.option(
     "-f",
@@ -79,7 +97,12 @@ def _cuts(_context: click.Context, _option: click.Parameter, values: Sequence[st
 @click.option("--per-query", is_flag=True, help="Give each query's scores.")
 @click.option("--per-class", is_flag=True, help="Give each class's scores.")
 @options.fusion_option
-@options.rerank_option
+@click.option(
+    "--rerank",
+    multiple=True,
+    type=click.Choice(["none", "expand", "diffusion"]),
+    help="Improve each ranking by its own best results; repeat it to compare.",
+)
 @options.weights_option
 @click.option(
     "--feedback",
@@ -101,13 +124,16 @@ def _cuts(_context: click.Context, _option: click.Parameter, values: Sequence[st
     type=click.Path(),
     help="Exit with 3 if a method does worse than in this output of -f jsonl.",
 )
-@click.option("--tolerance", type=float, help="The drop from the baseline that is let pass.  [default: 0]")
+@click.option("--tolerance", type=float, help="The largest drop from the baseline that passes.  [default: 0]")
 @click.option("--html", type=click.Path(), help="Write a report with curves and the worst queries.")
 @click.option("--plot", type=click.Path(), help="Draw the curves in an SVG or PNG file.")
 @click.pass_context
 def command(
     context: click.Context,
     truth: str,
+    queries: tuple[str, ...],
+    distractors: tuple[str, ...],
+    label: str | None,
     index_path: str,
     methods: tuple[str, ...],
     metrics: tuple[str, ...],
@@ -117,7 +143,8 @@ def command(
     per_query: bool,
     per_class: bool,
     fusion: str,
-    rerank: str | None,
+    rerank: tuple[str, ...],
+    weights: tuple[str, ...],
     feedback: int,
     bars: tuple[str, ...],
     earlier: str | None,
@@ -131,6 +158,8 @@ def command(
     Examples:
       cbir eval -g groundtruth.txt
       cbir eval -g folders -d hsv166 -m l1 -m chi2 --per-class
+      cbir eval -g folders --queries set/query --measure hit@1,MAP@R
+      cbir eval -g ukbench --rerank none --rerank diffusion
       cbir eval -g corel --fail-under 'P@20=0.6'
     """
     if per_query + per_class > {"trec": 0, "csv": 1, "jsonl": 1}.get(form, 2):
@@ -145,7 +174,7 @@ def command(
     baseline = None if earlier is None else Baseline(earlier, tolerance or 0)
     _check_reports(html, plot, inputs=[index_path, truth, earlier])
 
-    with open_index(index_path) as index:
+    with open_index(index_path, weights=weights) as index:
         results = evaluate(
             index,
             truth,
@@ -156,6 +185,9 @@ def command(
                 *(name for names in measures for name in names.split(",")),
                 *(bar.measure for bar in gates),
             ],
+            queries=queries,
+            distractors=distractors,
+            label=label,
             fusion=fusion,
             rerank=rerank,
             feedback=feedback,

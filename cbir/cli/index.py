@@ -1,7 +1,6 @@
 """`cbir index`."""
 
-import os
-from typing import IO, Any
+from typing import Any
 
 import click
 
@@ -33,13 +32,15 @@ from cbir.images.decode import MAX_MEGAPIXELS
     "--exclude", multiple=True, metavar="GLOB", help="Leave out matching files and folders, from now on."
 )
 @click.option("--clear-excludes", is_flag=True, help="Forget earlier --exclude globs.")
+@options.files_from_option
 @click.option(
-    "--files-from",
-    type=click.File("rb"),
-    metavar="FILE",
-    help="Add the files listed, one a line or NUL-separated; - is stdin.",
+    "--forget",
+    multiple=True,
+    type=click.Path(readable=False),
+    metavar="FOLDER",
+    help="Take this folder out of the index. Repeatable.",
 )
-@click.option("--prune", is_flag=True, help="Drop the rows of folders that are missing, empty or unreadable.")
+@click.option("--prune", is_flag=True, help="Drop the rows of files that are out of reach.")
 @click.option("--strict", is_flag=True, help="Exit with status 1 if any file was skipped.")
 @click.option(
     "--max-megapixels",
@@ -51,9 +52,7 @@ from cbir.images.decode import MAX_MEGAPIXELS
 @click.option("--shard", type=options.Numbers("I/N"), help="Index only the I-th of N shares of the files.")
 @click.option("--scheduler", metavar="ADDRESS", help="Describe the images on this Dask cluster.")
 @options.weights_option
-def command(
-    folders: tuple[str, ...], index_path: str, files_from: IO[bytes] | None, strict: bool, **settings: Any
-) -> int:
+def command(folders: tuple[str, ...], index_path: str, strict: bool, **settings: Any) -> int:
     """Describe the pictures in folders, or bring an index up to date.
 
     Only new and changed files are read. A run that is stopped resumes where it was.
@@ -65,12 +64,6 @@ def command(
     """
     from cbir.indexing.build import build_index
 
-    files = _names(files_from.read()) if files_from else []
-    summary = build_index(folders, index_path, files=files, progress=True, **settings)
+    summary = build_index(folders, index_path, progress=True, **settings)
     output.notice(str(summary))
     return 1 if strict and summary.skipped else 0
-
-
-def _names(listing: bytes) -> list[str]:
-    names = listing.split(b"\0") if b"\0" in listing else listing.removeprefix(b"\xef\xbb\xbf").splitlines()
-    return [os.fsdecode(name) for name in names if name.strip()]

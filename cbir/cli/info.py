@@ -17,9 +17,9 @@ def command(index_path: str, form: str) -> None:
     \b
     cbir info -i photos.h5
     """
-    from cbir.store.overview import overview
+    from cbir.store.reader import IndexFile
 
-    facts = overview(index_path)
+    facts = IndexFile(index_path).overview()
     if form == "jsonl":
         output.write_jsonl([facts])
         return
@@ -27,6 +27,8 @@ def command(index_path: str, form: str) -> None:
     print(f"{printable(index_path)}: {images}, {megabytes:,.1f} MB, format {facts['format']}")
     if facts["excludes"]:
         print("excluding", printable(" ".join(facts["excludes"])))
+    if facts["forgotten"]:
+        print("leaving out", printable(" ".join(facts["forgotten"])))
     if facts["shard"]:
         print("shard", facts["shard"])
     for listing in facts["roots"], facts["descriptors"], facts["skipped"]:

@@ -25,7 +25,7 @@ def command(sources: tuple[str, ...], target: str | None) -> None:
     \b
     cbir merge part-*.h5 -o all.h5
     """
-    from cbir.indexing.combine import merge_indexes
+    from cbir.indexing.merge import merge_indexes
 
     target = index_path(target)
     output.notice(f"{counted(merge_indexes(sources, target), 'image')} in {target}")

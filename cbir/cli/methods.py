@@ -33,8 +33,10 @@ def command(form: str) -> None:
 
 
 def _descriptor(entry: dict[str, Any]) -> str:
-    invariances = f" Invariant to: {', '.join(entry['invariant_to'])}." if entry["invariant_to"] else ""
-    return f"{entry['summary']} {entry['dimensions']} numbers, by {entry['metric']}.{invariances}{_parameters(entry)}"
+    shape = f"{entry['dimensions']} numbers, by {entry['metric']}." if entry["dimensions"] else ""
+    invariances = f"Invariant to: {', '.join(entry['invariant_to'])}." if entry["invariant_to"] else ""
+    plugin = f"From the plug-in {entry['plugin']}." if entry["plugin"] else ""
+    return " ".join(filter(None, [entry["summary"], shape, invariances, plugin])) + _parameters(entry)
 
 
 def _parameters(entry: dict[str, Any]) -> str:

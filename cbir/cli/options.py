@@ -1,8 +1,10 @@
 """Options that several commands share, and their shell completion."""
 
+import codecs
 import os
 import re
 from collections.abc import Callable, Iterable
+from typing import IO
 
 import click
 
@@ -51,9 +53,18 @@ def only_once(advice: str) -> Callable[[click.Context, click.Parameter, tuple[st
     return only
 
 
-def _use_weights(ctx: click.Context, param: click.Parameter, folder: str | None) -> None:
-    if folder is not None:
-        os.environ["CBIR_DINOV2"] = folder  # Workers inherit it.
+def was_given(name: str) -> bool:
+    """Whether the running command's parameter was on the command line, even if its value is empty."""
+    return click.get_current_context().get_parameter_source(name) is click.core.ParameterSource.COMMANDLINE
+
+
+def read_names(listing: IO[bytes] | None) -> list[str]:
+    """The file names in a list that has one a line, or that ends each with NUL."""
+    data = listing.read() if listing else b""
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise click.UsageError("the list of files is in UTF-16; save it as UTF-8")
+    names = data.split(b"\0") if b"\0" in data else data.removeprefix(codecs.BOM_UTF8).splitlines()
+    return [os.fsdecode(name) for name in names if name.strip()]
 
 
 index_option = click.option(
@@ -100,7 +111,27 @@ weights_option = click.option(
     "--weights",
     type=click.Path(),
     metavar="FOLDER",
-    expose_value=False,
-    callback=_use_weights,
-    help="Take dinov2's model from this folder.  [default: $CBIR_DINOV2, or else the Hugging Face hub]",
+    multiple=True,
+    help="Take a pretrained model from this folder, instead of downloading it. Repeatable.",
 )
+files_from_option = click.option(
+    "--files-from",
+    "files",
+    type=click.File("rb"),
+    callback=lambda ctx, param, listing: read_names(listing),
+    metavar="FILE",
+    help="Also take the files listed here, one a line or NUL-separated; - is stdin.",
+)
+indexes_option = click.option(
+    "-i",
+    "--index",
+    "indexes",
+    multiple=True,
+    type=click.Path(readable=False),
+    metavar="FILE",
+    help="The index; repeat it to use several as one.  [default: $CBIR_INDEX, or else cbir.h5]",
+)
+format_option = click.option(
+    "-f", "--format", "form", type=click.Choice(["table", "paths", "jsonl", "csv"]), help="[default: table]"
+)
+null_option = click.option("-0", "--null", is_flag=True, help="Print paths, each ended by NUL.")

@@ -2,34 +2,35 @@
 
 import os
 import sys
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import click
-from click.core import ParameterSource
+import numpy as np
 
 from cbir.cli import options, output
 from cbir.cli.answers import check_targets, draw, write
-from cbir.errors import ImageError, UsageError
-from cbir.search.index import open_index
-from cbir.search.query import Query
+from cbir.errors import CbirError, ImageError, UsageError
+from cbir.search.index import Index, open_index
+from cbir.search.query import ExampleLike, Query
 from cbir.search.results import Answer
 
 _FILE = click.Path(readable=False, allow_dash=True)
-_PRESENTATION = {"images", "form", "null", "html", "sheet", "show"}
+_NOT_REPEATED = {"images", "files", "texts", "form", "null", "html", "sheet", "show"}
+
+
+class _Source(NamedTuple):
+    """An image or vector to search by."""
+
+    name: str
+    image: ExampleLike | None
+    arguments: tuple[str, ...] | None
+    """The arguments that name it again. What came through a pipe, or is one of many vectors, has none."""
 
 
 @click.command("query")
 @click.argument("images", metavar="[IMAGE]...", nargs=-1, type=_FILE)
-@click.option(
-    "-i",
-    "--index",
-    "indexes",
-    multiple=True,
-    type=_FILE,
-    metavar="FILE",
-    help="The index; repeat to search several as one.  [default: $CBIR_INDEX, or else cbir.h5]",
-)
+@options.indexes_option
 @options.method_option
 @options.metric_option
 @click.option("-k", type=click.IntRange(1), default=10, metavar="N", help="How many results.  [default: 10]")
@@ -40,17 +41,22 @@ _PRESENTATION = {"images", "form", "null", "html", "sheet", "show"}
     type=click.Choice(["table", "paths", "jsonl", "csv", "trec"]),
     help="[default: table]",
 )
-@click.option("-0", "--null", is_flag=True, help="Print paths, each ended by NUL.")
+@options.null_option
+@options.files_from_option
+@click.option(
+    "--text",
+    "texts",
+    multiple=True,
+    metavar="WORDS",
+    help="Search by a description, or refine an IMAGE by it. Each --text is a query.",
+)
+@click.option("--not", "not_text", multiple=True, metavar="WORDS", help="Less like these words. Repeatable.")
 @click.option(
     "--include-self", is_flag=True, help="Keep the query's own file, and the examples', in the results."
 )
-@click.option(
-    "--region", type=options.Numbers("X,Y,W,H"), help="Search with this box of the image, in pixels."
-)
+@click.option("--region", metavar="X,Y,W,H", help="Search with this box of the image, in pixels or %.")
 @click.option("--mask", type=_FILE, metavar="FILE", help="Search with the part where this image is white.")
-@click.option(
-    "--at", type=options.Numbers("X,Y"), help="Compare only the colour at this pixel, and colours near it."
-)
+@click.option("--at", metavar="X,Y", help="Compare only the colour at this pixel, and colours near it.")
 @click.option("--color", metavar="COLORS", help="Search by colours alone: COLOR[:SHARE][@PLACE],...")
 @click.option("--like", multiple=True, type=_FILE, metavar="IMAGE", help="More like this one. Repeatable.")
 @click.option("--unlike", multiple=True, type=_FILE, metavar="IMAGE", help="Less like this one. Repeatable.")
@@ -66,6 +72,7 @@ _PRESENTATION = {"images", "form", "null", "html", "sheet", "show"}
 @click.option("--show", is_flag=True, help="Draw the results in the terminal.")
 def command(
     images: tuple[str, ...],
+    files: list[str],
     form: str | None,
     null: bool,
     html: str | None,
@@ -73,73 +80,134 @@ def command(
     show: bool,
     **asked: Any,
 ) -> int:
-    """Find the indexed pictures most like each IMAGE, which need not be indexed; - reads one from stdin.
+    """Find the indexed pictures most like each IMAGE, or like some words or colours.
+
+    An IMAGE need not be indexed. It may also be a folder of pictures, a .npy file of vectors, or - for stdin.
 
     \b
     cbir query beach.jpg -k 20 --html results.html
+    cbir query --text 'a dog on a beach' --not people
     cbir query beach.jpg -d hsv166/chi2+lbp@2 -f jsonl
     cbir query --color 'skyblue@top,green@bottom' --show
     cbir query beach.jpg --like dunes.jpg --unlike pool.jpg
     """
     chosen = output.chosen_format(form, null)
-    if not (images or asked["color"] is not None or asked["like"]):
-        raise UsageError("give an image to search by, or --color, or --like")
+    has_sources = bool(images) or options.was_given("files")
+    if not (has_sources or asked["texts"] or asked["color"] is not None or asked["like"]):
+        raise UsageError("give an image to search by, or --text, --color or --like")
     check_targets(html, sheet)
+    index = open_index(asked["indexes"] or None, weights=asked["weights"])
+    failures: list[CbirError] = []
+    if has_sources:
+        sources = list(_sources(images, files, index, asked["method"], failures))
+    else:
+        sources = [_Source(asked["color"] or next(iter(asked["like"]), ""), None, ())]
     drawn = bool(html or sheet or show)
-    failures: list[ImageError] = []
-    answers: Iterable[Answer] = _answers(images, asked, drawn, failures)
+    answers: Iterable[Answer] = _answers(index, sources, asked, drawn, failures)
     if drawn:
         answers = list(answers)
         draw(answers, html, sheet, show)
     if not show or form or null:
-        write(answers, chosen, null, several=len(images) > 1)
+        write(answers, chosen, null, several=len(sources) > 1 or len(asked["texts"]) > 1)
     return 1 if failures else 0
 
 
+def _sources(
+    places: Sequence[str], listed: list[str], index: Index, method: str | None, failures: list[CbirError]
+) -> Iterator[_Source]:
+    """The images and vectors that the arguments stand for, in the order given."""
+    piped = sys.stdin.buffer.read() if "-" in places else b""
+    for place in places:
+        if place == "-":
+            yield _Source(place, piped, None)
+        elif os.path.isdir(place):
+            if not (pictures := _pictures([place], [])):
+                _report(CbirError(f"there are no pictures in {place}"), failures)
+            yield from map(_file, pictures)
+        elif place.lower().endswith(".npy"):
+            yield from _vectors(place, index, method)
+        else:
+            yield _file(place)
+    if listed:
+        yield from map(_file, _pictures([], listed))
+
+
+def _pictures(folders: list[str], listed: list[str]) -> list[str]:
+    from cbir.indexing.discovery import find_pictures
+
+    return find_pictures(folders, listed)
+
+
+def _file(path: str) -> _Source:
+    return _Source(path, path, (os.path.join(os.curdir, path) if path.startswith("-") else path,))
+
+
+def _vectors(path: str, index: Index, method: str | None) -> list[_Source]:
+    """The one (D,) vector in a file, or each of its (Q, D), named FILE[0], FILE[1] and so on."""
+    try:
+        array = np.lib.format.open_memmap(path, mode="r")
+    except (OSError, ValueError) as error:
+        reason = (
+            error.strerror
+            if isinstance(error, OSError)
+            else "it is not an array of numbers saved by numpy.save"
+        )
+        raise CbirError(f"cannot read {path}: {reason}") from None
+    if array.ndim not in (1, 2):
+        raise UsageError(
+            f"{path} must hold one vector or a Q×D array of them, but its shape is {array.shape}"
+        )
+    if method is None and len(fitting := index.collection.of_length(array.shape[-1])) > 1:
+        raise UsageError(f"the vectors in {path} could be {' or '.join(fitting)}; choose with -d")
+    if array.ndim == 1:
+        return [_file(path)._replace(image=array)]
+    return [_Source(f"{path}[{number}]", vector, None) for number, vector in enumerate(np.asarray(array))]
+
+
 def _answers(
-    images: tuple[str, ...], asked: dict[str, Any], drawn: bool, failures: list[ImageError]
+    index: Index, sources: list[_Source], asked: dict[str, Any], drawn: bool, failures: list[CbirError]
 ) -> Iterator[Answer]:
-    index = open_index(asked["indexes"] or None)
-    piped = sys.stdin.buffer.read() if "-" in images else b""
-    ways = {name: asked[name] for name in ("region", "mask", "at", "color", "like", "unlike")}
-    queries = [Query(piped if image == "-" else image, **ways) for image in images] or [Query(**ways)]
+    """An answer for each source with each --text."""
+    shared = {name: asked[name] for name in ("mask", "color", "like", "unlike", "not_text")}
+    for name, form in ("region", "X,Y,W,H"), ("at", "X,Y"):
+        if asked[name] is not None:
+            from cbir.images.selection import parse_places
+
+            shared[name] = parse_places(asked[name], form)
+    pairs = [(source, text) for source in sources for text in asked["texts"] or [None]]
+    queries = [Query(source.image, text=text, **shared) for source, text in pairs]
     scoring = {name: asked[name] for name in ("method", "metric", "fusion", "rerank")}
     searcher = index.searcher(**scoring, queries=queries)
     narrowing = {name: asked[name] for name in ("k", "include_self", "under", "max_distance")}
-    arguments = _arguments()
-    for image, query, hits in zip(
-        images or [None], queries, searcher.search(queries, **narrowing), strict=True
+    repeated = _repeated_options()
+    for (source, text), query, hits in zip(
+        pairs, queries, searcher.search(queries, **narrowing), strict=True
     ):
         if isinstance(hits, ImageError):
-            output.notice(f"error: {hits}")
-            failures.append(hits)
-        else:
-            label = image or query.color or asked["like"][0]
-            yield Answer(
-                label, hits, searcher.name, query.drawing() if drawn else None, _again(arguments, image)
-            )
+            _report(hits, failures)
+            continue
+        name, words = source.name, () if text is None else (f"--text={text}",)
+        if text is not None and source.image is None:
+            name = text
+        elif len(asked["texts"]) > 1:
+            name = f"{name} + {text}"
+        arguments = () if source.arguments is None else (*repeated, *words, *source.arguments)
+        yield Answer(name, hits, searcher.name, query.drawing() if drawn else None, arguments)
 
 
-def _again(arguments: tuple[str, ...], image: str | None) -> tuple[str, ...]:
-    if image is None:
-        return arguments
-    if image == "-":
-        return ()  # What came through a pipe cannot be asked again.
-    return (*arguments, os.path.join(os.curdir, image) if image.startswith("-") else image)
+def _report(error: CbirError, failures: list[CbirError]) -> None:
+    output.notice(f"error: {error}")
+    failures.append(error)
 
 
-def _arguments() -> tuple[str, ...]:
-    """The options of this run that decide its results."""
+def _repeated_options() -> tuple[str, ...]:
+    """The options of this run that every query shares, and that decide its results."""
     context, arguments = click.get_current_context(), []
     for option in context.command.params:
-        value: Any = context.params.get(option.name or "")
-        if (
-            option.name in _PRESENTATION
-            or context.get_parameter_source(option.name or "") is not ParameterSource.COMMANDLINE
-        ):
+        if (name := option.name or "") in _NOT_REPEATED or not options.was_given(name):
             continue
+        value: Any = context.params[name]
         flag = max(option.opts, key=len)
-        for one in value if option.multiple and isinstance(value, tuple) else [value]:
-            text = ",".join(map(str, one)) if isinstance(one, tuple) else one
-            arguments.append(flag if one is True else f"{flag}{'=' * flag.startswith('--')}{text}")
+        for one in value if option.multiple else [value]:
+            arguments.append(flag if one is True else f"{flag}{'=' * flag.startswith('--')}{one}")
     return tuple(arguments)

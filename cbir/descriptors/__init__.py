@@ -2,16 +2,17 @@
 
 from cbir.descriptors import (  # noqa: F401
     blend,
-    cells,
     coherence,
     cooccurrence,
-    dinov2,
     gist,
     histograms,
+    keypoints,
     layout,
     lbp,
     moments,
+    neural,
     ratio,
+    vlad,
     wavelet,
 )
 from cbir.descriptors.base import FAMILIES, Descriptor, Light

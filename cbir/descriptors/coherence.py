@@ -1,38 +1,39 @@
-"""Descriptors of a picture's connected regions of colour."""
+"""Descriptors of a picture's connected regions of one colour: coherence vectors, and VisualSEEk's regions."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
+from PIL import Image
 
-from cbir.arrays import Floats, Ints, Vector
+from cbir.arrays import Floats, Ints, Mask, Vector
 from cbir.descriptors.base import descriptor
-from cbir.descriptors.components import Components, components
-from cbir.descriptors.options import Bins, Norm, color_grid
-from cbir.descriptors.pooling import focus_on, normalized
-from cbir.images.picture import Picture
-from cbir.images.quantizers import HSV166
+from cbir.descriptors.pooling import Bins, Norm, color_grid, focus_on, normalized, padded_flat, pixel_mask
+from cbir.graphs import connected_components
+from cbir.images.picture import Picture, shared
+from cbir.images.quantizers import HSV166, Quantizer, quantize
 from cbir.images.spaces import SpaceName
-from cbir.metrics.color_regions import FIELDS, MAX_REGIONS
-from cbir.metrics.form import Form, Part
-from cbir.spelling import between
+from cbir.metrics import Form, Part
+from cbir.metrics.regions import FIELDS, MAX_REGIONS
+from cbir.spec import between
 
 Tau = Annotated[float, between(0, 1e9)]
-_focus = focus_on(color_grid, lambda **_: 2)
+"""The area that a coherent region exceeds: a number of pixels or, if under 1, a share of the picture."""
+
+_ccv_focus = focus_on(color_grid, lambda **_: 2)
 
 
-def _coherent(found: Components, tau: float) -> Ints:
-    """The components of more than `tau` pixels or, where `tau` is under 1, that share of the pixels."""
-    # The product is rounded so that 0.29 of 100 pixels is 29, and not a little less.
-    return np.flatnonzero(found.areas > (tau if tau >= 1 else round(tau * found.areas.sum(), 6)))
+class Regions(NamedTuple):
+    """The R 8-connected regions of one colour in a picture, in the order of their first pixels."""
+
+    colors: Ints
+    """(R,) bin numbers."""
+    areas: Floats
+    """(R,) numbers of pixels."""
+    centroids: Floats
+    """(R, 2) x and y, from 0 to 1."""
 
 
-def _pairs(found: Components, coherent: Ints, size: int) -> Floats:
-    places = found.colors + np.intp(size)
-    places[coherent] -= size
-    return np.bincount(places, found.areas, 2 * size).astype(np.float64, copy=False)
-
-
-@descriptor("ccv", metric="l1", form=Form(histogram=True), focus=_focus)
+@descriptor("ccv", metric="l1", form=Form(histogram=True), focus=_ccv_focus)
 def ccv(
     picture: Picture,
     space: SpaceName = "rgb",
@@ -43,26 +44,30 @@ def ccv(
 ) -> Vector:
     """Pass and Zabih's colour coherence vector: each colour's pixels in large regions, and in small ones.
 
-    Every colour's α comes first, and then every β.
+    Returns (2, colours), flattened: the coherent amounts α, then the incoherent amounts β. The paper counts
+    pixels, as `norm=none` does. The default gives shares, so that pictures of different sizes compare.
+
+    Pass, Zabih and Miller, "Comparing images using color coherence vectors", ACM Multimedia 1996.
     """
     quantizer = color_grid(space, bins)
-    found = components(picture, quantizer, blur, norm)
-    return normalized(_pairs(found, _coherent(found, tau), quantizer.size), norm)
+    regions = _regions_of(picture, quantizer, blur, norm)
+    return normalized(_coherence_pairs(regions, _coherent(regions, tau), quantizer.size), norm)
 
 
-def _improved_form(**options: Any) -> Form:
+def _iccv_form(**options: Any) -> Form:
     size = color_grid(**options).size
     pairs = Part(0, 2 * size, "l1", 1.0, Form(histogram=True))
-    return Form(parts=(pairs, Part(2 * size, 4 * size, "cell-l2", 1.0, Form(cells=size))))
+    centroids = Part(2 * size, 4 * size, "cell-l2", 1.0, Form(cells=size))
+    return Form(parts=(pairs, centroids))
 
 
-def _improved_focus(picture: Picture, x: int, y: int, **options: Any) -> Ints:
+def _iccv_focus(picture: Picture, x: int, y: int, **options: Any) -> Ints:
     quantizer = color_grid(**options)
     centroids = 2 * (quantizer.size + quantizer.around(picture, x, y))
-    return np.concatenate([_focus(picture, x, y, **options), np.add.outer(centroids, [0, 1]).ravel()])
+    return np.concatenate([_ccv_focus(picture, x, y, **options), np.add.outer(centroids, [0, 1]).ravel()])
 
 
-@descriptor("iccv", metric="parts", form=_improved_form, focus=_improved_focus)
+@descriptor("iccv", metric="parts", form=_iccv_form, focus=_iccv_focus)
 def iccv(
     picture: Picture,
     space: SpaceName = "rgb",
@@ -73,27 +78,95 @@ def iccv(
 ) -> Vector:
     """Chen, Gu and Xu's improved CCV, which adds where each colour's largest coherent region lies.
 
-    The `ccv` is followed by an (x, y) for each colour, which is (0, 0) where none is coherent.
+    Returns `ccv`, and then (colours, 2) centroids γ, flattened. A colour with no coherent region has (0, 0).
+    The `parts` metric Gauss-normalises the CCV distance and the γ distance, and adds them by its `weights`.
+
+    The paper gives γ in pixels, and this as x and y from 0 to 1. Summing the centroids' Euclidean distances is
+    our choice. The default `tau` is that of `ccv`; with the paper's `tau=4`, `iccv` ranks better.
+
+    Chen, Gu and Xu, "An improved color coherence vector method for CBIR".
     """
     quantizer = color_grid(space, bins)
-    found = components(picture, quantizer, blur, norm)
-    coherent = _coherent(found, tau)
-    by_area = coherent[np.argsort(-found.areas[coherent], kind="stable")]
-    colors, largest = np.unique(found.colors[by_area], return_index=True)
+    regions = _regions_of(picture, quantizer, blur, norm)
+    coherent = _coherent(regions, tau)
+    by_area = coherent[np.argsort(-regions.areas[coherent], kind="stable")]
+    colors, largest = np.unique(regions.colors[by_area], return_index=True)
     centroids = np.zeros((quantizer.size, 2))
-    centroids[colors] = found.centroids[by_area[largest]]
-    return np.concatenate([normalized(_pairs(found, coherent, quantizer.size), norm), centroids.ravel()])
+    centroids[colors] = regions.centroids[by_area[largest]]
+    pairs = normalized(_coherence_pairs(regions, coherent, quantizer.size), norm)
+    return np.concatenate([pairs, centroids.ravel()])
 
 
 @descriptor("color-regions", metric="color-regions", form=Form(encoded=True, own="color-regions"))
 def color_regions(picture: Picture, regions: Annotated[int, between(1, MAX_REGIONS)] = 8) -> Vector:
     """VisualSEEk's prominent regions: the colour, size and place of the largest patches of one colour.
 
-    Each region is a record of `FIELDS` numbers, largest first. Records that are left over are all 0.
+    Returns (regions, 6), flattened, largest first: the square root of the region's share of the area, its
+    colour as a point in the HSV cylinder, and its centroid. Rows for which there is no region are 0. Taking
+    the largest connected regions of `hsv166`'s colours as the prominent ones is our choice.
+
+    Smith and Chang, "VisualSEEk: a fully automated content-based image query system", ACM Multimedia 1996.
     """
-    found = components(picture, HSV166, blur=True, norm="l1")
+    found = _regions_of(picture, HSV166, blur=True, norm="l1")
     largest = np.argsort(-found.areas, kind="stable")[:regions]
     sizes = np.sqrt(found.areas[largest] / (picture.width * picture.height))
     records = np.zeros((regions, FIELDS))
     records[: len(largest)] = np.c_[sizes, HSV166.colors()[found.colors[largest]], found.centroids[largest]]
     return records.ravel()
+
+
+def _coherent(regions: Regions, tau: float) -> Ints:
+    """The numbers of the regions that are larger than `tau`."""
+    # The product is rounded so that 0.29 of 100 pixels is 29, and not a little less.
+    return np.flatnonzero(regions.areas > (tau if tau >= 1 else round(tau * regions.areas.sum(), 6)))
+
+
+def _coherence_pairs(regions: Regions, coherent: Ints, size: int) -> Floats:
+    """The (2 × size,) pixel counts α, then β."""
+    dimensions = regions.colors + np.intp(size)
+    dimensions[coherent] -= size
+    return np.bincount(dimensions, regions.areas, 2 * size).astype(np.float64, copy=False)
+
+
+@shared
+def _regions_of(picture: Picture, quantizer: Quantizer, blur: bool, norm: Norm) -> Regions:
+    colors = quantize(_blurred(picture) if blur else picture, quantizer)
+    return connected_regions(colors, quantizer.size, pixel_mask(picture, norm))
+
+
+@shared
+def _blurred(picture: Picture) -> Picture:
+    """The rounded mean of each 3×3 pixels. The border is repeated."""
+    padded = np.pad(picture.planes, ((0, 0), (1, 1), (1, 1)), "edge").astype(np.uint16)
+    rows = padded[:, :-2] + padded[:, 1:-1] + padded[:, 2:]
+    planes = ((rows[..., :-2] + rows[..., 1:-1] + rows[..., 2:] + 4) // 9).astype(np.uint8)
+    return Picture(Image.merge("RGB", [Image.fromarray(plane) for plane in planes]), mask=picture.mask)
+
+
+def connected_regions(colors: Ints, size: int, mask: Mask | None) -> Regions:
+    """The regions of (H, W) bin numbers below `size`, among the pixels of `mask`.
+
+    The graph's nodes are horizontal runs of one colour, since a photo has several times fewer runs than pixels.
+    """
+    flat, row = padded_flat(colors, size, mask, 1)
+    changes = np.flatnonzero(flat[1:] != flat[:-1]) + 1
+    runs = np.flatnonzero(flat.take(changes) != size)  # The other changes start padding.
+    starts = changes.take(runs)
+    lengths, run_colors = changes.take(runs + 1) - starts, flat.take(starts)
+    run_at = np.repeat(np.arange(-1, len(starts)), np.diff(starts, prepend=0, append=len(flat)))
+
+    # If two runs touch, then the first pixel of one has the other above left of it, above it or below left.
+    neighbors = starts + np.array([[-row - 1], [-row], [row - 1]])
+    touching = np.flatnonzero(flat.take(neighbors) == run_colors)
+    edges = touching % max(len(starts), 1), run_at.take(neighbors.take(touching))
+    roots = connected_components(len(starts), *edges)
+
+    firsts = np.flatnonzero(roots == np.arange(len(roots)))
+    y, x = np.divmod(starts, row)
+    areas, x_sums, y_sums = (
+        np.bincount(roots, amounts).take(firsts).astype(np.float64, copy=False)
+        for amounts in (lengths, lengths * (x + lengths / 2), lengths * (y - 0.5))
+    )
+    height, width = colors.shape
+    centroids = np.stack([x_sums / (areas * width), y_sums / (areas * height)], axis=1)
+    return Regions(run_colors.take(firsts), areas, centroids)

@@ -1,4 +1,7 @@
-"""How colours lie among themselves and each other, wherever in the picture that is."""
+"""Descriptors of how a picture's colours are spaced, whatever their position: correlograms, and Crosta's two.
+
+Crosta, Mitchell and Pezzementi, "Content based image retrieval", report of lab 3 of the course E27/CS27.
+"""
 
 from functools import cache
 from typing import Annotated, Any, Literal
@@ -7,13 +10,25 @@ import numpy as np
 
 from cbir.arrays import Ints, Vector
 from cbir.descriptors.base import check_dimensions, descriptor
-from cbir.descriptors.options import Bins, Norm, color_grid, per_axis
-from cbir.descriptors.pooling import centres, count, counted, fenced, focus_on, normalized
+from cbir.descriptors.pooling import (
+    Bins,
+    Norm,
+    color_grid,
+    count,
+    focus_on,
+    normalized,
+    padded_flat,
+    per_axis,
+    pixel_centres,
+    pixel_mask,
+)
 from cbir.images.picture import Picture
-from cbir.images.quantizers import Quantizer, chroma, labels
+from cbir.images.quantizers import Quantizer, chroma, quantize
 from cbir.images.spaces import SPACES, SpaceName
-from cbir.metrics.form import Form
-from cbir.spelling import between
+from cbir.metrics import Form
+from cbir.spec import between
+
+Distances = Annotated[tuple[int, ...], between(1, 32), lambda each: tuple(sorted(set(each)))]
 
 
 @descriptor(
@@ -26,34 +41,32 @@ def correlogram(
     picture: Picture,
     space: SpaceName = "rgb",
     bins: Bins = (4,),
-    distances: Annotated[tuple[int, ...], between(1, 32), lambda each: tuple(sorted(set(each)))] = (
-        1,
-        3,
-        5,
-        7,
-    ),
+    distances: Distances = (1, 3, 5, 7),
 ) -> Vector:
     """Huang's autocorrelogram: how likely a colour is to recur at each of several distances from itself.
 
-    All colours at the first distance come first. A place outside the picture has no colour.
+    Returns (distances, colours), flattened: 4 × 64 by default. Each is the share of the 8k places at chessboard
+    distance k from a pixel of that colour that have the same colour. A place outside the picture does not.
+
+    Huang, Kumar, Mitra, Zhu and Zabih, "Image indexing using color correlograms", CVPR 1997.
     """
     quantizer = color_grid(space, bins)
     size, reach = quantizer.size, distances[-1]
     check_dimensions(size * len(distances))
-    flat, row = fenced(labels(picture, quantizer), size, picture.mask, reach)
+    flat, row = padded_flat(quantize(picture, quantizer), size, picture.mask, reach)
     first, last = reach * row, (reach + picture.height) * row
     here = flat[first:last]
-    buckets = here.astype(np.intp)
-    pixels = np.maximum(np.bincount(buckets, minlength=size)[:size], 1)
+    colors = here.astype(np.intp)
+    pixels = np.maximum(np.bincount(colors, minlength=size)[:size], 1)
     shares = []
     for k in distances:
-        # A pair counts for both of its pixels, so half of the ring finds them all.
+        # Each pair of pixels counts for both of them, so visiting half of the ring gives the same share.
         ring = [k * row + x for x in range(-k, k + 1)] + [y * row + k for y in range(k)]
         ring += [y * row - k for y in range(1, k)]
-        alike = np.zeros(len(here), np.uint8)
+        same = np.zeros(len(here), np.uint8)
         for offset in ring:
-            alike += (here == flat[first + offset : last + offset]).view(np.uint8)
-        shares.append(np.bincount(buckets, alike, size)[:size] / (len(ring) * pixels))
+            same += (here == flat[first + offset : last + offset]).view(np.uint8)
+        shares.append(np.bincount(colors, same, size)[:size] / (len(ring) * pixels))
     return np.concatenate(shares)
 
 
@@ -67,14 +80,15 @@ def spread(
 ) -> Vector:
     """Crosta's spatial variance: for each a*b* colour, the distance of its pixels from their centroid.
 
-    A colour's amount is the sum of those distances, with both sides of the picture running from 0 to 1.
+    Returns a number for each colour id: 52 by default. The report does not say how the distances are combined.
+    We sum them, with both sides of the picture running from 0 to 1.
     """
-    quantizer, mask = _color_ids(space, bins), counted(picture, norm)
-    ids = labels(picture, quantizer).astype(np.intp)
+    quantizer, mask = _color_ids(space, bins), pixel_mask(picture, norm)
+    ids = quantize(picture, quantizer).astype(np.intp)
     pixels = np.maximum(count(ids, quantizer.size, mask), 1)
     squares = np.zeros(ids.shape)
-    for place in np.meshgrid(centres(picture.width), centres(picture.height)):
-        squares += (place - (count(ids, quantizer.size, mask, place) / pixels).take(ids)) ** 2
+    for coordinate in np.meshgrid(pixel_centres(picture.width), pixel_centres(picture.height)):
+        squares += (coordinate - (count(ids, quantizer.size, mask, coordinate) / pixels).take(ids)) ** 2
     return normalized(count(ids, quantizer.size, mask, np.sqrt(squares)), norm)
 
 
@@ -85,24 +99,25 @@ def _unordered_pairs(size: int) -> Ints:
     return np.array(np.triu_indices(size))
 
 
-def _pairs_around(picture: Picture, x: int, y: int, **options: Any) -> Ints:
+def _neighbors_focus(picture: Picture, x: int, y: int, **options: Any) -> Ints:
     quantizer = _color_ids(**options)
     return np.flatnonzero(
         np.isin(_unordered_pairs(quantizer.size), quantizer.around(picture, x, y)).any(axis=0)
     )
 
 
-@descriptor("neighbors", metric="intersection", form=Form(histogram=True), focus=_pairs_around)
+@descriptor("neighbors", metric="intersection", form=Form(histogram=True), focus=_neighbors_focus)
 def neighbors(
     picture: Picture, space: Literal["lab", "luv"] = "lab", bins: Bins = (8,), norm: Norm = "l1"
 ) -> Vector:
     """Crosta's neighborness: how often each two a*b* colours are 8-neighbours.
 
-    The matrix is symmetric, so its upper triangle is kept, row by row, with each adjacent pair counted once.
+    Returns the upper triangle of the co-occurrence matrix of colour ids, row by row: 1,378 numbers by default.
+    The report keeps the whole matrix. That is symmetric, so histogram intersection gives the same result.
     """
     quantizer = _color_ids(space, bins)
     a, b = _unordered_pairs(quantizer.size)
-    flat, row = fenced(labels(picture, quantizer), quantizer.size, counted(picture, norm), 1)
+    flat, row = padded_flat(quantize(picture, quantizer), quantizer.size, pixel_mask(picture, norm), 1)
     side, length = quantizer.size + 1, len(flat) - row - 1
     firsts = flat[:length] * np.intp(side)
     matrix = sum(

@@ -1,4 +1,4 @@
-"""Oliva and Torralba's GIST: the energy of a bank of Gabor filters, on a coarse grid."""
+"""GIST: the responses of a bank of Gabor filters, averaged on a coarse grid."""
 
 from functools import lru_cache
 from typing import Annotated, Literal, NamedTuple
@@ -10,12 +10,12 @@ from cbir.arrays import Array, Floats, Vector
 from cbir.descriptors.base import Light, descriptor
 from cbir.descriptors.pooling import cell_means
 from cbir.images.picture import Picture
-from cbir.spelling import between
+from cbir.spec import between
 
 _SIDE, _BORDER, _WHITENING_BORDER = 128, 32, 5
 _ORIENTATIONS = {"lmgist": (8, 8, 8, 8), "lear": (8, 8, 4)}
-_LARGEST_LEAR = 512
-_LEAST_GAIN = 3e-5
+_LARGEST_LEAR = 512  # A picture with a longer side is reduced first.
+_LEAST_GAIN = 3e-5  # Rows of the spectrum in which a filter stays below this share of its peak are left out.
 _SAMPLES = (192, 144, 144, 96)
 """For each scale of LMgist, the samples along a side that keep the means of its responses within 1%."""
 
@@ -33,21 +33,27 @@ def gist(
 ) -> Vector:
     """Oliva and Torralba's GIST: the layout of a scene's texture, as LMgist or, in colour, as LEAR's code.
 
-    The order is channel, scale, orientation, block column, block row.
+    Returns (channels, filters, block columns, block rows), flattened, with the filters by scale and then by
+    orientation: 1 × 32 × 4 × 4 for `lmgist`, and 3 × 20 × 4 × 4 for `lear`. Unlike LMgist, this evaluates the
+    responses of coarse filters on a sparser grid than the pixels, which changes a value by less than 1%.
+
+    Oliva and Torralba, "Modeling the shape of the scene", IJCV 42(3), 2001.
+    Douze, Jégou, Sandhawalia, Amsaleg and Schmid, "Evaluation of GIST descriptors for web-scale image search",
+    CIVR 2009, for `lear`.
     """
     from scipy import fft
 
     lear = variant == "lear"
     border = 0 if lear else _BORDER
     planes = _mirrored(_whitened(_colors(picture) if lear else _grey_square(picture)), border)
-    # Samples stand for the pixels round them, so they must tile each block and be many in it.
+    # A sparser grid is accurate only if each block holds a whole number of its points, and many of them.
     sampled = not lear and blocks in (1, 2, 4)
     energies = []
     for spectrum in fft.fftshift(fft.fft2(planes), axes=(1, 2)):
         for window, gain, height in _bank(*spectrum.shape, variant, sampled):
             margin = border * height // len(spectrum)
             inside = slice(margin, -margin or None)
-            # Only the filter's band goes through the first pass, and only the inside through the second.
+            # The inverse FFT runs along only the rows that the filter passes, then only the columns inside the border.
             band = fft.ifft(spectrum[window] * gain, overwrite_x=True)[:, inside]
             response = fft.ifft(band, height, axis=0, overwrite_x=True)[inside]
             energies.append(cell_means(np.abs(response), blocks, blocks).T)
@@ -67,6 +73,7 @@ def _grey_square(picture: Picture) -> Floats:
 
 
 def _colors(picture: Picture) -> Floats:
+    """The (3, H, W) planes for `lear`."""
     image = picture.image.copy()
     image.thumbnail((_LARGEST_LEAR, _LARGEST_LEAR), Image.Resampling.BILINEAR)
     return Picture(image).planes.astype(np.float32)
@@ -77,15 +84,17 @@ def _mirrored(planes: Floats, border: int, below: int = 0, right: int = 0) -> Fl
 
 
 def _whitened(planes: Floats) -> Floats:
-    """Log luminance less its local mean, over its local deviation."""
+    """The logarithm of (C, H, W) planes, less its local mean, and divided by its local deviation."""
     _, height, width = planes.shape
     longest = max(height, width) + max(height, width) % 2
     logs = _mirrored(_mirrored(np.log1p(planes), _WHITENING_BORDER), 0, longest - height, longest - width)
-    logs -= logs.mean(axis=(1, 2), keepdims=True)  # This changes only the rounding errors, which shrink.
+    logs -= logs.mean(
+        axis=(1, 2), keepdims=True
+    )  # The filter removes the mean anyway; this reduces rounding.
     blur = _low_pass(logs.shape[1])
     white = logs - blur @ logs @ blur
-    even = white / (0.2 + np.sqrt(np.abs(blur @ white.mean(axis=0) ** 2 @ blur)))
-    return np.asarray(even[:, _WHITENING_BORDER:, _WHITENING_BORDER:][:, :height, :width])
+    normalized = white / (0.2 + np.sqrt(np.abs(blur @ white.mean(axis=0) ** 2 @ blur)))
+    return np.asarray(normalized[:, _WHITENING_BORDER:, _WHITENING_BORDER:][:, :height, :width])
 
 
 @lru_cache(maxsize=4)
@@ -97,9 +106,9 @@ def _low_pass(length: int) -> Floats:
 
 
 class _Filter(NamedTuple):
-    """A gain on a window of the centred spectrum, and the number of rows at which its response is sampled.
+    """A Gabor filter: its gain within a window of the centred spectrum, and the height of its sampled response.
 
-    Taking the window for a whole spectrum changes the phase of the response, and not its magnitude.
+    The inverse FFT of the window alone has the same magnitude as that of the whole filtered spectrum.
     """
 
     window: tuple[slice, slice]
@@ -109,17 +118,21 @@ class _Filter(NamedTuple):
 
 @lru_cache(maxsize=4)
 def _bank(height: int, width: int, variant: str, sampled: bool) -> list[_Filter]:
+    """The filters for padded planes of this size. If `sampled`, their responses are smaller than the planes."""
     v, u = np.ix_(*(np.fft.fftshift(np.fft.fftfreq(side)) for side in (height, width)))
     radius, angle = np.hypot(u, v), np.arctan2(v, u)
     bank = []
     for scale, count in enumerate(_ORIENTATIONS[variant]):
         down, across = (_SAMPLES[scale],) * 2 if sampled else (height, width)
         step = height / down
+        # A phase shift moves each sample to the middle of the pixels that it stands for.
         to_middle = np.exp(1j * np.pi * (step - 1) * (u + v)) / step**2
-        for turn in range(count):
-            away = angle + np.pi * turn / count
-            away -= 2 * np.pi * (away > np.pi)
-            gain = np.exp(-3.5 * (radius * 1.85**scale / 0.3 - 1) ** 2 - 2 * np.pi * count**2 / 64 * away**2)
+        for orientation in range(count):
+            offset = angle + np.pi * orientation / count
+            offset -= 2 * np.pi * (offset > np.pi)
+            gain = np.exp(
+                -3.5 * (radius * 1.85**scale / 0.3 - 1) ** 2 - 2 * np.pi * count**2 / 64 * offset**2
+            )
             gain[gain < 1e-12] = 0  # Denormal numbers are slow.
             band = min(down, int(np.sum(gain.max(axis=1) >= _LEAST_GAIN * gain.max())))
             window = _heaviest(gain.sum(axis=1), band), _heaviest(gain.sum(axis=0), across)
@@ -128,5 +141,6 @@ def _bank(height: int, width: int, variant: str, sampled: bool) -> list[_Filter]
 
 
 def _heaviest(amounts: Floats, length: int) -> slice:
+    """The `length` consecutive amounts with the greatest sum."""
     start = int(np.convolve(amounts, np.ones(length), "valid").argmax())
     return slice(start, start + length)

@@ -1,4 +1,14 @@
-"""Histograms of the colours of a whole picture."""
+"""Histograms of the colours of a whole picture.
+
+In a joint histogram the last channel varies fastest. The sources, which the descriptors cite by author:
+
+Crosta, Mitchell and Pezzementi, "Content based image retrieval", report of lab 3 of the course E27/CS27.
+Pant, "Content based image retrieval using color feature".
+Smith, "Color for image retrieval", chapter 11 of Castelli and Bergman (eds.), Image Databases, Wiley 2002.
+Swain and Ballard, "Color indexing", IJCV 7(1), 1991.
+Van de Sande, Gevers and Snoek, "Evaluating color descriptors for object and scene recognition", IEEE TPAMI
+32(9), 2010.
+"""
 
 from collections.abc import Callable, Collection, Sequence
 from typing import Annotated, Any, Literal
@@ -7,21 +17,19 @@ import numpy as np
 
 from cbir.arrays import Floats, Ints, Vector
 from cbir.descriptors.base import F, Light, descriptor
-from cbir.descriptors.options import Bins, Norm, color_grid, per_axis
-from cbir.descriptors.pooling import count, counted, normalized
+from cbir.descriptors.pooling import Bins, Norm, color_grid, count, normalized, per_axis, pixel_mask
 from cbir.errors import UsageError
-from cbir.images import codebooks
 from cbir.images.picture import Picture
-from cbir.images.quantizers import HSV166, Quantizer, grid, labels
+from cbir.images.quantizers import HSV166, Quantizer, canonical_codebook, codebook_quantizer, grid, quantize
 from cbir.images.spaces import SPACES, SpaceName, channels, linear
-from cbir.metrics.form import Form
-from cbir.spelling import between
+from cbir.metrics import Form
+from cbir.spec import between
 
 Quantizers = Sequence[Quantizer]
 """One for a joint histogram, or one for each of several histograms that are laid end to end."""
 
-_USUAL_BINS = (8,)
-_SWAIN = linear((1, -1, 0), (-1, -1, 2), (1, 1, 1))
+_DEFAULT_BINS = (8,)
+_SWAIN_AXES = linear((1, -1, 0), (-1, -1, 2), (1, 1, 1))
 
 
 def _histogram_descriptor(
@@ -30,7 +38,7 @@ def _histogram_descriptor(
     metric: str = "intersection",
     invariant_to: Collection[Light] = (),
 ) -> Callable[[F], F]:
-    """Register a descriptor whose dimensions are the buckets of `choose(**options)`."""
+    """Register a descriptor whose dimensions are the bins of `choose(**options)`."""
 
     def form(**options: Any) -> Form:
         first, *others = choose(**options)
@@ -51,117 +59,153 @@ def _histogram_descriptor(
 
 
 def _histogram(picture: Picture, quantizers: Quantizers, norm: Norm, weights: Floats | None = None) -> Vector:
-    mask = counted(picture, norm)
-    counts = [count(labels(picture, each), each.size, mask, weights) for each in quantizers]
+    mask = pixel_mask(picture, norm)
+    counts = [count(quantize(picture, each), each.size, mask, weights) for each in quantizers]
     return normalized(np.concatenate(counts), norm)
 
 
 def _by_channel(space: SpaceName, bins: tuple[int, ...]) -> Quantizers:
+    """For each channel, a grid that divides that channel alone."""
     axes = range(len(bins))
     return [grid(SPACES[space], tuple(bins[axis] if axis == own else 1 for axis in axes)) for own in axes]
 
 
-def _any(
+def _quantizers(
     space: SpaceName, bins: tuple[int, ...], joint: bool = True, codebook: str = "", **_: Any
 ) -> Quantizers:
     if not codebook:
         if joint:
             return [color_grid(space, bins)]
         return _by_channel(space, per_axis(bins, len(SPACES[space].low), "bins"))
-    if bins != _USUAL_BINS or not joint:
+    if bins != _DEFAULT_BINS or not joint:
         raise UsageError("a codebook takes the place of bins and joint; give one or the other")
     if space == "transformed":
         raise UsageError(
             "a codebook's colours have no fixed place in space=transformed; choose another space"
         )
-    return [codebooks.codebook(SPACES[space], codebook)]
+    return [codebook_quantizer(SPACES[space], codebook)]
 
 
-def _in(space: SpaceName) -> Callable[..., Quantizers]:
-    return lambda **options: _any(space, **options)
+def _in_space(space: SpaceName) -> Callable[..., Quantizers]:
+    return lambda **options: _quantizers(space, **options)
 
 
-@_histogram_descriptor("hist", _any)
+@_histogram_descriptor("hist", _quantizers)
 def hist(
     picture: Picture,
     space: SpaceName = "rgb",
-    bins: Bins = _USUAL_BINS,
+    bins: Bins = _DEFAULT_BINS,
     joint: bool = True,
-    codebook: Annotated[str, codebooks.canonical] = "",
+    codebook: Annotated[str, canonical_codebook] = "",
     norm: Norm = "l1",
 ) -> Vector:
-    """Histogram in any colour space: joint, channel by channel, or over a codebook of colours."""
-    return _histogram(picture, _any(space, bins, joint, codebook), norm)
+    """Histogram in any colour space: joint, channel by channel, or over a codebook of colours.
+
+    Returns the product of `bins` numbers, their sum if not `joint`, or one for each colour of the `codebook`.
+    Smith describes joint histograms and codebooks.
+    """
+    return _histogram(picture, _quantizers(space, bins, joint, codebook), norm)
 
 
-@_histogram_descriptor("rgb", _in("rgb"))
+@_histogram_descriptor("rgb", _in_space("rgb"))
 def rgb(picture: Picture, bins: Bins = (8,), norm: Norm = "l1") -> Vector:
-    """Joint histogram of R, G and B."""
-    return _histogram(picture, _any("rgb", bins), norm)
+    """Joint histogram of R, G and B.
+
+    Returns (R, G, B) bins, flattened: 512 numbers by default.
+    """
+    return _histogram(picture, _quantizers("rgb", bins), norm)
 
 
-@_histogram_descriptor("gch", _in("rgb"), metric="l2")
+@_histogram_descriptor("gch", _in_space("rgb"), metric="l2")
 def gch(picture: Picture, bins: Bins = (4,), norm: Norm = "l1") -> Vector:
-    """Pant's global colour histogram, of 64 RGB colours."""
-    return _histogram(picture, _any("rgb", bins), norm)
+    """Pant's global colour histogram, of 64 RGB colours.
+
+    This is `rgb` with Pant's 4 × 4 × 4 bins and Euclidean distance.
+    """
+    return _histogram(picture, _quantizers("rgb", bins), norm)
 
 
 @_histogram_descriptor("hsv166", lambda **_: [HSV166])
 def hsv166(picture: Picture, norm: Norm = "l1") -> Vector:
-    """Smith's HSV histogram: 18 hues × 3 saturations × 3 values, and 4 greys."""
+    """Smith's HSV histogram: 18 hues × 3 saturations × 3 values, and 4 greys.
+
+    Returns (18, 3, 3) bins, flattened, and then the greys from dark to light. The thresholds of saturation and
+    value are ours; see `Hsv166`.
+    """
     return _histogram(picture, [HSV166], norm)
 
 
-@_histogram_descriptor("opponent", lambda bins, **_: [color_grid(_SWAIN, bins)])
+@_histogram_descriptor("opponent", lambda bins, **_: [color_grid(_SWAIN_AXES, bins)])
 def opponent(picture: Picture, bins: Bins = (16, 16, 8), norm: Norm = "l1") -> Vector:
-    """Swain and Ballard's joint histogram of R−G, 2B−R−G and R+G+B."""
-    return _histogram(picture, [color_grid(_SWAIN, bins)], norm)
+    """Swain and Ballard's joint histogram of R−G, 2B−R−G and R+G+B.
+
+    Returns those three axes' bins, flattened: 2,048 numbers by default. For their method of finding a cut-out
+    model in a scene, use `norm=none` and the `swain` metric.
+    """
+    return _histogram(picture, [color_grid(_SWAIN_AXES, bins)], norm)
 
 
-def _o1o2(bins: tuple[int, ...], **_: Any) -> Quantizers:
-    return _any("opponent", (*per_axis(bins, 2, "bins"), 1))
+def _o1o2_quantizers(bins: tuple[int, ...], **_: Any) -> Quantizers:
+    return _quantizers("opponent", (*per_axis(bins, 2, "bins"), 1))
 
 
-@_histogram_descriptor("o1o2", _o1o2, invariant_to={Light.SHIFT})
+@_histogram_descriptor("o1o2", _o1o2_quantizers, invariant_to={Light.SHIFT})
 def o1o2(picture: Picture, bins: Bins = (16,), norm: Norm = "l1") -> Vector:
-    """Joint histogram of the opponent colours O1 and O2, without intensity."""
-    return _histogram(picture, _o1o2(bins), norm)
+    """Joint histogram of the opponent colours O1 and O2, without intensity.
+
+    Returns (O1, O2) bins, flattened: 256 numbers by default. The axes are van de Sande's.
+    """
+    return _histogram(picture, _o1o2_quantizers(bins), norm)
 
 
-@_histogram_descriptor("rg", _in("rg"), invariant_to={Light.INTENSITY})
+@_histogram_descriptor("rg", _in_space("rg"), invariant_to={Light.INTENSITY})
 def rg(picture: Picture, bins: Bins = (16,), norm: Norm = "l1") -> Vector:
-    """Joint histogram of the chromaticities r = R/(R+G+B) and g = G/(R+G+B)."""
-    return _histogram(picture, _any("rg", bins), norm)
+    """Joint histogram of the chromaticities r = R/(R+G+B) and g = G/(R+G+B).
+
+    Returns (r, g) bins, flattened: 256 numbers by default. Those with r + g > 1 stay empty. Black is
+    taken as (⅓, ⅓). The axes are van de Sande's.
+    """
+    return _histogram(picture, _quantizers("rg", bins), norm)
 
 
-def _hues(bins: int, **_: Any) -> Quantizers:
-    return _any("hsv", (bins, 1, 1))
+def _hue_quantizers(bins: int, **_: Any) -> Quantizers:
+    return _quantizers("hsv", (bins, 1, 1))
 
 
-@_histogram_descriptor("hue", _hues, invariant_to={Light.INTENSITY, Light.SHIFT, Light.INTENSITY_AND_SHIFT})
+@_histogram_descriptor(
+    "hue", _hue_quantizers, invariant_to={Light.INTENSITY, Light.SHIFT, Light.INTENSITY_AND_SHIFT}
+)
 def hue(picture: Picture, bins: Annotated[int, between(1, 360)] = 36, norm: Norm = "l1") -> Vector:
     """Histogram of hue, each pixel weighted by its saturation.
 
-    Saturation is the distance from the grey axis, √(O1² + O2²). HSV's own would change with a shift of light.
+    Returns `bins` numbers, from red. Van de Sande weights by saturation because hue is unstable near grey. We
+    take saturation as the distance from the grey axis, √(O1² + O2²), since HSV's changes with a shift of light.
     """
     red, green, blue = channels(picture, SPACES["rgb"])
     saturation = np.sqrt(((red - green) ** 2 + (green - blue) ** 2 + (blue - red) ** 2) / 3)
-    return _histogram(picture, _hues(bins), norm, saturation)
+    return _histogram(picture, _hue_quantizers(bins), norm, saturation)
 
 
-@_histogram_descriptor("transformed", _in("transformed"), invariant_to=set(Light))
+@_histogram_descriptor("transformed", _in_space("transformed"), invariant_to=set(Light))
 def transformed(picture: Picture, bins: Bins = (8,), joint: bool = True, norm: Norm = "l1") -> Vector:
-    """Histogram of R, G and B, each standardised to mean 0 and deviation 1."""
-    return _histogram(picture, _any("transformed", bins, joint), norm)
+    """Histogram of R, G and B, each standardised to mean 0 and deviation 1.
+
+    Returns 512 numbers by default. This is van de Sande's transformed colour distribution; the range of ±3
+    deviations is our choice.
+    """
+    return _histogram(picture, _quantizers("transformed", bins, joint), norm)
 
 
-def _ab(space: SpaceName, bins: tuple[int, ...], **_: Any) -> Quantizers:
+def _ab_quantizers(space: SpaceName, bins: tuple[int, ...], **_: Any) -> Quantizers:
     return _by_channel(space, (1, *per_axis(bins, 2, "bins")))[1:]
 
 
-@_histogram_descriptor("ab", _ab)
+@_histogram_descriptor("ab", _ab_quantizers)
 def ab(
     picture: Picture, space: Literal["lab", "luv"] = "lab", bins: Bins = (32,), norm: Norm = "l1"
 ) -> Vector:
-    """Crosta's histograms of a* and of b*, without lightness."""
-    return _histogram(picture, _ab(space, bins), norm)
+    """Crosta's histograms of a* and of b*, without lightness.
+
+    Returns the a* bins, then the b* bins: 64 numbers by default. The report gives no number of bins.
+    """
+    return _histogram(picture, _ab_quantizers(space, bins), norm)

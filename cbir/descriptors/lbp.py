@@ -1,19 +1,19 @@
-"""Ojala, Pietikäinen and Mäenpää's local binary patterns."""
+"""Local binary patterns: texture, as a histogram of which neighbours of a pixel are brighter than it."""
 
 from functools import cache
 from typing import Annotated
 
 import numpy as np
 
-from cbir.arrays import Array, Ints, Vector
+from cbir.arrays import Array, Bytes, Ints, Vector
 from cbir.descriptors.base import Light, descriptor
-from cbir.descriptors.options import Norm
-from cbir.descriptors.pooling import count, counted, normalized
+from cbir.descriptors.pooling import Norm, count, normalized, pixel_mask
 from cbir.images.picture import Picture
-from cbir.metrics.form import Form
-from cbir.spelling import between
+from cbir.metrics import Form
+from cbir.spec import between
 
-_RING = ((0, 0), (0, 1), (0, 2), (1, 2), (2, 2), (2, 1), (2, 0), (1, 0))
+NEIGHBORS = ((0, 0), (0, 1), (0, 2), (1, 2), (2, 2), (2, 1), (2, 0), (1, 0))
+"""The row and column, in a 3×3 window, of the neighbour for each bit of a pattern, from the lowest bit."""
 
 
 @descriptor(
@@ -26,39 +26,60 @@ _RING = ((0, 0), (0, 1), (0, 2), (1, 2), (2, 2), (2, 1), (2, 0), (1, 0))
 def lbp(picture: Picture, scales: Annotated[int, between(1, 6)] = 3, norm: Norm = "l1") -> Vector:
     """Uniform local binary patterns of luma, at full, half and quarter scale.
 
-    Each scale has a bin for each of the 58 uniform patterns and one for the rest, and weighs the same.
+    Returns (scales, 59), flattened: a bin for each of the 58 uniform patterns, and one for all others. The
+    scales weigh the same. The paper samples circles of growing radius, and merges the rotations of a pattern.
+    This takes the 3×3 neighbours in a picture that is halved at each scale, and keeps rotations apart.
+
+    Ojala, Pietikäinen and Mäenpää, "Multiresolution gray-scale and rotation invariant texture classification
+    with local binary patterns", IEEE TPAMI 24(7), 2002.
     """
     red, green, blue = picture.planes.astype(np.int32)
-    luma, mask = 299 * red + 587 * green + 114 * blue, counted(picture, norm)
+    luma, mask = 299 * red + 587 * green + 114 * blue, pixel_mask(picture, norm)
     histograms = []
     for scale in range(scales):
         if scale:
-            luma, mask = _halved(luma), None if mask is None else _halved(mask)
-        histograms.append(np.bincount(_bins(), count(_patterns(luma), 256, mask)))
+            luma, mask = halved(luma), None if mask is None else halved(mask)
+        patterns = binary_patterns(np.pad(luma, 1, "edge"))
+        histograms.append(np.bincount(uniform_bins(), count(patterns, 256, mask)))
     return normalized(normalized(np.array(histograms), norm).ravel(), norm)
 
 
-def _patterns(luma: Ints) -> Ints:
-    """A bit for each neighbour that is at least as bright, clockwise from the top left."""
-    height, width = luma.shape
-    padded = np.pad(luma, 1, "edge")
-    patterns = np.zeros(luma.shape, np.uint8)
-    for y, x in reversed(_RING):
-        patterns += patterns
-        patterns += (padded[y : y + height, x : x + width] >= luma).view(np.uint8)
-    return patterns
+def binary_patterns(planes: Ints, margin: int = 0) -> Bytes:
+    """The (..., H − 2, W − 2) patterns of the inner pixels of (..., H, W) planes.
 
-
-def _halved(plane: Array) -> Array:
-    """The sums of 2×2 pixels, which keep ties exact as means would not. An odd last line is repeated."""
-    even = np.pad(plane, [(0, side % 2) for side in plane.shape], "edge")
-    rows = even[::2] + even[1::2]
-    return np.asarray(rows[:, ::2] + rows[:, 1::2])
+    A bit is 1 where that neighbour is at least `margin` brighter than the pixel.
+    """
+    # In the flattened planes, each neighbour of all pixels is one contiguous slice, which is several times
+    # faster to compare. The patterns of windows that wrap round an edge are cut off at the end.
+    width, flat = planes.shape[-1], planes.ravel()
+    windows = len(flat) - 2 * width - 2
+    thresholds = flat[width + 1 :][:windows] + margin
+    patterns = np.zeros(planes.shape, np.uint8)
+    bits = patterns.ravel()[:windows]
+    for y, x in reversed(NEIGHBORS):
+        bits += bits
+        bits += (flat[y * width + x :][:windows] >= thresholds).view(np.uint8)
+    return patterns[..., :-2, :-2]
 
 
 @cache
-def _bins() -> Ints:
-    """The bin of each pattern. A uniform one changes between 0 and 1 at most twice round the ring."""
+def uniform_bins() -> Ints:
+    """The bin of each of the 256 patterns: 0 to 57 for the uniform ones, and 58 for all others.
+
+    A pattern is uniform if it changes between 0 and 1 at most twice round the ring.
+    """
     patterns = np.arange(256, dtype=np.uint8)
     uniform = np.bitwise_count(patterns ^ (patterns >> 1 | patterns << 7)) <= 2
     return np.asarray(np.where(uniform, uniform.cumsum() - 1, uniform.sum()))
+
+
+def halved(planes: Array) -> Array:
+    """The sums of each 2×2 pixels of (..., H, W) planes. An odd last row or column is repeated.
+
+    Sums of integers keep ties exact, which means would not.
+    """
+    height, width = planes.shape[-2:]
+    if height % 2 or width % 2:
+        planes = np.pad(planes, [(0, 0)] * (planes.ndim - 2) + [(0, height % 2), (0, width % 2)], "edge")
+    rows = planes[..., ::2, :] + planes[..., 1::2, :]
+    return np.asarray(rows[..., ::2] + rows[..., 1::2])

@@ -1,34 +1,102 @@
-"""From values at pixels to numbers for a picture, or for each of its cells."""
+"""What the classic descriptors share: their common options, and pooling pixels into histograms and grid cells."""
 
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 
 from cbir.arrays import Array, Floats, Ints, Mask
-from cbir.descriptors.options import Norm
+from cbir.descriptors.base import check_dimensions
+from cbir.errors import UsageError
 from cbir.images.picture import Picture
-from cbir.images.quantizers import Quantizer
+from cbir.images.quantizers import Grid, Quantizer, grid
+from cbir.images.spaces import SPACES, Space, SpaceName
+from cbir.spec import between
 
 
-def counted(picture: Picture, norm: Norm = "l1") -> Mask | None:
-    """The pixels that count, or None for all. Raw counts are of a model, which its transparency cuts out."""
+class _Collapsed(tuple[Any, ...]):
+    """Numbers without their repeats. The count given is kept, so that `bins=8x8x8` is refused for two channels."""
+
+    given: int
+
+
+def collapse_repeats(numbers: tuple[Any, ...], groups: int = 1) -> tuple[Any, ...]:
+    """The canonical form of an option's numbers: 8x8x8 becomes 8, and with three `groups` 1x1x2x2x1x1 becomes 1x2x1."""
+    run = len(numbers) // groups
+    if numbers != tuple(number for number in numbers[::run] for _ in range(run)):
+        return numbers
+    collapsed = _Collapsed(numbers[::run])
+    collapsed.given = len(numbers)
+    return collapsed
+
+
+def count_given(numbers: tuple[Any, ...]) -> int:
+    """How many numbers the user gave, before `collapse_repeats`."""
+    return numbers.given if isinstance(numbers, _Collapsed) else len(numbers)
+
+
+Bins = Annotated[tuple[int, ...], between(1, 256), collapse_repeats]
+"""The number of bins along every channel, or along each."""
+Cells = Annotated[tuple[int, ...], between(1, 64), collapse_repeats]
+"""The number of cells along both sides of a grid, or its columns and rows."""
+Norm = Literal["l1", "l2", "none"]
+
+
+def per_axis(counts: tuple[int, ...], axes: int, option: str) -> tuple[int, ...]:
+    """Expand `Bins` or `Cells` to one count for each of `axes` axes. `option` names it in an error."""
+    if count_given(counts) not in (1, axes):
+        example = "x".join([str(counts[0])] * axes)
+        raise UsageError(
+            f"{option} needs 1 or {axes} numbers here, not {count_given(counts)}; try {option}={example}"
+        )
+    return counts * (axes // len(counts))
+
+
+def color_grid(space: SpaceName | Space, bins: tuple[int, ...], **_: Any) -> Grid:
+    """The quantiser that a descriptor's `space` and `bins` ask for."""
+    chosen = SPACES[space] if isinstance(space, str) else space
+    quantizer = grid(chosen, per_axis(bins, len(chosen.low), "bins"))
+    check_dimensions(quantizer.size)
+    return quantizer
+
+
+def focus_on(
+    choose: Callable[..., Quantizer], histograms: Callable[..., int] = lambda **_: 1
+) -> Callable[..., Ints]:
+    """Make the `focus` of a descriptor whose vector is several histograms over the same bins, end to end.
+
+    `choose(**options)` gives the quantiser, and `histograms(**options)` their number.
+    """
+
+    def focus(picture: Picture, x: int, y: int, **options: Any) -> Ints:
+        quantizer = choose(**options)
+        starts = quantizer.size * np.arange(histograms(**options))
+        return np.add.outer(starts, quantizer.around(picture, x, y)).ravel()
+
+    return focus
+
+
+def pixel_mask(picture: Picture, norm: Norm = "l1") -> Mask | None:
+    """The (H, W) pixels to count, or None for all.
+
+    `norm=none` also leaves out transparent pixels, since Swain and Ballard's models are cut-out objects.
+    """
     if norm != "none" or picture.opaque is None:
         return picture.mask
     return picture.opaque if picture.mask is None else picture.opaque & picture.mask
 
 
-def within(values: Array, mask: Mask | None) -> Array:
+def masked(values: Array, mask: Mask | None) -> Array:
     """The (..., N) values at the pixels of `mask`, from (..., H, W)."""
     flat = values.reshape(*values.shape[:-2], -1)
     return flat if mask is None else flat.compress(mask.ravel(), axis=-1)
 
 
-def count(buckets: Ints, size: int, mask: Mask | None, weights: Floats | None = None) -> Floats:
-    """How many pixels of `mask`, or how much of their weight, each of `size` buckets holds."""
-    amounts = None if weights is None else within(weights, mask).ravel()
-    return np.bincount(within(buckets, mask).ravel(), amounts, size).astype(np.float64, copy=False)
+def count(colors: Ints, size: int, mask: Mask | None, weights: Floats | None = None) -> Floats:
+    """The (size,) histogram of (H, W) bin numbers within `mask`. A pixel counts 1, or else its weight."""
+    amounts = None if weights is None else masked(weights, mask).ravel()
+    return np.bincount(masked(colors, mask).ravel(), amounts, size).astype(np.float64, copy=False)
 
 
 def normalized(counts: Floats, norm: Norm) -> Floats:
@@ -39,19 +107,19 @@ def normalized(counts: Floats, norm: Norm) -> Floats:
     return np.asarray(counts / (total + (total == 0)))
 
 
-def centres(length: int) -> Floats:
-    """The coordinates of the pixels along a side that runs from 0 to 1."""
+def pixel_centres(length: int) -> Floats:
+    """The coordinates of `length` pixels along a side that runs from 0 to 1."""
     return (np.arange(length) + 0.5) / length
 
 
-def cell_counts(buckets: Ints, size: int, columns: int, rows: int, mask: Mask | None) -> Floats:
-    """The (cells, size) histograms of a grid, row by row. Each pixel goes where its centre lies."""
+def cell_counts(colors: Ints, size: int, columns: int, rows: int, mask: Mask | None) -> Floats:
+    """The (cells, size) histograms of a grid, row by row. A pixel belongs to the cell that holds its centre."""
     down, across = (
         (2 * np.arange(length) + 1) * cells // (2 * length)
-        for length, cells in zip(buckets.shape, (rows, columns), strict=True)
+        for length, cells in zip(colors.shape, (rows, columns), strict=True)
     )
-    places = (down * columns * size)[:, None] + across * size + buckets
-    return count(places, rows * columns * size, mask).reshape(-1, size)
+    dimensions = (down * columns * size)[:, None] + across * size + colors
+    return count(dimensions, rows * columns * size, mask).reshape(-1, size)
 
 
 def cell_means(values: Array, columns: int, rows: int) -> Floats:
@@ -62,30 +130,18 @@ def cell_means(values: Array, columns: int, rows: int) -> Floats:
 
 @lru_cache(maxsize=64)
 def _overlaps(length: int, cells: int) -> Floats:
-    """The share of each cell that each pixel covers."""
+    """The (cells, length) share of each cell that each pixel covers."""
     covered = (np.arange(length + 1) * cells / length - np.arange(cells)[:, None]).clip(0, 1)
     return np.diff(covered).astype(np.float32)
 
 
-def focus_on(
-    choose: Callable[..., Quantizer], runs: Callable[..., int] = lambda **_: 1
-) -> Callable[..., Ints]:
-    """The `focus` of vectors that are `runs(**options)` runs of the buckets of `choose(**options)`."""
+def padded_flat(colors: Ints, size: int, mask: Mask | None, margin: int) -> tuple[Ints, int]:
+    """Pad (H, W) bin numbers by `margin` and flatten them, so that each neighbour lies at a fixed offset.
 
-    def focus(picture: Picture, x: int, y: int, **options: Any) -> Ints:
-        quantizer = choose(**options)
-        starts = quantizer.size * np.arange(runs(**options))
-        return np.add.outer(starts, quantizer.around(picture, x, y)).ravel()
-
-    return focus
-
-
-def fenced(buckets: Ints, size: int, mask: Mask | None, margin: int) -> tuple[Ints, int]:
-    """The buckets as a flat array, in which each neighbour is at a fixed offset, and the length of a row.
-
-    A fence of `size`, which is no bucket, runs `margin` deep round the picture and covers all but `mask`.
+    The padding, and every pixel outside `mask`, holds `size`, which is no bin's number. One row's padding on
+    the right is also the next row's on the left. Returns the flat array and the length of a row in it.
     """
-    height, width = buckets.shape
+    height, width = colors.shape
     plane = np.full((height + 2 * margin + 1, width + margin), size, np.min_scalar_type(size))
-    np.copyto(plane[margin : margin + height, :width], buckets, where=True if mask is None else mask)
+    np.copyto(plane[margin : margin + height, :width], colors, where=True if mask is None else mask)
     return plane.ravel(), width + margin

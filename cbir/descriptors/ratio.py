@@ -1,4 +1,4 @@
-"""Funt and Finlayson's colour constant colour indexing."""
+"""Colour ratios: a histogram that does not change with the colour of the light."""
 
 from functools import cache
 from typing import Annotated, Literal
@@ -7,16 +7,15 @@ import numpy as np
 
 from cbir.arrays import Floats, Vector
 from cbir.descriptors.base import Light, descriptor
-from cbir.descriptors.options import Norm
-from cbir.descriptors.pooling import count, counted, normalized
+from cbir.descriptors.pooling import Norm, count, normalized, pixel_mask
 from cbir.images.picture import Picture
-from cbir.metrics.form import Form
-from cbir.spelling import between
+from cbir.metrics import Form
+from cbir.spec import between
 
-_DARKEST = 0.01
-_RANGE = 1.125
-_FINEST = 0.02
-_RADIUS = 4
+_DARKEST = 0.01  # Channels are clipped here, since the logarithm of black is infinite.
+_RANGE = 1.125  # The bins cover derivatives from minus this to plus this; the end bins take the rest.
+_FINE_SCALE = 0.02  # With `edges=fine`, bins start to widen beyond derivatives of this size.
+_RADIUS = 4  # Of the Laplacian of Gaussian, in pixels.
 
 
 def _odd(bins: int) -> int:
@@ -37,21 +36,28 @@ def ratio(
 ) -> Vector:
     """Funt and Finlayson's joint histogram of the ratios between neighbouring colours.
 
-    The ratios are derivatives of log R, log G and log B: a Laplacian of Gaussian (`log`), a 3×3 Laplacian, or
-    the differences from the four neighbours, all counted in one histogram.
+    Returns (bins, bins, bins), flattened, for the derivatives of log R, log G and log B. The `operator` is a
+    Laplacian of Gaussian (`log`), a 3×3 Laplacian, or the differences from the four neighbours, which we count
+    in one histogram. The paper's bins are finer near a ratio of 1; the edges of `edges=fine` are our choice.
+
+    Funt and Finlayson, "Color constant color indexing", IEEE TPAMI 17(5), 1995.
     """
-    slopes = _derivatives(picture, operator)
-    levels = np.zeros(slopes.shape, np.uint8)
+    derivatives = _derivatives(picture, operator)
+    levels = np.zeros(derivatives.shape, np.uint8)
     for edge in _edges(bins, edges):
-        levels += (slopes >= edge).view(np.uint8)
+        levels += (derivatives >= edge).view(np.uint8)
     red, green, blue = levels.astype(np.uint16)
-    return normalized(count((red * bins + green) * bins + blue, bins**3, counted(picture, norm)), norm)
+    return normalized(count((red * bins + green) * bins + blue, bins**3, pixel_mask(picture, norm)), norm)
 
 
 def _edges(bins: int, spacing: str) -> Floats:
     """The edges between the bins. Fine ones are evenly spaced in asinh, so they widen away from 0."""
     even = np.linspace(-1, 1, bins + 1)[1:-1]
-    edges = even * _RANGE if spacing == "uniform" else _FINEST * np.sinh(even * np.arcsinh(_RANGE / _FINEST))
+    edges = (
+        even * _RANGE
+        if spacing == "uniform"
+        else _FINE_SCALE * np.sinh(even * np.arcsinh(_RANGE / _FINE_SCALE))
+    )
     return np.asarray(edges, np.float32)
 
 
@@ -72,15 +78,16 @@ def _logarithms() -> Floats:
 
 
 def _laplacian_of_gaussian(padded: Floats) -> Floats:
-    """With σ = 1. The planes are flattened, so that each tap is one contiguous pass."""
+    """The filter with σ = 1, on the valid part of padded planes. They are flattened so that each tap is one slice."""
     offsets = np.arange(-_RADIUS, _RADIUS + 1)
-    bell = np.exp(-(offsets**2) / 2) / np.exp(-(offsets**2) / 2).sum()
-    # The sampled bell's own variance, a little under 1, makes the sum 0, so that a gain cancels exactly.
-    curve = bell * (offsets**2 - bell @ offsets**2)
+    gaussian = np.exp(-(offsets**2) / 2) / np.exp(-(offsets**2) / 2).sum()
+    # Using the sampled Gaussian's own variance, just under 1, makes the kernel sum to 0, so a gain cancels exactly.
+    second_derivative = gaussian * (offsets**2 - gaussian @ offsets**2)
     flat, row = padded.ravel(), padded.shape[2]
     result = np.empty_like(flat)
-    valid = _filtered(_filtered(flat, bell, row), curve, 1) + _filtered(_filtered(flat, curve, row), bell, 1)
-    result[: len(valid)] = valid
+    across = _filtered(_filtered(flat, gaussian, row), second_derivative, 1)
+    down = _filtered(_filtered(flat, second_derivative, row), gaussian, 1)
+    result[: len(across)] = across + down
     return result.reshape(padded.shape)[:, : -2 * _RADIUS, : -2 * _RADIUS]
 
 

@@ -4,12 +4,13 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from cbir import spelling
+from cbir import plugins, spec
 from cbir.descriptors import FAMILIES, Descriptor, Light
 from cbir.metrics import METRICS
 
 
 def descriptors() -> list[dict[str, Any]]:
+    plugins.load_installed()
     return [
         {
             "descriptor": name,
@@ -19,13 +20,17 @@ def descriptors() -> list[dict[str, Any]]:
             "invariant_to": [light.value for light in Light if light in family.invariant_to],
             "parameters": _parameters(family.function),
             "summary": _summary(family.function),
+            "plugin": plugins.defining(family) or None,
         }
         for name, family in sorted(FAMILIES.items())
     ]
 
 
 def metrics() -> list[dict[str, Any]]:
-    forms = {name: Descriptor(name).form for name in sorted(FAMILIES)}
+    plugins.load_installed()
+    forms = {
+        name: Descriptor(name).form for name, family in sorted(FAMILIES.items()) if not family.local_features
+    }
     return [
         {
             "metric": name,
@@ -40,8 +45,8 @@ def metrics() -> list[dict[str, Any]]:
 def _parameters(function: Callable[..., Any]) -> dict[str, str]:
     """Each option's default, followed by the other words that it accepts."""
     return {
-        name: "|".join(dict.fromkeys([spelling.show(option.default), *spelling.choices(option)]))
-        for name, option in spelling.parameters(function).items()
+        name: "|".join(dict.fromkeys([spec.show(option.default), *spec.choices(option)]))
+        for name, option in spec.parameters(function).items()
     }
 
 

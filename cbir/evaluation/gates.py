@@ -1,20 +1,25 @@
-"""Bars and baselines, which turn an evaluation into a check. A score that is not a number passes neither."""
+"""`--fail-under` and `--baseline`, which make an evaluation a pass-or-fail check. A score of NaN fails both."""
 
 import logging
 import math
 import os
 from collections.abc import Iterator, Sequence
+from itertools import product
 from typing import Any, NamedTuple
 
 from cbir.errors import CbirError, UsageError
 from cbir.evaluation.measures import lower_is_better, printed_name
 from cbir.evaluation.results import Result
 from cbir.evaluation.truth.documents import read_json
-from cbir.evaluation.truth.rows import read_text
+from cbir.evaluation.truth.text import read_text
 
 log = logging.getLogger("cbir")
 
 _ROUNDING = 1e-9  # A mean of exactly 0.6 may be summed to just under it.
+_SETTINGS = {"fusion": "gauss", "rerank": None, "feedback": 0}
+"""Settings that must match for two rows to be compared, with the defaults that a baseline leaves out."""
+_CONDITIONS = {"size": "working size", "truth": "ground truth or gallery"}
+"""What must not have changed since the baseline. One from cbir 1.0 records neither."""
 
 
 class Bar(NamedTuple):
@@ -36,7 +41,7 @@ class Bar(NamedTuple):
         return cls(printed_name(name), value)
 
     def misses(self, results: Sequence[Result]) -> Iterator[str]:
-        """A line for each result that is worse. With feedback, only those that had it are held to it."""
+        """A line for each result that misses the bar. With feedback, only results that had it are checked."""
         rounds = max(result.feedback for result in results)
         for result in (result for result in results if result.feedback == rounds):
             score = result.measures[self.measure]
@@ -52,7 +57,10 @@ class Baseline:
         if not 0 <= tolerance < math.inf:
             raise UsageError("the tolerance must be a number, 0 or more")
         self.source, self.tolerance = os.fspath(file), tolerance
-        self._records: list[dict[str, Any]] = read_json(read_text(file), self.source)
+        try:
+            self._records: list[dict[str, Any]] = read_json(read_text(file), self.source)
+        except OSError as error:
+            raise CbirError(f"cannot read {self.source}: {error.strerror}") from None
         if not self._records or not all(map(_is_summary, self._records)):
             raise CbirError(
                 f"{self.source} is not a baseline; save one with `cbir eval -f jsonl`, a line a method"
@@ -66,11 +74,21 @@ class Baseline:
     def misses(self, results: Sequence[Result]) -> list[str]:
         """A line for each shown measure that is worse by more than the tolerance."""
         protocols = sorted({record["protocol"] for record in self._records})
-        if (protocol := results[0].protocol) not in protocols:
-            raise CbirError(f"{self.source} is scored as {protocols[0]}, not {protocol}; save it again")
+        if not any(result.protocol in protocols for result in results):
+            raise CbirError(
+                f"{self.source} is scored as {protocols[0]}, not {results[0].protocol}; save it again"
+            )
+        for result, key in product(results, _CONDITIONS):
+            if (before := self._record(result).get(key, now := getattr(result, key))) != now:
+                raise CbirError(
+                    f"{self.source} scores {result.label} with another {_CONDITIONS[key]} ({before}, and now {now}), "
+                    "so the figures do not compare; save it again"
+                )
         if not any(map(self._scores, results)):
-            methods = ", ".join(dict.fromkeys(record["method"] for record in self._records))
-            raise CbirError(f"{self.source} shares no method and measure with this run; it holds {methods}")
+            methods = ", ".join(dict.fromkeys(map(_label, self._records)))
+            raise CbirError(
+                f"{self.source} shares no method, settings and measure with this run; it holds {methods}"
+            )
         self._note_differences(results)
         return [
             f"{result.label}: {name} went from {before:.6g} to {now:.6g}, past the tolerance"
@@ -80,18 +98,17 @@ class Baseline:
         ]
 
     def _record(self, result: Result) -> dict[str, Any]:
-        """The last line about the same thing as `result`, or an empty one."""
-        same = (
-            record
-            for record in reversed(self._records)
-            if (record["method"], record["protocol"]) == (result.method, result.protocol)
-            and record.get("feedback", 0) == result.feedback
-        )
-        return next(same, {})
+        """The last line about the same method and settings, by preference under the same conditions; or none."""
+        same = [record for record in reversed(self._records) if _is_about(record, result)]
+        return max(same, key=lambda record: _conditions_agree(record, result), default={})
 
     def _scores(self, result: Result) -> dict[str, float]:
         record = self._record(result)
-        scores = {name: record[name] for name in result.shown if name in record}
+        scores = {
+            name: record[name]
+            for name in result.shown
+            if name in record and _conditions_agree(record, result)
+        }
         for name, score in scores.items():
             if not isinstance(score, int | float):
                 raise CbirError(
@@ -103,14 +120,31 @@ class Baseline:
         for result in results:
             if not self._scores(result):
                 log.warning(f"{result.label} is not in {self.source}, and is not checked")
-            elif (queries := self._record(result).get("queries", result.queries)) != result.queries:
+                continue
+            if new := [name for name in result.shown if name not in self._scores(result)]:
+                log.warning(
+                    f"{result.label} has no {', '.join(new)} in {self.source}, so that is not checked"
+                )
+            if (queries := self._record(result).get("queries", result.queries)) != result.queries:
                 log.warning(
                     f"{result.label} had {queries} queries in {self.source}, and has {result.queries} now"
                 )
-        for method in sorted(
-            {record["method"] for record in self._records} - {result.method for result in results}
-        ):
-            log.warning(f"{method} is in {self.source}, but not in this run")
+        for record in self._records:
+            if not any(_is_about(record, result) for result in results):
+                log.warning(f"{_label(record)} is in {self.source}, but not in this run")
+
+
+def _is_about(record: dict[str, Any], result: Result) -> bool:
+    defaults = {"method": "", "protocol": "", **_SETTINGS}
+    return all(record.get(key, default) == getattr(result, key) for key, default in defaults.items())
+
+
+def _conditions_agree(record: dict[str, Any], result: Result) -> bool:
+    return all(record[key] == getattr(result, key) for key in _CONDITIONS if key in record)
+
+
+def _label(record: dict[str, Any]) -> str:
+    return " ".join([record["method"], *(f"--{key} {record[key]}" for key in _SETTINGS if record.get(key))])
 
 
 def _is_summary(record: object) -> bool:

@@ -1,16 +1,26 @@
-"""The measures. Each maps the hits of a block of queries to one score a query."""
+"""The measures. Each maps the ranks of a block of queries' relevant images to one score a query.
 
-import difflib
+Where no paper is named, the definition is that of Manning, Raghavan and Schütze, Introduction to Information
+Retrieval, 2008, chapter 8, and of trec_eval.
+"""
+
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import islice
 
 import numpy as np
 
 from cbir.arrays import Floats, Ints
-from cbir.errors import UsageError
+from cbir.errors import UsageError, unknown
+from cbir.evaluation.ranking import Ranks
 from cbir.evaluation.results import RECALL_LEVELS
+from cbir.threads import slices
+
+MAX_K = 10**9
+_CURVE_DEPTH = 100
+_BLOCK = 1 << 16  # Ranks in a block: few enough that a measure's temporaries stay in the cache.
 
 
 @dataclass
@@ -55,6 +65,18 @@ def recall(hits: Hits, k: int) -> Floats:
     return hits.within(k) / hits.relevant
 
 
+def hit(hits: Hits, k: int) -> Floats:
+    """1 if the top k hold a relevant image: the Recall@K of metric learning (Oh Song et al. 2016)."""
+    return np.asarray(hits.ranks[:, 0] <= k, float)
+
+
+def revisited_precision(hits: Hits, k: int) -> Floats:
+    """Precision at k, or at the last relevant image if that comes sooner (Radenović et al. 2018)."""
+    return np.asarray(
+        hits.within(k) / np.minimum(k, hits.ranks[np.arange(len(hits.ranks)), hits.relevant - 1])
+    )
+
+
 def f1(hits: Hits, k: int) -> Floats:
     return 2 * hits.within(k) / (k + hits.relevant)
 
@@ -65,7 +87,7 @@ def fallout(hits: Hits, k: int) -> Floats:
 
 
 def ndcg(hits: Hits, k: int) -> Floats:
-    """An image's gain is its grade, as in trec_eval."""
+    """Normalised discounted cumulative gain (Järvelin and Kekäläinen 2002). An image's gain is its grade."""
     ranks = hits.ranks[:, :k]
     places = np.arange(1, ranks.shape[1] + 1)
     if hits.grades is None:
@@ -77,7 +99,7 @@ def ndcg(hits: Hits, k: int) -> Floats:
 
 
 def average_precision(hits: Hits) -> Floats:
-    """The trapezoid form averages each precision with the one just before the hit, which is 1 at rank 1."""
+    """The trapezoid form, of Oxford and Holidays, averages each precision with the one just before the hit."""
     terms = hits.precisions
     if hits.trapezoid:
         earlier = np.arange(terms.shape[1])
@@ -87,12 +109,24 @@ def average_precision(hits: Hits) -> Floats:
     return np.asarray(terms.sum(axis=1) / hits.relevant)
 
 
+def average_precision_at(hits: Hits, k: int) -> Floats:
+    """Over the top k, and divided by min(R, k), as in Google Landmarks v2 (Weyand et al. 2020)."""
+    return np.asarray(
+        hits.precisions[:, :k].sum(axis=1, where=hits.ranks[:, :k] <= k) / np.minimum(hits.relevant, k)
+    )
+
+
+def average_precision_at_r(hits: Hits) -> Floats:
+    """MAP@R: over the top R, and divided by R (Musgrave, Belongie and Lim 2020)."""
+    return np.asarray(hits.precisions.sum(axis=1, where=hits.ranks <= hits.relevant[:, None]) / hits.relevant)
+
+
 def r_precision(hits: Hits) -> Floats:
     return np.asarray((hits.ranks <= hits.relevant[:, None]).sum(axis=1) / hits.relevant)
 
 
 def nmrr(hits: Hits) -> Floats:
-    """MPEG-7's normalised modified retrieval rank: 0 is perfect, and 1 found nothing in the top K."""
+    """MPEG-7's normalised modified retrieval rank (Manjunath et al. 2001): 0 is perfect, and 1 the worst."""
     limit = np.minimum(4 * hits.relevant, 2 * hits.most_relevant)
     found = hits.ranks <= limit[:, None]
     total = hits.ranks.sum(axis=1, where=found) + 1.25 * limit * (hits.relevant - found.sum(axis=1))
@@ -112,6 +146,9 @@ AT_K: dict[str, Callable[[Hits, int], Floats]] = {
     "F1": f1,
     "fallout": fallout,
     "nDCG": ndcg,
+    "hit": hit,
+    "mAP": average_precision_at,
+    "mP": revisited_precision,
 }
 CURVE: dict[str, Measure] = {
     f"iP@{level}": partial(interpolated_precision, tenths=tenths)
@@ -119,6 +156,7 @@ CURVE: dict[str, Measure] = {
 }
 OVERALL: dict[str, Measure] = {
     "mAP": average_precision,
+    "MAP@R": average_precision_at_r,
     "N-S": lambda hits: hits.within(4),
     "MRR": lambda hits: 1 / hits.ranks[:, 0],
     "R-precision": r_precision,
@@ -126,7 +164,6 @@ OVERALL: dict[str, Measure] = {
     "ANMRR": nmrr,
     **CURVE,
 }
-MAX_K = 10**9
 
 
 def printed_name(text: str) -> str:
@@ -135,11 +172,14 @@ def printed_name(text: str) -> str:
     cut = re.fullmatch(r".*@([0-9]{1,10})", asked)
     k = int(cut[1]) if cut else 10
     known = {name.lower(): name for name in [*(f"{family}@{k}" for family in AT_K), *OVERALL]}
+    if asked.startswith("recall@"):
+        raise UsageError(
+            f"{text.strip()} has two meanings: write R@{k} for the share of relevant images found, "
+            f"or hit@{k} for what metric-learning papers report"
+        )
     if asked not in known:
-        nearest = difflib.get_close_matches(asked, known, n=1)
         choices = ", ".join(name for name in known.values() if name not in CURVE)
-        advice = f"did you mean {known[nearest[0]]!r}?" if nearest else f"choose from {choices}"
-        raise UsageError(f"unknown measure {text!r}; {advice}")
+        raise unknown("measure", text, known.values(), f"choose from {choices}")
     if not 1 <= k <= MAX_K:
         raise UsageError(f"there is no measure {text.strip()}: k must be from 1 to {MAX_K:,}")
     return known[asked]
@@ -153,3 +193,32 @@ def measure(name: str) -> Measure:
 
 def lower_is_better(name: str) -> bool:
     return name.partition("@")[0] in {"fallout", "first-hit", "ANMRR"}
+
+
+def score(
+    ranked: Iterable[Ranks], relevant: Ints, names: Sequence[str], *, trapezoid: bool
+) -> tuple[dict[str, Floats], Floats]:
+    """The (Q,) scores by each named measure, and the mean precision at k = 1, 2 and so on.
+
+    `relevant` is R, at least 1, for each of the Q queries. Only one block's ranks are held at a time.
+    """
+    per_query: dict[str, Floats] = {name: np.empty(len(relevant)) for name in names}
+    hits_at, longest, most, stream = np.zeros(_CURVE_DEPTH + 1), 0, int(relevant.max()), iter(ranked)
+    for block in slices(len(relevant), _BLOCK // most):
+        queries = list(islice(stream, block.stop - block.start))
+        filled = np.arange(relevant[block].max()) < relevant[block, None]
+        ranks, grades = np.full(filled.shape, np.inf), None
+        ranks[filled] = flat = np.concatenate([query.ranks for query in queries])
+        if any(query.grades is not None for query in queries):
+            grades = np.zeros(filled.shape)
+            grades[filled] = np.concatenate(
+                [np.ones(len(q.ranks)) if q.grades is None else q.grades for q in queries]
+            )
+        candidates = np.array([query.candidates for query in queries])
+        hits = Hits(ranks, relevant[block], candidates, most, trapezoid, grades)
+        for name, scores in per_query.items():
+            scores[block] = measure(name)(hits)
+        hits_at += np.bincount(flat[flat <= _CURVE_DEPTH], minlength=_CURVE_DEPTH + 1)
+        longest = max(longest, int(candidates.max()))
+    next(stream, None)  # Lets the stream finish, and so release its threads.
+    return per_query, (np.cumsum(hits_at[1:]) / np.arange(1, _CURVE_DEPTH + 1) / len(relevant))[:longest]

@@ -12,14 +12,15 @@ Table = tuple[list[str], list[list[object]]]
 
 def by_method(results: Iterable[Result]) -> Iterator[Record]:
     for result in results:
-        record = _about(result) | {"queries": result.queries, "unscored": result.unscored} | result.measures
+        record = _about(result) | {"size": result.size, "truth": result.truth}
+        record |= {"queries": result.queries, "unscored": result.unscored} | result.measures
         yield record | {"comparison": result.comparison._asdict()} if result.comparison else record
 
 
 def by_class(results: Iterable[Result]) -> Iterator[Record]:
     for result in results:
         if not result.query_classes:
-            raise UsageError("this ground truth's lists overlap, so it has no classes; try --per-query")
+            raise UsageError("this ground truth does not put each query in one class; try --per-query")
         for name, (queries, measures) in result.per_class.items():
             yield _about(result) | {"class": name, "queries": queries} | measures
 
@@ -45,11 +46,13 @@ def _about(result: Result) -> Record:
 
 def table(records: Iterable[Record], like: Result) -> Table:
     """Records with only the measures that `like` shows, and only the columns that have a value somewhere."""
-    hidden = like.per_query.keys() - like.shown
+    hidden = (like.per_query.keys() - like.shown) | {"size", "truth"}
     kept = [{key: value for key, value in record.items() if key not in hidden} for record in records]
-    header = list(dict.fromkeys(key for record in kept for key in record))
+    header = list(dict.fromkeys(["method", "fusion", "rerank", *(key for record in kept for key in record)]))
     header = [key for key in header if any(record.get(key) is not None for record in kept)]
-    return header, [[record.get(key) for key in header] for record in kept]
+    return header, [
+        [record.get(key, "none" if key == "rerank" else None) for key in header] for record in kept
+    ]
 
 
 def summary_table(results: Sequence[Result], baseline: Baseline | None = None) -> Table:

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cbir.arrays import Floats, Ints, Mask
+from cbir.arrays import Floats
 from cbir.text import counted
 
 RECALL_LEVELS = tuple(level / 10 for level in range(11))
+WORST_QUERIES, WORST_DEPTH = 5, 7
 RESIDUAL = "-residual"
 """What follows the name of a protocol that leaves out the images judged in feedback."""
 
@@ -31,13 +32,15 @@ class ClassScores(NamedTuple):
     measures: dict[str, float]
 
 
-class Leaders(NamedTuple):
-    """The start of each query's ranking, as Q×depth matrices."""
+class Failure(NamedTuple):
+    """One of the queries with the lowest headline scores."""
 
-    rows: Ints
-    """Positions in `paths`, and -1 past the end of a ranking."""
-    relevant: Mask
-    paths: Sequence[str]
+    query: str
+    """Its path, or its words."""
+    score: float
+    retrieved: list[tuple[str, bool]]
+    """The first paths that it found, each with whether it is relevant."""
+    is_text: bool = False
 
 
 class Result(NamedTuple):
@@ -46,19 +49,20 @@ class Result(NamedTuple):
     method: str
     protocol: str
     headline: str
-    """The measure that the protocol is known by: `mAP` or `N-S`. Higher is better."""
+    """The measure that the protocol is known by: `mAP`, `mAP@100` or `N-S`. Higher is better."""
     shown: tuple[str, ...]
     """The measures that belong in a table, in order."""
     per_query: dict[str, Floats]
     """Each query's score by every measure, under the measure's printed name."""
     query_paths: Sequence[str]
+    """For a text query, its words."""
     query_classes: Sequence[str]
     """Empty where the ground truth has no classes."""
     precision_recall: Floats
     """Mean interpolated precision at each of `RECALL_LEVELS`."""
     precision_at: Floats
-    """Mean precision at k = 1, 2, and so on up to 100 or the size of the index."""
-    leaders: Leaders
+    """Mean precision at k = 1, 2, and so on up to 100 or the size of the gallery."""
+    worst: Sequence[Failure]
     unscored: int = 0
     """How many further queries were left out because nothing is relevant to them."""
     fusion: str = "gauss"
@@ -66,6 +70,10 @@ class Result(NamedTuple):
     feedback: int = 0
     """The rounds of relevance feedback that the method was given."""
     comparison: Comparison | None = None
+    size: int | list[int] = 0
+    """The working size in pixels; where a method's descriptors differ in it, each one's."""
+    truth: str = ""
+    """A hash of the queries, the gallery and what is relevant."""
 
     def __repr__(self) -> str:
         scores = ", ".join(f"{name} {self.per_query[name].mean():.4f}" for name in self.shown)
@@ -74,7 +82,15 @@ class Result(NamedTuple):
     @property
     def label(self) -> str:
         """What to call this result among others."""
-        return f"{self.method} after {counted(self.feedback, 'round')}" if self.feedback else self.method
+        setup = self.protocol.removesuffix(RESIDUAL).partition("-")[2]
+        return "".join(
+            [
+                self.method,
+                f" with {self.rerank}" if self.rerank else "",
+                f" after {counted(self.feedback, 'round')}" if self.feedback else "",
+                f" ({setup})" if setup else "",
+            ]
+        )
 
     @property
     def queries(self) -> int:
@@ -98,10 +114,3 @@ class Result(NamedTuple):
             label: ClassScores(int(sizes[number]), {name: float(means[name][number]) for name in means})
             for label, number in numbers.items()
         }
-
-    def retrieved(self, query: int) -> list[tuple[str, bool]]:
-        """The first paths that query number `query` found, each with whether it is relevant."""
-        rows, relevant, paths = self.leaders
-        return [
-            (paths[row], bool(hit)) for row, hit in zip(rows[query], relevant[query], strict=True) if row >= 0
-        ]

@@ -1,26 +1,31 @@
-"""Evaluating methods against ground truth."""
+"""An evaluation from start to end: choosing the methods, scoring each, simulating feedback, and comparing."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import product
 from numbers import Integral
-from typing import TextIO
+from typing import NamedTuple, TextIO
 
 import numpy as np
 
+from cbir.arrays import Floats, Ints
 from cbir.errors import CbirError, UnsuitableMetric, UsageError
-from cbir.evaluation.comparison import compared
-from cbir.evaluation.feedback import after_feedback, without_examples
-from cbir.evaluation.measures import AT_K, CURVE, MAX_K, OVERALL, printed_name
-from cbir.evaluation.results import RESIDUAL, Result
-from cbir.evaluation.scoring import ranked, score
-from cbir.evaluation.trec import exported
-from cbir.evaluation.truth.cases import Case, Truth
-from cbir.evaluation.truth.load import TruthLike, load_truth
+from cbir.evaluation import ranking
+from cbir.evaluation.measures import AT_K, CURVE, MAX_K, OVERALL, printed_name, score
+from cbir.evaluation.results import RESIDUAL, WORST_DEPTH, WORST_QUERIES, Comparison, Failure, Result
+from cbir.evaluation.task import Case, Folders, Truth, fingerprint
+from cbir.evaluation.truth import TruthLike, load_truth
+from cbir.paths import PathLike, listed
 from cbir.search.index import Index
+from cbir.search.query import several
 from cbir.search.searcher import Searcher
+from cbir.text import counted, trec_id
+from cbir.threads import slices
 
 log = logging.getLogger("cbir")
+
+JUDGED_A_ROUND = 20
+RESAMPLES = 2000
 
 
 def evaluate(
@@ -31,130 +36,277 @@ def evaluate(
     k: int | Iterable[int] = (1, 10, 20),
     *,
     measures: str | Iterable[str] = (),
+    queries: PathLike | Iterable[PathLike] = (),
+    distractors: PathLike | Iterable[PathLike] = (),
+    label: str | None = None,
     fusion: str = "gauss",
-    rerank: str | None = None,
+    rerank: str | Iterable[str] | None = None,
     feedback: int = 0,
     run: TextIO | None = None,
 ) -> list[Result]:
-    """Score each method with each metric, and compare each result with the first.
+    """Score each method with each metric and re-ranking, and compare each result with the first.
 
-    `truth` is a protocol's name, a ground-truth file or Oxford folder, or a mapping of each query to its
-    relevant images. Without `methods`, every stored descriptor is scored. Every measure is computed at each
-    `k`; `measures` names those to show besides precision, recall and the headline.
-
-    With rounds of `feedback` a method gives two results, both on the images that were not judged: one
-    without the feedback, and one with it that is compared with the former. `run` receives the rankings of
-    a single method in TREC form.
+    Args:
+        truth: A protocol's name, a ground-truth file or Oxford folder, or a mapping in any of JSON's forms.
+            Where it has several setups, as revisited Oxford has, the results of one follow those of another.
+        methods: By default, every stored descriptor that can take the queries.
+        k: The depths at which every measure is computed.
+        measures: The measures to show besides precision, recall and the headline.
+        queries: Folders whose images, indexed or not, are the only queries and are never answers.
+        distractors: Indexed folders whose images are ranked, but are never queries or relevant.
+        label: The column of a table that holds the labels.
+        rerank: One or more of `none`, `expand` and `diffusion`.
+        feedback: Rounds of simulated relevance feedback. A method then gives two results on the images that were
+            not judged: one without the feedback, and one with it that is compared with the former.
+        run: Receives the rankings of a single method, in TREC form.
     """
     cuts = list(dict.fromkeys(k if isinstance(k, Iterable) else [k]))
     if not all(isinstance(cut, Integral) and 1 <= cut <= MAX_K for cut in cuts):
         raise UsageError(f"each k must be a whole number from 1 to {MAX_K:,}")
     if feedback < 0:
         raise UsageError("the rounds of feedback must be 0 or more")
-    asked = [printed_name(name) for name in _several(measures)]
-    searchers = _searchers(index, _several(methods), _several(metrics), fusion, rerank)
-    if run and len(searchers) > 1:
-        raise UsageError(f"a TREC run holds one method; choose one, such as -d {searchers[0].name}")
-
-    whole = load_truth(index, truth)
-    whole = whole._replace(headline="mAP") if feedback else whole
-    if "N-S" in asked and whole.headline != "N-S":
+    asked = [printed_name(name) for name in listed(measures)]
+    reranks = [None if name == "none" else name for name in listed(rerank or "none")]
+    folders = Folders(index, listed(queries), listed(distractors))
+    truths = load_truth(index, truth, folders, label)
+    _note_unlabelled(truths[0], folders)
+    if "N-S" in asked and (feedback or truths[0].headline != "N-S"):
         raise UsageError("N-S is measured only with -g ukbench, and without feedback")
-    scorable = _scorable(whole, index.paths)
-    shown = tuple(
-        dict.fromkeys([*(f"{of}@{cut}" for of in "PR" for cut in cuts), "mAP", whole.headline, *asked])
-    )
-    rest = [*(f"{of}@{cut}" for of in AT_K for cut in cuts), *(name for name in OVERALL if name != "N-S")]
-    names = list(dict.fromkeys([*shown, *rest]))
-
-    def result(searcher: Searcher, truth: Truth, rounds: int = 0) -> Result:
-        rankings = ranked(searcher, truth)
-        if run and rounds == feedback:
-            rankings = exported(rankings, truth, index.paths, searcher.name, run)
-        scores = score(truth, rankings, names, index.paths)
-        return Result(
-            method=searcher.name,
-            protocol=truth.protocol + RESIDUAL if feedback else truth.protocol,
-            headline=truth.headline,
-            shown=shown,
-            per_query=scores.per_query,
-            query_paths=_query_paths(truth.cases, index.paths),
-            query_classes=[case.label for case in truth.cases if case.label],
-            precision_recall=np.array([scores.per_query[name].mean() for name in CURVE]),
-            precision_at=scores.precision_at,
-            leaders=scores.leaders,
-            unscored=len(whole.cases) - len(truth.cases),
-            fusion=fusion,
-            rerank=rerank,
-            feedback=rounds,
+    names = listed(methods or ()) or _stored_for(index, truths[0].cases, bool(metrics or any(reranks)))
+    contenders = _contenders(index, names, listed(metrics or ()), fusion, reranks, named=bool(methods))
+    if run and len(contenders) > 1:
+        raise UsageError(f"a TREC run holds one method; choose one, such as -d {contenders[0].searcher.name}")
+    if run and len(truths) > 1:
+        raise UsageError(
+            f"a TREC run holds one ranking a query, and this ground truth has {len(truths)} setups"
         )
+    _note_uncropped(contenders, truths[0].cases)
 
-    if not feedback:
-        first, *others = (result(searcher, scorable) for searcher in searchers)
-        return [first, *(compared(other, first) for other in others)]
     results = []
-    for searcher in searchers:
-        residual = _residual(searcher, scorable, feedback)
-        plain = result(searcher, without_examples(residual))
-        results += [plain, compared(result(searcher, residual, feedback), plain)]
+    for each in truths:
+        scoring = _Scoring(
+            index, each._replace(headline="mAP") if feedback else each, cuts, asked, feedback, run
+        )
+        if feedback:
+            results += [result for contender in contenders for result in scoring.with_feedback(contender)]
+        else:
+            first, *others = map(scoring.result, contenders)
+            results += [first, *(compared(other, first) for other in others)]
     return results
 
 
-def _several(names: str | Iterable[str] | None) -> list[str]:
-    return [names] if isinstance(names, str) else list(names or ())
+def compared(result: Result, other: Result) -> Result:
+    """`result` with its lead over `other`, and a 95% interval from a seeded paired bootstrap (Efron 1979)."""
+    differences = result.per_query[result.headline] - other.per_query[result.headline]
+    random, queries = np.random.default_rng(0), len(differences)
+    means = [
+        differences.take(random.integers(queries, size=(block.stop - block.start, queries))).mean(axis=1)
+        for block in slices(RESAMPLES, (1 << 20) // queries)
+    ]
+    low, high = np.quantile(np.concatenate(means), [0.025, 0.975]).tolist()
+    return result._replace(
+        comparison=Comparison(other.label, result.headline, float(differences.mean()), low, high)
+    )
 
 
-def _searchers(
-    index: Index, methods: list[str], metrics: list[str], fusion: str, rerank: str | None
-) -> list[Searcher]:
-    """One for each distinct pairing. A metric passes over unnamed descriptors that it does not suit."""
-    searchers: dict[str, Searcher] = {}
-    refusals = []
-    for method, metric in product(methods or index.descriptors, metrics or (None,)):
+class _Contender(NamedTuple):
+    """A method, with the settings that it is scored under."""
+
+    searcher: Searcher
+    fusion: str
+    rerank: str | None
+
+    @property
+    def describes_images(self) -> bool:
+        """False for imported vectors, which cbir can compare but cannot compute."""
+        return all(info.is_available for info in self.searcher.descriptors)
+
+
+def _stored_for(index: Index, cases: Sequence[Case], needs_vectors: bool) -> list[str]:
+    """The stored descriptors that suit these queries and settings. If none does, using them will say why."""
+    stored = index.collection.descriptors
+    if any(case.query.text for case in cases):
+        return list(filter(index.collection.reads_text, stored)) or [index.collection.text_descriptor()]
+    outside = not all(isinstance(case.query.image, int) for case in cases)
+    unsuitable = {}
+    for name, info in stored.items():
+        if outside and not info.is_available:
+            unsuitable[name] = "has no vectors for the queries that are outside the index"
+        elif needs_vectors and info.kind != "matrix":
+            unsuitable[name] = "cannot take a metric or be re-ranked by itself"
+    if len(unsuitable) == len(stored):
+        return list(stored)
+    for name, reason in unsuitable.items():
+        log.warning(f"passed over: {name} {reason}")
+    return [name for name in stored if name not in unsuitable]
+
+
+def _contenders(
+    index: Index,
+    methods: list[str],
+    metrics: list[str],
+    fusion: str,
+    reranks: list[str | None],
+    *,
+    named: bool,
+) -> list[_Contender]:
+    """One for each distinct combination. Unless methods were `named`, a metric passes over those it does not suit."""
+    contenders: dict[tuple[str, str | None], _Contender] = {}
+    refusals: dict[str, UnsuitableMetric] = {}
+    for method, metric, rerank in product(methods, metrics or (None,), reranks):
         try:
             searcher = index.searcher(method, metric, fusion=fusion, rerank=rerank)
         except UnsuitableMetric as error:
-            if methods:
+            if named:
                 raise
-            refusals.append(error)
+            refusals[str(error)] = error
         else:
-            searchers.setdefault(searcher.name, searcher)
-    if not searchers:
-        raise refusals[0]
+            contenders.setdefault((searcher.name, rerank), _Contender(searcher, fusion, rerank))
+    if not contenders:
+        raise next(iter(refusals.values()))
     for refusal in refusals:
         log.warning(f"passed over: {refusal}")
-    return list(searchers.values())
+    return list(contenders.values())
 
 
-def _scorable(truth: Truth, paths: Sequence[str]) -> Truth:
-    """The queries that have a relevant image: for the others, recall and average precision are 0/0."""
-    empty = _query_paths([case for case in truth.cases if not case.wanted], paths)
-    if len(empty) == len(truth.cases):
-        raise CbirError(
-            f"read as {truth.protocol}, the ground truth has no query with a relevant image besides itself"
+def _note_unlabelled(truth: Truth, folders: Folders) -> None:
+    if truth.protocol == "labels":
+        ranked = np.flatnonzero(truth.gallery & ~folders.distractors).tolist()
+        if count := len(set(ranked) - truth.labels.keys()):
+            log.warning(f"the ground truth gives no label to {counted(count, 'image')}, relevant to no query")
+
+
+def _note_uncropped(contenders: Sequence[_Contender], cases: Sequence[Case]) -> None:
+    if any(case.query.region for case in cases):
+        for name in dict.fromkeys(each.searcher.name for each in contenders if not each.describes_images):
+            log.warning(f"{name}: the queries' stored vectors are taken to be those of their cropped boxes")
+
+
+class _Scoring:
+    """Scores methods against one ground truth."""
+
+    def __init__(
+        self, index: Index, truth: Truth, cuts: list[int], asked: list[str], rounds: int, run: TextIO | None
+    ) -> None:
+        self._paths, self._rounds, self._run, self._all_queries = index.paths, rounds, run, len(truth.cases)
+        self._index, self._truth, self._fingerprint = index, self._scorable(truth), fingerprint(truth, index)
+        families = ["mP"] if truth.protocol.startswith("revisited") else ["P", "R"]
+        shown = [*(f"{family}@{cut}" for family in families for cut in cuts), "mAP", truth.headline, *asked]
+        others = [f"{family}@{cut}" for family in AT_K if family != "mP" for cut in cuts]
+        self._shown = tuple(dict.fromkeys(shown))
+        self._names = list(dict.fromkeys([*shown, *others, *(name for name in OVERALL if name != "N-S")]))
+
+    def result(self, contender: _Contender, residual: Truth | None = None, rounds: int = 0) -> Result:
+        searcher, truth = contender.searcher, residual or self._askable(contender)
+        ranked = ranking.ranks(self._index, searcher, truth)
+        if self._run and rounds == self._rounds:
+            ranked = self._exported(searcher, truth, self._run)
+        per_query, precision_at = score(
+            ranked, _relevant_counts(truth), self._names, trapezoid=truth.trapezoid
         )
-    if empty:
-        log.warning(
-            f"nothing is relevant to {len(empty):,} of {len(truth.cases):,} queries, which are not scored: "
-            + ", ".join(empty[:3] + ["..."] * (len(empty) > 3))
+        sizes = [info.size for info in searcher.descriptors]
+        return Result(
+            method=searcher.name,
+            protocol=truth.protocol + RESIDUAL if self._rounds else truth.protocol,
+            headline=truth.headline,
+            shown=self._shown,
+            per_query=per_query,
+            query_paths=list(map(self._name, truth.cases)),
+            query_classes=[case.label for case in truth.cases if case.label],
+            precision_recall=np.array([per_query[name].mean() for name in CURVE]),
+            precision_at=precision_at,
+            worst=self._worst(searcher, truth, per_query[truth.headline]),
+            unscored=self._all_queries - len(truth.cases),
+            fusion=contender.fusion,
+            rerank=contender.rerank,
+            feedback=rounds,
+            size=sizes if len(set(sizes)) > 1 else sizes[0],
+            truth=self._fingerprint,
         )
-    return truth._replace(cases=[case for case in truth.cases if case.wanted])
+
+    def with_feedback(self, contender: _Contender) -> list[Result]:
+        """The results without and with feedback, both on the residual collection (Salton and Buckley 1990)."""
+        name, truth = contender.searcher.name, self._askable(contender)
+        for _ in range(self._rounds):
+            judged = map(_judged, truth.cases, ranking.rankings(contender.searcher, truth))
+            truth = truth._replace(cases=[case for case in judged if len(case.relevant()[0])])
+            if not truth.cases:
+                raise CbirError(
+                    f"feedback on {name} judges every relevant image, and leaves nothing to score"
+                )
+        if done := len(self._truth.cases) - len(truth.cases):
+            log.warning(
+                f"{name}: feedback judges every relevant image of {done:,} of {len(self._truth.cases):,} "
+                "queries, which are not scored"
+            )
+        bare = [case._replace(query=case.query._replace(like=(), unlike=())) for case in truth.cases]
+        plain = self.result(contender, truth._replace(cases=bare))
+        return [plain, compared(self.result(contender, truth, self._rounds), plain)]
+
+    def _scorable(self, truth: Truth) -> Truth:
+        """The queries that have a relevant image: for the others, recall and average precision are 0/0."""
+        counts = _relevant_counts(truth).tolist()
+        empty = [self._name(case) for case, count in zip(truth.cases, counts, strict=True) if not count]
+        if len(empty) == len(truth.cases):
+            raise CbirError(
+                f"read as {truth.protocol}, the ground truth has no query with a relevant image in the gallery"
+            )
+        if empty:
+            log.warning(
+                f"{truth.protocol}: nothing is relevant to {len(empty):,} of {len(truth.cases):,} queries, "
+                f"which are not scored: {', '.join(empty[:3] + ['...'] * (len(empty) > 3))}"
+            )
+        return truth._replace(cases=[case for case, count in zip(truth.cases, counts, strict=True) if count])
+
+    def _askable(self, contender: _Contender) -> Truth:
+        """The ground truth, with whole images as queries where the method cannot describe a part of one."""
+        if contender.describes_images or not any(case.query.region for case in self._truth.cases):
+            return self._truth
+        cases = [case._replace(query=case.query._replace(region=None)) for case in self._truth.cases]
+        return self._truth._replace(cases=cases)
+
+    def _worst(self, searcher: Searcher, truth: Truth, scores: Floats) -> list[Failure]:
+        lowest = np.argsort(scores, kind="stable")[:WORST_QUERIES].tolist()
+        few = truth._replace(cases=[truth.cases[at] for at in lowest])
+        failures = []
+        for at, case, (rows, hits) in zip(lowest, few.cases, ranking.rankings(searcher, few), strict=True):
+            retrieved = [
+                (self._paths[row], rank in hits.ranks) for rank, row in enumerate(rows[:WORST_DEPTH], 1)
+            ]
+            failures.append(Failure(self._name(case), float(scores[at]), retrieved, bool(case.query.text)))
+        return failures
+
+    def _exported(self, searcher: Searcher, truth: Truth, run: TextIO) -> Iterator[ranking.Ranks]:
+        """Write each ranking to `run`, and yield its hits. No two scores are equal, as trec_eval sorts by them."""
+        ids = [truth.ids.get(row) or trec_id(path) for row, path in enumerate(self._paths)]
+        tails = [
+            f" {rank} {len(ids) - rank + 1} {trec_id(searcher.name)}\n" for rank in range(1, len(ids) + 1)
+        ]
+        for case, (rows, hits) in zip(truth.cases, ranking.rankings(searcher, truth), strict=True):
+            image = case.query.image if isinstance(case.query.image, int | str) else ""
+            topic = truth.ids.get(image) or trec_id(case.topic or self._name(case))
+            run.write(
+                "".join(
+                    [f"{topic} Q0 {ids[row]}{tail}" for row, tail in zip(rows.tolist(), tails, strict=False)]
+                )
+            )
+            yield hits
+
+    def _name(self, case: Case) -> str:
+        image = case.query.image
+        return self._paths[image] if isinstance(image, int) else case.query.text or str(image)
 
 
-def _residual(searcher: Searcher, truth: Truth, rounds: int) -> Truth:
-    residual = after_feedback(searcher, truth, rounds)
-    if not residual.cases:
-        raise CbirError(
-            f"feedback on {searcher.name} judges every relevant image, and leaves nothing to score"
-        )
-    if done := len(truth.cases) - len(residual.cases):
-        log.warning(
-            f"{searcher.name}: feedback judges every relevant image of {done:,} of {len(truth.cases):,} "
-            "queries, which are not scored"
-        )
-    return residual
+def _relevant_counts(truth: Truth) -> Ints:
+    return np.array([len(case.relevant()[0]) for case in truth.cases], np.intp)
 
 
-def _query_paths(cases: Iterable[Case], paths: Sequence[str]) -> list[str]:
-    images = (case.query.image for case in cases)
-    return [paths[image] if isinstance(image, int) else str(image) for image in images]
+def _judged(case: Case, ranked: ranking.Ranking) -> Case:
+    """The case after a user has marked the top of its ranking as liked or not, by the ground truth."""
+    top = ranked.rows[:JUDGED_A_ROUND]
+    good = np.isin(np.arange(1, len(top) + 1), ranked.hits.ranks)
+    query = case.query._replace(
+        like=(*several(case.query.like), *top[good].tolist()),
+        unlike=(*several(case.query.unlike), *top[~good].tolist()),
+    )
+    return case._replace(query=query, ignored=(*case.ignored, *top.tolist()))

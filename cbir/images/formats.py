@@ -1,85 +1,76 @@
-"""The picture formats that are read, and the ones that are recognised but not read."""
+"""Which files are pictures, and which reader each needs. A file's content decides its format, not its name."""
 
-import io
-import threading
-import warnings
-from contextlib import ExitStack
+import re
+from functools import cache
 from importlib import import_module
 from typing import IO
 
-from PIL import Image, ImageFile, UnidentifiedImageError
-from PIL.JpegImagePlugin import JpegImageFile
+from cbir.images.readers.base import DECODER_ERRORS, Reader, check_megapixels, damaged, opening_limit
 
+_RAW = b"3fr arw cr2 cr3 crw dng erf iiq mrw nef nrw orf pef raf raw rw2 rwl sr2 srw x3f"
+_VIDEO = b"360 3g2 3gp avi braw crm flv insv m2ts m4v mkv mov mp4 mpeg mpg mts mxf r3d webm wmv"
 SUPPORTED = frozenset(
-    b"jpg jpeg jpe jfif jif pjpeg mpo png apng webp avif avifs heic heics heif hif tif tiff gif bmp "
+    b"jpg jpeg jpe jfif jif pjpeg mpo png apng webp avif avifs heic heics heif hif jxl tif tiff gif bmp "
     b"ppm pgm pbm pnm".split()
+    + _RAW.split()
 )
+"""The suffixes of the files that are read."""
 UNSUPPORTED = frozenset(
-    b"3fr arw cr2 cr3 crw dng erf iiq kdc mrw nef nrw orf pef raf raw rw2 rwl sr2 srf srw x3f "
-    b"dcm eps exr hdr ico j2k jp2 jxl pcx psb psd svg tga xcf".split()
+    b"dcm dcr eps exr fff gpr hdr ico insp j2k jp2 kdc mef mos pcx psb psd srf svg tga xcf".split()
+    + _VIDEO.split()
 )
+"""The suffixes of pictures and videos that are not read, but counted so that the user learns of them."""
 
-# Tried in order, so that a plugin is imported only when the commoner ones have refused a file.
-_PLUGINS = ["Jpeg", "Png", "Gif", "Bmp", "Ppm", "Tiff", "WebP", "Avif", "Heif"]
+_SIGNATURES = {  # How a file of each format starts. The first that matches decides.
+    "JPEG": rb"\xff\xd8\xff",
+    "PNG": rb"\x89PNG\r\n\x1a\n",
+    "WEBP": rb"RIFF....WEBP",
+    "AVIF": rb"....ftyp(?:avi[fs]|m[is]f1(?:....){1,6}avi[fs])",
+    "HEIF": rb"....ftyp(?:hei[cxms]|hev[cxms]|m[is]f1)",
+    "RAW": rb"....ftypcrx |II....HEAPCCDR|FUJIFILM|IIU\0|IIR[OS]|MMOR|\0MRM|FOVb",
+    "TIFF": rb"II[*+]\0|MM\0[*+]|MM\*\0|II\0\*",
+    "GIF": rb"GIF8[79]a",
+    "BMP": rb"BM",
+    "PPM": rb"P[1-6f]\s",
+    "JXL": rb"\xff\n|\0\0\0\x0cJXL ",
+    "VIDEO": rb"....(?:ftyp|moov|mdat|wide)|RIFF....AVI |\x1aE\xdf\xa3",
+}
+_SIGNATURE = re.compile(
+    b"|".join(b"(?P<%s>%s)" % (name.encode(), start) for name, start in _SIGNATURES.items()), re.DOTALL
+)
+_MODULES = {"AVIF": "heif", "GIF": "base", "BMP": "base", "PPM": "base"}  # The others have one of their name.
 
 
-def open_image(file: IO[bytes]) -> Image.Image:
-    """Read a file's header. Its content decides the format, and only the formats above are tried."""
-    try:
-        return _identify(file)
-    except ValueError:
-        # The JPEG and AVIF readers give up at some broken EXIF, but pass over a block with an unknown name.
-        file.seek(0)
-        if b"Exif" not in (head := file.read(1 << 16)):
-            raise
-        image = _identify(io.BytesIO(head.replace(b"Exif", b"Skip", 1) + file.read()))
-    if isinstance(image, JpegImageFile):  # The orientation may yet be legible.
-        image.info["exif"] = head[head.index(b"Exif") :]
-    return image
-
-
-def _identify(file: IO[bytes]) -> Image.Image:
-    for plugin in _PLUGINS:
-        if (name := plugin.upper()) not in Image.OPEN:
-            if name != "HEIF":
-                import_module(f"PIL.{plugin}ImagePlugin")
-            else:
-                import_module("pillow_heif").register_heif_opener(thumbnails=False, depth_images=False)
-        try:
-            return Image.open(file, formats=[name])
-        except UnidentifiedImageError:
-            continue
+def identify(file: IO[bytes]) -> str:
+    """The name of a file's format."""
     file.seek(0)
-    raise ValueError("not a picture in a supported format" if file.read(1) else "the file is empty")
+    if not (match := _SIGNATURE.match(head := file.read(48))):
+        raise ValueError("not a picture in a supported format" if head else "the file is empty")
+    if match.lastgroup == "VIDEO":
+        raise ValueError("a video, not a picture")
+    if match.lastgroup == "TIFF":
+        from cbir.images.readers.tiff import is_camera_raw
+
+        return "RAW" if is_camera_raw(file) else "TIFF"
+    return str(match.lastgroup)
 
 
-class _StrictPillow:
-    """While any thread is inside: no filler pixels, no warnings, and our size limit in place of Pillow's.
-
-    These settings belong to the whole process, so the last thread to leave puts back the host program's.
-    """
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._inside = 0
-        self._undo = ExitStack()
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if not self._inside:
-                self._undo.enter_context(warnings.catch_warnings(action="ignore"))
-                self._undo.callback(setattr, Image, "MAX_IMAGE_PIXELS", Image.MAX_IMAGE_PIXELS)
-                self._undo.callback(
-                    setattr, ImageFile, "LOAD_TRUNCATED_IMAGES", ImageFile.LOAD_TRUNCATED_IMAGES
-                )
-                Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES = None, False
-            self._inside += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._inside -= 1
-            if not self._inside:
-                self._undo.close()
+def open_reader(file: IO[bytes], max_megapixels: float) -> Reader:
+    """Read a file's header, and refuse a picture of more than `max_megapixels`."""
+    format = identify(file)
+    limit = opening_limit.set(max_megapixels)
+    try:
+        reader = _reader_class(format)(file, format)
+    except DECODER_ERRORS as error:
+        raise damaged(format, error) from error
+    finally:
+        opening_limit.reset(limit)
+    check_megapixels(reader.size, max_megapixels)
+    return reader
 
 
-strict_pillow = _StrictPillow()
+@cache
+def _reader_class(format: str) -> type[Reader]:
+    """Each reader, and the library behind it, is imported when its first file is met."""
+    module = import_module(f"cbir.images.readers.{_MODULES.get(format, format.lower())}")
+    return getattr(module, f"{format.title()}Reader", Reader)

@@ -1,4 +1,10 @@
-"""Colour spaces. Each turns (3, ...) planes of 8-bit sRGB into float32 (C, ...) channels."""
+"""Colour spaces. Each turns (3, ...) planes of 8-bit sRGB into float32 (C, ...) channels.
+
+The matrices of `yiq`, `yuv`, `ycrcb` and `opp` are equation 11.3 of Smith, "Color for image retrieval", chapter 11
+of Castelli and Bergman (eds.), Image Databases, Wiley 2002. `opponent`, `rg` and `transformed` are from van de
+Sande, Gevers and Snoek, "Evaluating color descriptors for object and scene recognition", IEEE TPAMI 32(9), 2010.
+The CIE spaces use the D65 white.
+"""
 
 from collections.abc import Callable, Sequence
 from functools import cache, partial
@@ -24,7 +30,7 @@ SpaceName = Literal[
     "transformed",
     "munsell",
 ]
-Matrix = Sequence[Sequence[float]]
+_Rows = Sequence[Sequence[float]]
 
 _LUMA = (0.299, 0.587, 0.114)
 _XYZ = ((0.412453, 0.357580, 0.180423), (0.212671, 0.715160, 0.072169), (0.019334, 0.119193, 0.950227))
@@ -41,7 +47,7 @@ class Space(NamedTuple):
     """In a cylindrical space, the channel of distance from the axis. Channel 0 is then hue, in turns."""
 
     def points(self, values: Floats) -> Floats:
-        """Channels as Cartesian coordinates, in which distance means unlikeness."""
+        """(C, ...) channels as Cartesian coordinates, between which Euclidean distance makes sense."""
         if not self.radius:
             return values
         angle, radius = 2 * np.pi * values[0], values[self.radius]
@@ -60,7 +66,7 @@ def linear(*matrix: Sequence[float]) -> Space:
     """The space that `matrix` makes of R, G and B in 0..1."""
     low = tuple(sum(min(weight, 0) for weight in row) for row in matrix)
     high = tuple(sum(max(weight, 0) for weight in row) for row in matrix)
-    return Space(partial(_mixed_bytes, matrix), low, high)
+    return Space(partial(_linear_of_rgb, matrix), low, high)
 
 
 def standardized(planes: Bytes, mask: Mask | None = None) -> Floats:
@@ -74,23 +80,24 @@ def standardized(planes: Bytes, mask: Mask | None = None) -> Floats:
 
 
 def hexcone(planes: Bytes) -> tuple[Ints, Ints, Ints]:
-    """HSV in exact integers (arc, chroma, top): h = arc / (6 chroma), s = chroma / top and v = top / 255."""
+    """HSV as exact integers (arc, chroma, top): h = arc / (6 chroma), s = chroma / top and v = top / 255."""
     red, green, blue = wide = planes.astype(np.int16)
     top, bottom = wide.max(axis=0), wide.min(axis=0)
     chroma = top - bottom
-    # The way round the hexagon from red is the sum of three ramps, and blues mirror greens.
+    # Where green ≥ blue, this one sum equals each of the usual three cases of hue. The other half of the
+    # hue circle is its mirror image.
     arc = green + blue - red + chroma - bottom
     arc += (green < blue) * (6 * chroma - 2 * arc)
     return arc, chroma, top
 
 
-def _mixed(matrix: Matrix, values: Floats) -> Floats:
-    mixed = np.array(matrix, np.float32) @ values.reshape(3, -1)
-    return mixed.reshape(len(matrix), *values.shape[1:])
+def _linear_of(matrix: _Rows, values: Floats) -> Floats:
+    product = np.array(matrix, np.float32) @ values.reshape(3, -1)
+    return product.reshape(len(matrix), *values.shape[1:])
 
 
-def _mixed_bytes(matrix: Matrix, planes: Bytes) -> Floats:
-    return _mixed(matrix, _rgb(planes))
+def _linear_of_rgb(matrix: _Rows, planes: Bytes) -> Floats:
+    return _linear_of(matrix, _rgb(planes))
 
 
 def _rgb(planes: Bytes) -> Floats:
@@ -110,12 +117,13 @@ def _rg(planes: Bytes) -> Floats:
 
 @cache
 def _linear_light() -> Floats:
+    """sRGB's decoding curve, for each of the 256 levels."""
     level = np.arange(256) / 255
     return np.where(level > 0.04045, ((level + 0.055) / 1.055) ** 2.4, level / 12.92).astype(np.float32)
 
 
 def _xyz(planes: Bytes) -> Floats:
-    return _mixed(_XYZ, _linear_light().take(planes))
+    return _linear_of(_XYZ, _linear_light().take(planes))
 
 
 def _cie_root(share: Floats) -> Floats:
@@ -136,8 +144,11 @@ def _luv(planes: Bytes) -> Floats:
 
 
 def _munsell(planes: Bytes) -> Floats:
-    """Miyahara's mathematical transform to Munsell hue, value and chroma."""
-    x, y, z = 11.6 * np.cbrt(_mixed_bytes(((0.620, 0.178, 0.204), _LUMA, (0, 0.056, 0.942)), planes)) - 1.6
+    """Munsell hue, value and chroma, after Miyahara's mathematical transform.
+
+    Smith names this transform without its constants, so docs/descriptors.md is the definition of these.
+    """
+    x, y, z = 11.6 * np.cbrt(_linear_of_rgb(((0.620, 0.178, 0.204), _LUMA, (0, 0.056, 0.942)), planes)) - 1.6
     m1, m2 = x - y, 0.4 * (z - y)
     angle = np.arctan2(m2, m1)
     s1, s2 = (8.88 + 0.966 * np.cos(angle)) * m1, (8.025 + 2.558 * np.sin(angle)) * m2
@@ -148,7 +159,7 @@ SPACES: dict[SpaceName, Space] = {
     "rgb": Space(_rgb, (0, 0, 0), (1, 1, 1)),
     "hsv": Space(_hsv, (0, 0, 0), (1, 1, 1), radius=1),
     "xyz": Space(_xyz, (0, 0, 0), _D65),
-    # The ranges of the CIE spaces and of Munsell's enclose what sRGB can reach.
+    # The ranges of `lab`, `luv` and `munsell` just enclose the colours of sRGB.
     "lab": Space(_lab, (0, -87, -108), (100, 99, 95)),
     "luv": Space(_luv, (0, -84, -135), (100, 176, 108)),
     "yiq": linear(_LUMA, (0.596, -0.274, -0.322), (0.211, -0.523, 0.312)),

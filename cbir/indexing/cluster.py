@@ -1,15 +1,17 @@
 """A Dask cluster as the place where jobs run."""
 
+import math
 import os
+from collections import Counter
 from collections.abc import Iterable
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import Any
 
 import cbir
 from cbir import threads
 from cbir.errors import CbirError, missing_extra
-from cbir.indexing.extract import Outcome
-from cbir.indexing.workers import Workers
+from cbir.indexing.extraction import Failure, Job, Outcome, extract
+from cbir.indexing.workers import Workers, free_memory
 
 _CONNECT_SECONDS = 5
 _PATIENCE_SECONDS = 30
@@ -27,6 +29,7 @@ class Cluster(Workers):
         self._address = address
         self._samples = samples
         self._vetted: set[str] = set()
+        self.memory = math.inf
         try:
             self._client: Any = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
         except (OSError, ValueError) as error:
@@ -39,17 +42,17 @@ class Cluster(Workers):
             self.close()
             raise
 
-    def executor(self) -> Executor:
-        executor: Executor = self._client.get_executor(pure=False)
-        return executor
+    def submit(self, job: Job) -> Future[Outcome]:
+        future: Future[Outcome] = self._client.get_executor(pure=False).submit(_extract, job)
+        return future
 
-    def recover(self) -> None:
-        self._vet_workers(_PATIENCE_SECONDS)
+    def cause_of(self, death: Exception) -> Failure:
+        return Failure("its workers died; they may lack memory", transient=True)
 
     def close(self) -> None:
         self._client.close()
 
-    def _finished(self, futures: Iterable[Future[Outcome]]) -> set[Future[Outcome]]:
+    def finished(self, futures: Iterable[Future[Outcome]]) -> set[Future[Outcome]]:
         """Wait, but not for ever on a cluster that has gone. No result of an unvetted worker gets past."""
         while True:
             done = wait(futures, timeout=1, return_when=FIRST_COMPLETED).done
@@ -73,15 +76,18 @@ class Cluster(Workers):
                 f"lost the scheduler at {self._address}; finished work is kept, so run this again"
             ) from error
         self.count = max(1, sum(slots.values()))
+        hosts = Counter(worker.rpartition(":")[0] for worker, count in slots.items() for _ in range(count))
+        self.per_machine = max(hosts.values(), default=1)
         for worker, report in reports.items():
             if not isinstance(report, OSError):  # A worker that cannot be reached gets no jobs.
                 self._check(worker, report)
                 self._vetted.add(worker)
 
-    def _check(self, worker: str, report: Exception | tuple[str, list[int | None]]) -> None:
+    def _check(self, worker: str, report: "Exception | _Report") -> None:
         if isinstance(report, Exception):
             raise CbirError(f"worker {worker} cannot run cbir; install version {cbir.__version__} on it")
-        version, sizes = report
+        version, sizes, memory = report
+        self.memory = min(self.memory, memory)
         if version != cbir.__version__:
             raise CbirError(
                 f"worker {worker} runs cbir {version}, not version {cbir.__version__}; install that on it"
@@ -93,9 +99,17 @@ class Cluster(Workers):
                 )
 
 
-def _report(samples: list[bytes]) -> tuple[str, list[int | None]]:
-    threads.one_blas_thread()
-    return cbir.__version__, _sizes(samples)
+def _extract(job: Job) -> Outcome:
+    with threads.one_blas_thread():
+        return extract(job)
+
+
+_Report = tuple[str, list[int | None], float]
+
+
+def _report(samples: list[bytes]) -> _Report:
+    """A worker's version of cbir, the sizes of the files as it sees them, and its machine's free memory."""
+    return cbir.__version__, _sizes(samples), free_memory()
 
 
 def _sizes(paths: list[bytes]) -> list[int | None]:

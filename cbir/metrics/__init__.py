@@ -5,35 +5,34 @@ Importing a metric's module registers it.
 
 from collections.abc import Sequence
 
-from cbir import spelling
+from cbir import plugins, spec
 from cbir.errors import UnsuitableMetric, unknown
-from cbir.metrics import (  # noqa: F401
-    by_region,
-    cellwise,
-    color_regions,
-    colors,
-    emd,
-    inner,
-    minkowski,
-    overlap,
-    parts,
-    quadratic,
-    wavelet,
-)
-from cbir.metrics.base import METRICS, Metric
-from cbir.metrics.form import Form
-from cbir.metrics.rows import Rows
+from cbir.metrics import colors, inner, minkowski, overlap, quadratic, regions, wavelet  # noqa: F401
+from cbir.metrics.base import METRICS, Bound, Form, Metric, Part, TableBound, metric
+from cbir.metrics.matrix import LARGEST, Matrix
 
-__all__ = ["METRICS", "Form", "Metric", "Rows", "canonical", "suitable"]
+__all__ = [
+    "LARGEST",
+    "METRICS",
+    "Bound",
+    "Form",
+    "Matrix",
+    "Metric",
+    "Part",
+    "TableBound",
+    "canonical",
+    "metric",
+    "suitable",
+]
 
 
 def canonical(text: str) -> str:
-    """The one spelling of a metric such as `minkowski:p=3`."""
+    """The canonical spec of a metric such as `minkowski:p=3`."""
     kind, options = _read(text)
-    return spelling.spell(kind.name, options, kind.__init__)
+    return spec.canonical(kind.name, options, kind.__init__)
 
 
-def suitable(text: str, form: Form, descriptor: str, collection: Sequence[Rows]) -> Metric:
+def suitable(text: str, form: Form, descriptor: str, collection: Sequence[Matrix]) -> Metric:
     """The metric, ready to compare a descriptor's vectors, provided that it makes sense for them."""
     kind, options = _read(text)
     if not kind.suits(form):
@@ -41,13 +40,15 @@ def suitable(text: str, form: Form, descriptor: str, collection: Sequence[Rows])
         raise UnsuitableMetric(
             f"the metric {kind.name} makes no sense for {descriptor}; choose from {others}"
         )
-    metric = kind(form, **options)
-    metric.fit(collection)
-    return metric
+    chosen = kind(form, **options)
+    chosen.fit(collection)
+    return chosen
 
 
-def _read(text: str) -> tuple[type[Metric], spelling.Options]:
-    name, options = spelling.split(text)
+def _read(text: str) -> tuple[type[Metric], spec.Options]:
+    name, options = spec.split(text)
+    if name not in METRICS:
+        plugins.load_installed()  # That takes time, so it waits until a name is missing.
     if name not in METRICS:
         raise unknown("metric", name, METRICS)
-    return METRICS[name], spelling.read_options(name, options, METRICS[name].__init__)
+    return METRICS[name], spec.read_options(name, options, METRICS[name].__init__)

@@ -1,6 +1,7 @@
-"""Metrics that know which colour each bin of a histogram stands for, and colour sets."""
+"""Metrics on a histogram's colours: colour sets, colour moments and the earth mover's distance."""
 
 from functools import cached_property
+from importlib.util import find_spec
 from typing import Annotated
 from weakref import WeakKeyDictionary
 
@@ -8,11 +9,10 @@ import numpy as np
 
 from cbir import threads
 from cbir.arrays import Floats, Ints, Mask, Vector
-from cbir.errors import UsageError
-from cbir.metrics.base import Bound, Metric, metric
-from cbir.metrics.form import Form
-from cbir.metrics.rows import Rows
-from cbir.spelling import between
+from cbir.errors import UsageError, missing_extra
+from cbir.metrics.base import CANCELLED, Bound, Form, Metric, metric
+from cbir.metrics.matrix import Matrix, inverse
+from cbir.spec import between
 
 Threshold = Annotated[float, between(1e-9, 1e9)]
 _MOST_DIMENSIONS = 4096
@@ -32,6 +32,8 @@ def color_set(values: Floats, threshold: float) -> Mask:
 
 
 class ColorMetric(Metric):
+    """A metric for histograms whose bins each stand for one colour."""
+
     @classmethod
     def suits(cls, form: Form) -> bool:
         return form.colors is not None
@@ -51,7 +53,11 @@ class ColorMetric(Metric):
 
 @metric("hamming")
 class Hamming(Metric):
-    """The bins in just one of two colour sets, over the product of the sets' sizes: Smith's D3."""
+    """Smith's D3: the bins in just one of two colour sets, over the product of the sets' sizes. For the Hamming
+    distance between binary codes, use l1.
+
+    Smith, "Color for image retrieval", 2002.
+    """
 
     def __init__(self, form: Form, threshold: Threshold = 0.01) -> None:
         super().__init__(form)
@@ -61,10 +67,10 @@ class Hamming(Metric):
     def suits(cls, form: Form) -> bool:
         return form.histogram
 
-    def distances(self, query: Vector, rows: Rows) -> Floats:
+    def distances(self, query: Vector, matrix: Matrix) -> Floats:
         ours, theirs = (
             color_set(query, self._threshold),
-            color_set(rows.values, self._threshold).view(np.uint8),
+            color_set(matrix.values, self._threshold).view(np.uint8),
         )
         counter = np.min_scalar_type(len(query))
         sizes, common = (
@@ -76,46 +82,79 @@ class Hamming(Metric):
 
 @metric("mean-color")
 class MeanColor(ColorMetric):
-    """The squared distance between the histograms' mean colours: Smith's D7."""
+    """The squared distance between the histograms' mean colours: Smith's D7.
+
+    Smith, "Color for image retrieval", 2002.
+    """
 
     def __init__(self, form: Form) -> None:
         super().__init__(form)
-        self._known: WeakKeyDictionary[Rows, Floats] = WeakKeyDictionary()
+        self._known: WeakKeyDictionary[Matrix, Floats] = WeakKeyDictionary()
 
-    def moments(self, rows: Rows) -> Floats:
-        return self.expected(self.colors.T, rows)
+    def moments(self, matrix: Matrix) -> Floats:
+        """The (M, N) moments that the metric compares."""
+        return self.expected(self.colors.T, matrix)
 
-    def bound(self, query: Vector, rows: Rows) -> Bound:
-        if rows not in self._known:
-            blocks = threads.slices(len(rows), self.rows_at_once(len(query)))
-            self._known[rows] = np.hstack(
-                list(threads.spread(lambda block: self.moments(rows[block]), blocks))
+    def bound(self, query: Vector, matrix: Matrix) -> Bound:
+        if matrix not in self._known:
+            blocks = threads.slices(len(matrix), self.rows_at_once(len(query)))
+            self._known[matrix] = np.hstack(
+                list(threads.parallel_map(lambda block: self.moments(matrix[block]), blocks))
             )
-        return _KnownMoments(self.moments(Rows(query[:, None])), self._known[rows])
+        return _KnownMoments(self.moments(Matrix(query[:, None])), self._known[matrix])
 
-    def expected(self, functions: Floats, rows: Rows) -> Floats:
-        """The mean under each histogram of each function of the bins."""
-        step = max(1, (1 << 18) // len(rows.values))  # The float64 copy stays in the cache.
+    def expected(self, functions: Floats, matrix: Matrix) -> Floats:
+        """The (F, N) means, under each histogram, of (F, D) functions of the bins."""
+        step = max(1, (1 << 18) // len(matrix.values))  # The float64 copy stays in the cache.
         sums = [
-            functions @ rows.values[:, at : at + step].astype(np.float64) for at in range(0, len(rows), step)
+            functions @ matrix.values[:, at : at + step].astype(np.float64)
+            for at in range(0, len(matrix), step)
         ]
-        return np.asarray(np.hstack(sums) / np.maximum(rows.sums[0], 1e-30))
+        return np.asarray(np.hstack(sums) * inverse(matrix.sums[0]))
 
-    def distances(self, query: Vector, rows: Rows) -> Floats:
-        gaps = self.moments(rows) - self.moments(Rows(query[:, None]))
-        return np.asarray(np.einsum("mn,mn->n", gaps, gaps).round(20))
+    def distances(self, query: Vector, matrix: Matrix) -> Floats:
+        return np.asarray(self.table(query[None], matrix)[0])
+
+    def table(self, queries: Floats, matrix: Matrix) -> Floats:
+        table, moments = np.empty((len(queries), len(matrix))), self.moments(matrix)
+        for query, own, distances in zip(queries, self.moments(Matrix(queries.T)).T, table, strict=True):
+            gaps = moments - own[:, None]
+            np.einsum("mn,mn->n", gaps, gaps, out=distances)
+            for close in self._few_at_a_time(distances < CANCELLED * self._reach**2):
+                origin = self.colors[query.argmax()]
+                gaps = self._precise(matrix.values.T[close], origin) - self._precise(query[None], origin)
+                distances[close] = np.vecdot(gaps, gaps)
+        return table
+
+    def _few_at_a_time(self, chosen: Mask) -> list[Ints]:
+        rows = np.flatnonzero(chosen)
+        return [rows[some] for some in threads.slices(len(rows), (1 << 15) // len(self.colors))]
+
+    def _precise(self, vectors: Floats, origin: Floats) -> Floats:
+        """The (n, M) moments of (n, D) histograms, slowly. Means are taken from `origin`, which keeps their digits."""
+        return np.asarray((_shares(vectors) * (self.colors - origin).T).sum(axis=2))
+
+    @cached_property
+    def _reach(self) -> float:
+        return float(np.abs(self.colors).max())
+
+
+def _shares(vectors: Floats) -> Floats:
+    """(n, D) histograms at unit mass, as (n, 1, D)."""
+    wide = np.ascontiguousarray(vectors, np.float64)  # So that every sum goes in the same order.
+    return np.asarray(wide * inverse(wide.sum(axis=1, keepdims=True)))[:, None]
 
 
 class _KnownMoments(Bound):
     """A histogram has few moments, so those of the whole collection are kept from one query to the next."""
 
-    stages = 1
+    stages, worth_threads = 1, 1 << 18
 
     def __init__(self, query: Floats, moments: Floats) -> None:
         self._query, self._moments = query, moments
 
-    def advance(self, stages: range, where: slice | Ints, totals: Floats) -> None:
-        gaps = self._moments[:, where] - self._query
+    def advance(self, stages: range, rows: slice | Ints, totals: Floats) -> None:
+        gaps = self._moments[:, rows] - self._query
         totals[:] = np.einsum("mn,mn->n", gaps, gaps)
 
     def cutoff(self, stage: int, distance: float) -> float:
@@ -124,19 +163,96 @@ class _KnownMoments(Bound):
 
 @metric("color-moments")
 class ColorMoments(MeanColor):
-    """The same for each channel's deviation and the cube root of its third central moment: Smith's D8."""
+    """The squared distance between each colour channel's standard deviation and skewness: Smith's D8.
+
+    Skewness is the cube root of the third central moment. Stricker and Orengo, "Similarity of color images", 1995.
+    """
 
     @cached_property
     def _powers(self) -> Floats:
         centred = (self.colors - self.colors.mean(axis=0)).T
         return np.vstack([centred, centred**2, centred**3])
 
-    def moments(self, rows: Rows) -> Floats:
-        mean, square, cube = self.expected(self._powers, rows).reshape(3, -1, len(rows))
+    def moments(self, matrix: Matrix) -> Floats:
+        mean, square, cube = self.expected(self._powers, matrix).reshape(3, -1, len(matrix))
         variance = square - mean * mean
         third = cube - mean * (3 * variance + mean * mean)
-        # Roots would magnify the rounding of a moment that is really 0.
-        reach = np.abs(self.colors).max()
-        variance[variance < 1e-13 * reach**2] = 0
-        third[np.abs(third) < 1e-13 * reach**3] = 0
-        return np.vstack([np.sqrt(variance), np.cbrt(third)])
+        moments = np.vstack([np.sqrt(variance.clip(0)), np.cbrt(third)])
+        # These differences cancel where a moment is near 0, and the roots would magnify what is left.
+        for rows in self._few_at_a_time(np.abs(third).min(axis=0) < 1e-8 * self._reach**3):
+            moments[:, rows] = self._precise(matrix.values.T[rows], self.colors[0]).T
+        return moments
+
+    def _precise(self, vectors: Floats, origin: Floats) -> Floats:
+        shares = _shares(vectors)
+        deviations = self.colors.T - self.colors[vectors.argmax(axis=1)][..., None]
+        deviations -= (shares * deviations).sum(axis=2, keepdims=True)
+        squares = shares * deviations * deviations
+        cubes = squares * deviations
+        third = cubes.sum(axis=2)
+        third[np.abs(third) < 1e-13 * np.abs(cubes).sum(axis=2)] = 0  # The histogram is symmetric.
+        return np.hstack([np.sqrt(squares.sum(axis=2)), np.cbrt(third)])
+
+
+@metric("emd")
+class EarthMovers(ColorMetric):
+    """The least cost of moving one histogram onto the other, between bin colours, each scaled to unit mass.
+
+    Rubner, Tomasi and Guibas, "The earth mover's distance as a metric for image retrieval", 2000.
+    """
+
+    costly = True
+
+    def __init__(self, form: Form) -> None:
+        if not find_spec("ot"):
+            raise missing_extra("the metric emd", "emd")
+        super().__init__(form)
+
+    def distances(self, query: Vector, matrix: Matrix) -> Floats:
+        return np.array([self._cost(surplus) for surplus in _surplus(query, matrix).T])
+
+    def rows_at_once(self, dimensions: int) -> int:
+        return 64
+
+    def bound(self, query: Vector, matrix: Matrix) -> Bound:
+        return _Potentials(self, query, matrix)
+
+    def _cost(self, surplus: Vector) -> float:
+        """Under a metric ground distance, mass that both histograms have in a bin stays where it is."""
+        import ot
+
+        sources, sinks = np.flatnonzero(surplus > 1e-14), np.flatnonzero(surplus < -1e-14)
+        if not (len(sources) and len(sinks)):
+            one_is_empty = np.abs(surplus).sum() > 0.5  # Otherwise they are equal.
+            return float(self.ground.max()) if one_is_empty else 0.0
+        supply, demand = surplus[sources], -surplus[sinks]
+        costs = self.ground[np.ix_(sources, sinks)]
+        return float(
+            np.vdot(ot.emd(supply, demand, costs, 10**7, center_dual=False, check_marginals=False), costs)
+        )
+
+
+class _Potentials(Bound):
+    """Any f with slope at most 1 gives |Σ f·z| ≤ EMD. First the colours themselves, then distances to each bin."""
+
+    stages = 2
+
+    def __init__(self, metric: EarthMovers, query: Vector, matrix: Matrix) -> None:
+        self._metric, self._query, self._matrix = metric, query, matrix
+
+    def advance(self, stages: range, rows: slice | Ints, totals: Floats) -> None:
+        matrix = self._matrix[rows]
+        for block in threads.slices(len(matrix), (1 << 17) // len(self._query)):
+            surplus = _surplus(self._query, matrix[block])
+            least = np.linalg.norm(self._metric.colors.T @ surplus, axis=0)
+            if stages[-1]:
+                least = np.maximum(least, np.abs(self._metric.ground @ surplus).max(axis=0))
+            totals[block] = np.where(np.abs(surplus.sum(axis=0)) < 0.5, least * (1 - 1e-6) - 1e-9, 0)
+
+    def cutoff(self, stage: int, distance: float) -> float:
+        return distance
+
+
+def _surplus(query: Vector, matrix: Matrix) -> Floats:
+    """The (D, N) differences z = q − t between histograms at unit mass."""
+    return np.asarray((query * inverse(query.sum()))[:, None] - matrix.wide * inverse(matrix.sums[0]))

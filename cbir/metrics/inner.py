@@ -1,98 +1,272 @@
-"""Metrics that follow from the inner product S = q·t and the two lengths."""
+"""The Euclidean and cosine distances, which follow from the inner product q·t, and their lower bounds."""
 
 import math
-from abc import abstractmethod
-from typing import ClassVar
+from collections.abc import Callable
 
 import numpy as np
 
-from cbir.arrays import Floats, Vector
-from cbir.metrics.base import Bound, Tabular, metric, slack
-from cbir.metrics.inner_bounds import ByAngle, ByLength, ByPrefix
-from cbir.metrics.rows import Rows, inverse_length
+from cbir.arrays import Floats, Ints, Mask, Vector
+from cbir.metrics.base import CANCELLED, Bound, Expanded, TableBound, metric, slack
+from cbir.metrics.matrix import Matrix, Schedule, inverse, pieces
+
+_SHARES = (0.06, 0.015, 0.002)  # Of q·q, still unread where each stage ends.
 
 
-class Inner(Tabular):
-    root: ClassVar[bool] = False
-    """The distance is the square root of `apart`."""
+def energies(vectors: Floats) -> Floats:
+    """The (n,) sums of squares of (n, D) vectors."""
+    return np.asarray(np.vecdot(vectors, vectors))
 
-    @abstractmethod
-    def apart(self, products: Floats, query_energy: Floats, energy: Floats) -> Floats:
-        """The distance, from q·t, q·q and t·t. `products` may be overwritten."""
 
-    @abstractmethod
-    def lift(self, rows: Rows, *, queries: bool) -> Floats:
-        """Float32 columns such that a lifted query times a lifted row is at most their `apart`."""
-
-    def unrooted(self, distance: float) -> float:
-        """A distance on the scale of `apart`."""
-        return distance**2 if self.root else distance
-
-    def table(self, queries: Floats, rows: Rows) -> Floats:
-        return self.between(queries, rows.wide, rows.sums[1])
-
-    def between(self, queries: Floats, columns: Floats, energy: Floats) -> Floats:
-        """The distances from (Q, D) queries to (D, N) columns of the given energy, all in float64."""
-        query_energy = np.einsum("qd,qd->q", queries, queries)[:, None]
-        apart = self.apart(queries @ columns, query_energy, energy)
-        # What is left of an equal vector is rounding.
-        apart[apart < 1e-13 * self.apart(np.zeros_like(query_energy), query_energy, query_energy)] = 0
-        if not query_energy.all():
-            apart[(query_energy == 0) & (energy == 0)] = 0
-        return np.sqrt(apart, out=apart) if self.root else apart
+def expand_squares(queries: Floats, vectors: Floats, energy: Floats) -> tuple[Floats, Floats]:
+    """q·q + t·t − 2 q·t for (Q, D) queries and (N, D) vectors of the given energy; and each q·q."""
+    table, query_energy = (-2 * queries) @ vectors.T, energies(queries)
+    table += query_energy[:, None]
+    table += energy
+    return table, query_energy
 
 
 @metric("sqeuclidean")
-class SquaredEuclidean(Inner):
+class SquaredEuclidean(Expanded):
     """Σ (q − t)²."""
 
-    def apart(self, products: Floats, query_energy: Floats, energy: Floats) -> Floats:
-        products *= -2
-        products += query_energy
-        products += energy
-        return products
+    _ROUNDING = 0.0
+    """A squared distance below this is left over from the rounding in `_points`, and counts as 0."""
 
-    def lift(self, rows: Rows, *, queries: bool) -> Floats:
-        energy, ones = rows.sums[1] * (1 - 2 * slack(len(rows.values))), np.ones(len(rows))
-        return np.vstack(
-            [-2 * rows.values, energy, ones] if queries else [rows.values, ones, energy], dtype=np.float32
-        )
+    def _points(self, vectors: Floats) -> Floats:
+        """The (n, D) points whose squared Euclidean distances the formula gives."""
+        return vectors
 
-    def bound(self, query: Vector, rows: Rows) -> Bound | None:
-        if rows.signed:
-            return ByPrefix(query, rows, self.unrooted)
-        return ByLength(query, rows, self.root)
+    def paired(self, queries: Floats, vectors: Floats) -> Floats:
+        squares = energies(self._points(queries) - self._points(vectors))
+        squares[squares < self._ROUNDING] = 0
+        return np.sqrt(squares) if self.root else squares
+
+    def expansion(self, queries: Floats, matrix: Matrix) -> tuple[Floats, Floats]:
+        return expand_squares(queries, matrix.wide.T, matrix.sums[1])
+
+    def repair(self, table: Floats, cancelled: Mask, queries: Floats, matrix: Matrix) -> None:
+        """Near-equal frames, or vectors with a large offset, cancel in whole clusters.
+
+        With the origin moved to one of its members, a cluster can be measured by a matrix product again.
+        """
+        worthwhile = 8 * sum(table.shape)
+        repaired = np.count_nonzero(cancelled)
+        while repaired > worthwhile and cancelled.any():
+            center = cancelled.sum(axis=1).argmax()
+            rows = np.flatnonzero(cancelled[center])
+            owners = np.flatnonzero(cancelled[:, rows].any(axis=1))
+            origin = self._points(queries[center][None])
+            moved = self._points(matrix.wide.T[rows]) - origin
+            squares, sizes = expand_squares(self._points(queries[owners]) - origin, moved, energies(moved))
+            still = squares < CANCELLED * sizes[:, None]
+            squares[squares < self._ROUNDING] = 0
+            cluster = np.ix_(owners, rows)
+            sound = cancelled[cluster] & ~still
+            table[cluster] = np.where(sound, squares, table[cluster])
+            cancelled[cluster] ^= sound
+            repaired = np.count_nonzero(sound)
+        super().repair(table, cancelled, queries, matrix)
+
+    def rows_at_once(self, dimensions: int) -> int:
+        return (1 << 19) // dimensions  # They are all copied to float64.
+
+    def bound(self, query: Vector, matrix: Matrix) -> Bound | None:
+        return (_ByPrefix if matrix.signed else _ByLength)(query, matrix, self.squared)
+
+    def table_bound(self, queries: Floats, matrix: Matrix) -> TableBound | None:
+        return _LengthTable(np.asarray(queries, np.float64), matrix, self.squared)
 
 
 @metric("l2")
 class Euclidean(SquaredEuclidean):
-    """√Σ (q − t)²: Smith's D2."""
+    """The Euclidean distance, √Σ (q − t)²: Smith's D2.
+
+    Smith, "Color for image retrieval", 2002.
+    """
 
     root = True
 
 
 @metric("cosine")
-class Cosine(Inner):
-    """1 − the cosine of the angle between q and t."""
+class Cosine(SquaredEuclidean):
+    """1 − the cosine of the angle between q and t.
 
-    def apart(self, products: Floats, query_energy: Floats, energy: Floats) -> Floats:
-        products *= -inverse_length(query_energy)
-        products *= inverse_length(energy)
-        products += 1
-        return products
+    That is half the squared Euclidean distance between the two at unit length. A vector of zeros is at 0 from another,
+    and at 1 from everything else.
+    """
 
-    def lift(self, rows: Rows, *, queries: bool) -> Floats:
-        lifted = np.empty((len(rows.values) + 1, len(rows)), np.float32)
-        scale = rows.inverse_lengths
-        np.multiply(rows.values, -scale if queries else scale, out=lifted[:-1])
-        lifted[-1] = rows.sums[1] > 0 if queries else 1 - slack(len(rows.values))
-        return lifted
+    _ROUNDING = 1e-28
 
-    def bound(self, query: Vector, rows: Rows) -> Bound | None:
-        energy = rows.rough_sums(2)
-        if (
-            rows.signed and not energy.ndim and energy > 1e-20
-        ):  # At equal lengths, |q − t|² is 2 t·t (1 − cos).
-            scaled = query * math.sqrt(float(energy) / float(query @ query))
-            return ByPrefix(scaled, rows, lambda distance: 2 * float(energy) * distance)
-        return ByAngle(query, rows)
+    def _points(self, vectors: Floats) -> Floats:
+        return vectors * inverse(np.sqrt(2 * energies(vectors)))[:, None]
+
+    def paired(self, queries: Floats, vectors: Floats) -> Floats:
+        return self._from_energies(queries, vectors, energies(queries), energies(vectors))
+
+    def gathered(self, queries: Floats, owners: Ints, matrix: Matrix, rows: Ints) -> Floats:
+        first, stop = owners.min(), owners.max() + 1
+        if stop - first > len(owners):
+            return super().gathered(queries, owners, matrix, rows)
+        # Each query has several pairs, and the rows' energies are stored.
+        queries, owners = np.ascontiguousarray(queries[first:stop], np.float64), owners - first
+        ours, theirs = energies(queries)[owners], matrix.sums[1][rows]
+        return self._from_energies(queries.take(owners, axis=0), matrix.vectors(rows), ours, theirs)
+
+    def _from_energies(self, queries: Floats, vectors: Floats, ours: Floats, theirs: Floats) -> Floats:
+        distances = 1 - np.vecdot(queries, vectors) * inverse(np.sqrt(ours * theirs))
+        if (close := (distances < CANCELLED) | (ours == 0)).any():
+            distances[close] = super().paired(queries[close], vectors[close])
+            distances[ours == 0] = theirs[ours == 0] > 0
+        return np.asarray(distances)
+
+    def expansion(self, queries: Floats, matrix: Matrix) -> tuple[Floats, Floats]:
+        lengths = np.sqrt(energies(queries))
+        table = (queries * -inverse(lengths)[:, None]) @ matrix.wide
+        table *= inverse(np.sqrt(matrix.sums[1]))
+        table += 1
+        if not lengths.all():
+            table[lengths == 0] = matrix.sums[1] > 0
+        return table, np.sign(lengths)
+
+    def bound(self, query: Vector, matrix: Matrix) -> Bound | None:
+        query, energy = query / math.sqrt(float(query @ query)), matrix.rough_sums(2)
+        if matrix.signed and not energy.ndim and energy:  # At equal lengths, |q − t|² is 2 t·t (1 − cos).
+            return _ByPrefix(query * math.sqrt(energy), matrix, lambda distance: 2 * float(energy) * distance)
+        return _ByAngle(query, matrix)
+
+    def table_bound(self, queries: Floats, matrix: Matrix) -> TableBound | None:
+        return _AngleTable(np.asarray(queries, np.float64), matrix)
+
+
+class _HeaviestFirst(Bound):
+    """The running total is −r·t, where r is the query with zeros in the dimensions that are still unread."""
+
+    worth_threads = 1 << 18
+
+    def __init__(self, query: Vector, matrix: Matrix) -> None:
+        self._query, self._matrix = -query.astype(np.float32), matrix
+        self._energies = matrix.rough_sums(2)
+        self._schedule = Schedule(query * query, _SHARES)
+        if 3 * len(self._schedule.dimensions(range(1))) > len(query):  # One product of everything is cheaper.
+            self._schedule = Schedule(query * query, ())
+        self._slack = slack(len(query))
+        self.stages = len(self._schedule)
+
+    def advance(self, stages: range, rows: slice | Ints, totals: Floats) -> None:
+        dimensions = self._schedule.dimensions(stages)
+        if stages.stop == self.stages and isinstance(rows, slice) and 2 * len(dimensions) > len(self._query):
+            np.matmul(
+                self._query, self._matrix.values[:, rows], out=totals
+            )  # Cheaper than picking dimensions.
+            return
+        for some, block in pieces(self._matrix.values, dimensions, rows):
+            totals += self._query[some] @ block if len(some) > 1 else self._query[some[0]] * block[0]
+
+
+class _ByLength(_HeaviestFirst):
+    """By the triangle inequality, |r − t| ≤ |q − t| + |q − r|. The score is ½(|r − t|² − |r|²)."""
+
+    def __init__(self, query: Vector, matrix: Matrix, squared: Callable[[float], float]) -> None:
+        super().__init__(query, matrix)
+        self._squared = squared
+
+    def scores(self, stage: int, rows: slice | Ints, totals: Floats) -> Floats:
+        scores = (self._energies[rows] if self._energies.ndim else self._energies) * (0.5 - self._slack)
+        scores += totals
+        return scores
+
+    def cutoff(self, stage: int, distance: float) -> float:
+        whole, unread = self._schedule.weight, self._schedule.unread[stage]
+        reach = math.sqrt(self._squared(distance)) + math.sqrt(unread)
+        return (reach * reach - (whole - unread)) / 2 + self._slack * whole
+
+
+class _ByAngle(_HeaviestFirst):
+    """Likewise, angle(r, t) ≤ angle(q, t) + angle(q, r). The score is −|r| cos angle(r, t)."""
+
+    def scores(self, stage: int, rows: slice | Ints, totals: Floats) -> Floats:
+        return totals * self._matrix.inverse_lengths[rows] if self._energies.ndim else totals
+
+    def cutoff(self, stage: int, distance: float) -> float:
+        whole, unread = self._schedule.weight, self._schedule.unread[stage]
+        angle = math.acos(max(-1, 1 - distance)) + math.asin(math.sqrt(unread / whole))
+        length = math.sqrt((whole - unread) * (1 if self._energies.ndim else float(self._energies)))
+        return length * (self._slack - math.cos(min(angle, math.pi)))
+
+
+class _ByPrefix(Bound):
+    """The squared distance over the first dimensions, which is no more than the whole. The score leaves out q·q.
+
+    This suits embeddings, whose weight is spread over all dimensions but falls from the first to the last.
+    `squared` turns a distance into a squared Euclidean one.
+    """
+
+    worth_threads = 1 << 18  # Below this, BLAS's own threads start sooner.
+
+    def __init__(self, query: Vector, matrix: Matrix, squared: Callable[[float], float]) -> None:
+        self._query, self._matrix, self._squared = -2 * query.astype(np.float32), matrix, squared
+        self._cuts = sorted({0, *(len(query) * eighths // 8 for eighths in (1, 2, 3, 4, 6)), len(query)})
+        self._read = np.cumsum(query * query)
+        self._slack = slack(len(query))
+        self.stages = len(self._cuts) - 1
+
+    def advance(self, stages: range, rows: slice | Ints, totals: Floats) -> None:
+        start, stop = self._cuts[stages.start], self._cuts[stages.stop]
+        values = self._matrix.values[start:stop]
+        if isinstance(rows, slice):
+            totals += self._query[start:stop] @ values[:, rows]
+            totals += self._matrix.partial_energy(start, stop)[rows]
+        else:
+            block = values.take(rows, axis=1, mode="clip")
+            totals += self._query[start:stop] @ block + np.einsum("dn,dn->n", block, block)
+
+    def cutoff(self, stage: int, distance: float) -> float:
+        squared, read = self._squared(distance), float(self._read[self._cuts[stage + 1] - 1])
+        # A row that is near has t·t under 2(q·q + squared), which limits its rounding.
+        return squared - read + 4 * self._slack * (float(self._read[-1]) + squared)
+
+
+class _LengthTable(TableBound):
+    """The score is q·q + t·t − 2 q·t, less its rounding, from one float32 matrix product."""
+
+    def __init__(self, queries: Floats, matrix: Matrix, squared: Callable[[Floats], Floats]) -> None:
+        self._matrix, self._squared, self._slack = matrix, squared, slack(queries.shape[1])
+        self._energies = energies(queries)
+        extra = [(1 - self._slack) * self._energies, np.ones(len(queries))]
+        self._queries = np.hstack([-2 * queries, np.transpose(extra)], dtype=np.float32)
+
+    def scores(self, rows: slice | Ints) -> Floats:
+        block = self._matrix[rows]
+        extra = [np.ones(len(block)), (1 - self._slack) * block.sums[1]]
+        return self._queries @ np.vstack([block.values, *extra], dtype=np.float32)
+
+    def _highest(self, distances: Floats) -> Floats:
+        return self._squared(distances) + 1e-37  # Products may underflow.
+
+    def floors(self, distances: Floats) -> Floats:
+        # A score is at most 2 slack (q·q + t·t) too low, and t·t is at most 2 (q·q + the squared distance).
+        squares = self._squared(distances.astype(np.float64))
+        return (squares - self._slack * (6 * self._energies + 5 * squares) - 1e-37).astype(np.float32)
+
+
+class _AngleTable(TableBound):
+    """The score is −cos angle(q, t), from one float32 matrix product."""
+
+    def __init__(self, queries: Floats, matrix: Matrix) -> None:
+        lengths = np.sqrt(energies(queries))
+        self._matrix, self._equal_lengths = matrix, not matrix.rough_sums(2).ndim
+        scales = -inverse(lengths) * (inverse(np.sqrt(matrix.sums[1, :1])) if self._equal_lengths else 1)
+        self._queries = (queries * scales[:, None]).astype(np.float32)
+        self._margins = np.where(lengths > 0, slack(queries.shape[1]) / 2, np.inf)
+
+    def scores(self, rows: slice | Ints) -> Floats:
+        values = self._matrix.values[:, rows]
+        return self._queries @ (
+            values if self._equal_lengths else values * self._matrix.inverse_lengths[rows]
+        )
+
+    def _highest(self, distances: Floats) -> Floats:
+        return np.asarray(distances + (self._margins - 1))
+
+    def floors(self, distances: Floats) -> Floats:
+        return np.asarray(distances - (self._margins + 1), np.float32)

@@ -1,197 +1,287 @@
-"""Histogram metrics that follow from how much two histograms share, S = Σ share(q, t).
+"""Histogram metrics that follow from how much two histograms overlap, S = Σ overlap(q, t).
 
-Nothing is shared where the query is empty, so only its occupied bins are read. Each `share` is concave and
-homogeneous, so the unread bins can add at most share(unread q, unread t): that is the bound.
+Nothing overlaps where the query is empty, so only its occupied bins are read. Each `overlap` is concave and
+homogeneous, so the unread bins can add at most overlap(unread q, unread t): that is the bound. A histogram's mass is
+the sum of its bins.
 """
 
+import math
 from abc import abstractmethod
 from typing import ClassVar
 
 import numpy as np
 
 from cbir.arrays import Floats, Ints, Vector
-from cbir.metrics.base import Bound, Metric, metric, slack
-from cbir.metrics.form import Form
-from cbir.metrics.minkowski import Minkowski
-from cbir.metrics.rows import Rows
-from cbir.metrics.termwise import Schedule, pieces, total
+from cbir.metrics.base import Bound, Expanded, Form, TableBound, metric, slack
+from cbir.metrics.matrix import Matrix, Schedule, inverse, pieces, total
+from cbir.metrics.minkowski import WORTH_OPENCV, Minkowski, byte_table
 
-_SHARES = (0.25, 0.12, 0.04)  # Of the query's mass, still unread where each stage ends.
+_SHARES = (0.3, 0.2, 0.1, 0.03)  # Of the query's mass, still unread where each stage ends.
 _STEPS = np.linspace(0, 1, 100)
 
 
-class Overlap(Metric):
-    root: ClassVar[bool] = False
-    """The distance is the square root of `apart`."""
+class Overlap(Expanded):
+    """A metric that is linear in S, given the two masses."""
+
+    one_pass: ClassVar[bool] = False
+    """`overlap` is a single quick pass over a block."""
 
     @classmethod
     def suits(cls, form: Form) -> bool:
         return form.histogram
 
     @abstractmethod
-    def share(self, query: Floats, block: Floats) -> Floats:
-        """What is shared in each bin, for a query above 0."""
+    def overlap(self, query: Floats, block: Floats) -> Floats:
+        """The (d, n) overlaps in d bins of a (d, 1) query, which is above 0, with a block."""
 
-    def exact_share(self, query: Floats, block: Floats) -> Floats:
-        """`share` to float64 precision, from a float64 query and a float32 block."""
-        return self.share(query, block.astype(np.float64))
+    def rough_total(self, query: Floats, block: Floats) -> Floats:
+        """The (n,) sums of `overlap`, in float32."""
+        return total(self.overlap(query, block))
+
+    def overlaps(self, queries: Floats, matrix: Matrix) -> Floats:
+        """The float64 (Q, N) table of S."""
+        table = np.zeros((len(queries), len(matrix)))
+        for query, sums in zip(queries, table, strict=True):
+            for some, block in pieces(matrix.values, query.nonzero()[0], slice(None)):
+                sums += total(self.precise_overlap(query[some, None], block))
+        return table
+
+    def precise_overlap(self, query: Floats, block: Floats) -> Floats:
+        """`overlap` in float64, from a float64 query and a float32 block."""
+        return self.overlap(query, block.astype(np.float64))
 
     @abstractmethod
-    def apart(self, shared: Floats, query_mass: float, mass: Floats) -> Floats:
-        """The distance, from S, Σq and Σt. `shared` may be overwritten."""
+    def line(self, query_mass: Floats, mass: Floats) -> tuple[Floats | float, Floats | float]:
+        """The a and b of the formula a − b·S, from Σq and Σt."""
 
-    def distances(self, query: Vector, rows: Rows) -> Floats:
-        shared, query_mass = np.zeros(len(rows)), float(query.sum())
-        for some, block in pieces(rows.values, np.flatnonzero(query), slice(None)):
-            shared += total(self.exact_share(query[some, None], block))
-        apart = self.apart(shared, query_mass, rows.sums[0])
-        # What is left of an equal histogram is rounding.
-        apart[apart < 1e-13 * self.apart(np.zeros(1), query_mass, np.array([query_mass]))] = 0
-        if not query_mass:
-            apart[rows.sums[0] == 0] = 0
-        return np.sqrt(apart) if self.root else apart
+    def expansion(self, queries: Floats, matrix: Matrix) -> tuple[Floats, Floats]:
+        table, masses = self.overlaps(queries, matrix), queries.sum(axis=1)
+        start, slope = self.line(masses[:, None], matrix.sums[0])
+        table *= -slope
+        table += start
+        if not masses.all():
+            table[np.ix_(masses == 0, matrix.sums[0] == 0)] = 0
+        return table, self.line(masses, masses)[0] * np.sign(masses)
 
-    def bound(self, query: Vector, rows: Rows) -> Bound | None:
-        return _UnreadMass(self, query, rows)
+    def bound(self, query: Vector, matrix: Matrix) -> Bound | None:
+        return _UnreadMass(self, query, matrix)
 
 
 class _UnreadMass(Bound):
-    """The running number is −S. Where all rows have one mass, that is the score, and testing it is one pass."""
+    """The running total is −S. Where all rows have one mass, that is the score, and testing it is one pass."""
 
-    def __init__(self, metric: Overlap, query: Vector, rows: Rows) -> None:
-        self._metric, self._query, self._values = metric, query.astype(np.float32), rows.values
-        self._masses = rows.rough_sums(1)
+    def __init__(self, metric: Overlap, query: Vector, matrix: Matrix) -> None:
+        self._metric, self._query, self._values = metric, query.astype(np.float32), matrix.values
+        self._masses = matrix.rough_sums(1)
         self._schedule = Schedule(query, _SHARES)
         self._slack = slack(len(query))
         self.stages = len(self._schedule)
+        if metric.one_pass:
+            self.worth_threads = 1 << 18
 
-    def advance(self, stages: range, where: slice | Ints, totals: Floats) -> None:
-        for some, block in pieces(self._values, self._schedule.dimensions(stages), where):
-            totals -= total(self._metric.share(self._query[some, None], block))
+    def advance(self, stages: range, rows: slice | Ints, totals: Floats) -> None:
+        dimensions = self._schedule.dimensions(stages)
+        for some, block in pieces(self._values, dimensions, rows, singly=self._metric.one_pass):
+            totals -= self._metric.rough_total(self._query[some, None], block)
 
-    def scores(self, stage: int, where: slice | Ints, totals: Floats) -> Floats:
+    def scores(self, stage: int, rows: slice | Ints, totals: Floats) -> Floats:
         if not self._masses.ndim:
             return totals
-        mass, whole, unread = self._masses[where], self._schedule.weight, self._schedule.unread[stage]
-        return self._metric.apart(
-            self._slack * (whole + mass) + self._most(unread, mass) - totals, whole, mass
-        )
+        mass, whole, unread = self._masses[rows], self._schedule.weight, self._schedule.unread[stage]
+        start, slope = self._metric.line(np.array(whole, np.float32), mass)
+        return start - slope * (self._slack * (whole + mass) + self._most(unread, mass) - totals)
 
     def cutoff(self, stage: int, distance: float) -> float:
-        apart = distance**2 if self._metric.root else distance
         if self._masses.ndim:
-            return apart
+            return float(self._metric.squared(distance))
         mass, whole, unread = float(self._masses), self._schedule.weight, self._schedule.unread[stage]
-        nothing, everything = self._metric.apart(np.array([0, whole]), whole, np.array(mass))
-        needed = whole * (nothing - apart) / (nothing - everything) - self._slack * (whole + mass)
-        # A row with little mass in the bins that were read cannot share enough. That limits its unread mass.
+        start, slope = self._metric.line(np.array(whole), np.array(mass))
+        needed = float((start - self._metric.squared(distance)) / slope) - self._slack * (whole + mass)
+        if not unread:
+            return -needed
+        # A row with little mass in the bins that were read cannot overlap enough. That limits its unread mass.
         read = _STEPS * (mass * (1 - unread / whole))
         later = self._most(unread, mass - read)
-        too_little = int((self._most(whole - unread, read) + later < needed).sum())
+        too_little = int(np.count_nonzero(self._most(whole - unread, read) + later < needed))
         return float(later[max(0, too_little - 1)] - needed)
 
     def _most(self, query_mass: float, mass: Floats) -> Floats:
-        """The most that bins holding these masses can share."""
-        return (
-            self._metric.share(np.array(query_mass, mass.dtype), mass) if query_mass else np.zeros_like(mass)
-        )
+        """The most that bins holding these masses can overlap."""
+        query = np.array(query_mass, mass.dtype)
+        return self._metric.overlap(query, mass) if query else np.zeros_like(mass)
 
 
 class _Minimum(Overlap):
-    def share(self, query: Floats, block: Floats) -> Floats:
-        return block.clip(np.zeros_like(query), query)  # Three times as fast as `minimum`.
+    """S is the histogram intersection Σ min(q, t), which is also (Σq + Σt − Σ |q − t|) / 2."""
 
-    def exact_share(self, query: Floats, block: Floats) -> Floats:
-        return self.share(query.astype(np.float32), block).astype(np.float64)
+    one_pass = True
 
+    def overlap(self, query: Floats, block: Floats) -> Floats:
+        return block.clip(np.zeros(query.shape, query.dtype), query)  # Three times as fast as `minimum`.
 
-def _less(shared: Floats, factor: float | Floats, whole: float | Floats) -> Floats:
-    shared *= -factor
-    shared += whole
-    return shared
+    def precise_overlap(self, query: Floats, block: Floats) -> Floats:
+        return self.overlap(query.astype(np.float32), block).astype(np.float64)
+
+    def overlaps(self, queries: Floats, matrix: Matrix) -> Floats:
+        if len(queries) * len(matrix) < WORTH_OPENCV or len(queries) < 16:
+            return super().overlaps(queries, matrix)
+        import cv2  # It adds float32 numbers up in float64 in one pass, where NumPy needs two.
+
+        table, values = np.zeros((len(queries), len(matrix))), np.ascontiguousarray(matrix.values)
+        space, zeros = np.empty_like(values), np.zeros((len(values), 1), np.float32)
+        for query, sums in zip(queries.astype(np.float32), table, strict=True):
+            if count := len(bins := query.nonzero()[0]):
+                block = values.take(bins, axis=0, out=space[:count], mode="clip")
+                block.clip(zeros[:count], query[bins, None], out=block)
+                sums[:] = cv2.reduce(block, 0, cv2.REDUCE_SUM, dtype=cv2.CV_64F)
+        return table
+
+    def table_bound(self, queries: Floats, matrix: Matrix) -> TableBound | None:
+        if (mass := matrix.rough_sums(1)).ndim:
+            return None
+        masses, mass = queries.sum(axis=1, dtype=np.float64), mass.astype(np.float64)
+        start, slope = self.line(masses, mass)
+        both = (masses + mass) * (1 + 1e-5)  # The rows' masses are equal only to float32's precision.
+        bound = byte_table(queries, matrix, lambda distances: both - 2 * (start - distances) / slope)
+        return self._for_few_rows(bound)
+
+    @staticmethod
+    def _for_few_rows(bound: TableBound | None) -> TableBound | None:
+        if bound:
+            bound.most_rows = 150_000
+        return bound
 
 
 @metric("l1")
 class L1(_Minimum):
-    """Σ |q − t|: Smith's D1."""
+    """The Manhattan distance, Σ |q − t|: Smith's D1. Between binary codes, it counts the bits that differ.
+
+    Smith, "Color for image retrieval", 2002.
+    """
 
     def __init__(self, form: Form) -> None:
         super().__init__(form)
-        self._signed = Minkowski(form, 1)
+        self._general = Minkowski(form, 1)
 
     @classmethod
     def suits(cls, form: Form) -> bool:
         return not form.encoded
 
-    def apart(self, shared: Floats, query_mass: float, mass: Floats) -> Floats:
-        return _less(shared, 2, query_mass + mass)
+    def paired(self, queries: Floats, vectors: Floats) -> Floats:
+        gaps = queries - vectors
+        return total(np.abs(gaps, out=gaps).T)
 
-    def distances(self, query: Vector, rows: Rows) -> Floats:
-        return (
-            super().distances(query, rows) if self._overlaps(query) else self._signed.distances(query, rows)
-        )
+    def line(self, query_mass: Floats, mass: Floats) -> tuple[Floats, float]:
+        return query_mass + mass, 2
 
-    def bound(self, query: Vector, rows: Rows) -> Bound | None:
-        return super().bound(query, rows) if self._overlaps(query) else self._signed.bound(query, rows)
+    def table(self, queries: Floats, matrix: Matrix) -> Floats:
+        return (super().table if self._overlaps(queries) else self._general.table)(queries, matrix)
 
-    def _overlaps(self, query: Vector) -> bool:
-        return self.form.histogram and bool(query.min() >= 0)
+    def bound(self, query: Vector, matrix: Matrix) -> Bound | None:
+        return (super().bound if self._overlaps(query) else self._general.bound)(query, matrix)
+
+    def table_bound(self, queries: Floats, matrix: Matrix) -> TableBound | None:
+        bound = byte_table(queries, matrix, lambda distances: distances)
+        return self._for_few_rows(bound) if self._overlaps(queries) else bound
+
+    def _overlaps(self, queries: Floats) -> bool:
+        return self.form.histogram and bool(queries.min() >= 0)
 
 
 @metric("intersection")
 class Intersection(_Minimum):
-    """1 − Σ min(q, t) / max(Σq, Σt), after Funt and Finlayson."""
+    """Histogram intersection as a distance, 1 − Σ min(q, t) / max(Σq, Σt).
 
-    def apart(self, shared: Floats, query_mass: float, mass: Floats) -> Floats:
-        return _less(shared, 1 / np.maximum(mass, max(query_mass, 1e-30)), 1)
+    Funt and Finlayson, "Color constant color indexing", 1995.
+    """
+
+    def paired(self, queries: Floats, vectors: Floats) -> Floats:
+        common = np.minimum(queries, vectors)
+        surplus = np.maximum(total((queries - common).T), total((vectors - common).T))
+        return np.asarray(surplus * inverse(surplus + total(common.T)))
+
+    def line(self, query_mass: Floats, mass: Floats) -> tuple[float, Floats]:
+        return 1, inverse(np.maximum(query_mass, mass))
 
 
 @metric("swain")
 class Swain(_Minimum):
-    """1 − Σ min(q, t) / Σt: the share of the stored model that the query lacks."""
+    """1 − Σ min(q, t) / Σt: the share of the stored model that the query lacks.
 
-    def apart(self, shared: Floats, query_mass: float, mass: Floats) -> Floats:
-        return _less(shared, 1 / np.maximum(mass, 1e-30), 1)
+    Swain and Ballard, "Color indexing", 1991.
+    """
+
+    def paired(self, queries: Floats, vectors: Floats) -> Floats:
+        lacking, mass = total((vectors - queries).clip(0).T), total(vectors.T)
+        return np.where(mass > 0, lacking * inverse(mass), queries.any(axis=1))
+
+    def line(self, query_mass: Floats, mass: Floats) -> tuple[float, Floats]:
+        return 1, inverse(mass)
 
 
 @metric("chi2")
 class ChiSquared(Overlap):
-    """½ Σ (q − t)² / (q + t), where 0/0 counts 0."""
+    """½ Σ (q − t)² / (q + t), where 0/0 counts 0.
 
-    def share(self, query: Floats, block: Floats) -> Floats:
-        shares = block + query
-        np.divide(block, shares, out=shares)
-        shares *= query
-        return shares
+    Schiele and Crowley, "Object recognition using multidimensional receptive field histograms", 1996.
+    """
 
-    def apart(self, shared: Floats, query_mass: float, mass: Floats) -> Floats:
-        return _less(shared, 2, (query_mass + mass) / 2)
+    def paired(self, queries: Floats, vectors: Floats) -> Floats:
+        return total((np.square(queries - vectors) * inverse(queries + vectors)).T) / 2
+
+    def overlap(self, query: Floats, block: Floats) -> Floats:
+        overlaps = block + query
+        np.divide(block, overlaps, out=overlaps)
+        overlaps *= query
+        return overlaps
+
+    def line(self, query_mass: Floats, mass: Floats) -> tuple[Floats, float]:
+        return (query_mass + mass) / 2, 2
 
 
 @metric("hellinger")
 class Hellinger(Overlap):
-    """√(½ Σ (√q − √t)²)."""
+    """√(½ Σ (√q − √t)²).
+
+    S is the coefficient of Bhattacharyya, "On a measure of divergence between two statistical populations", 1943.
+    """
 
     root = True
 
-    def share(self, query: Floats, block: Floats) -> Floats:
+    def paired(self, queries: Floats, vectors: Floats) -> Floats:
+        gaps = (queries - vectors) * inverse(np.sqrt(queries) + np.sqrt(vectors))
+        return np.sqrt(total(np.square(gaps).T) / 2)
+
+    def overlap(self, query: Floats, block: Floats) -> Floats:
         products = block * query
         return np.sqrt(products, out=products)
 
-    def apart(self, shared: Floats, query_mass: float, mass: Floats) -> Floats:
-        return _less(shared, 1, (query_mass + mass) / 2)
+    def rough_total(self, query: Floats, block: Floats) -> Floats:
+        return np.asarray(np.dot(np.sqrt(query[:, 0]), np.sqrt(block)))
+
+    def line(self, query_mass: Floats, mass: Floats) -> tuple[Floats, float]:
+        return (query_mass + mass) / 2, 1
 
 
 @metric("jensen-shannon")
 class JensenShannon(Overlap):
-    """The square root of the Jensen–Shannon divergence, in nats."""
+    """The square root of the Jensen–Shannon divergence, in nats.
+
+    Lin, "Divergence measures based on the Shannon entropy", 1991.
+    """
 
     root = True
 
-    def share(self, query: Floats, block: Floats) -> Floats:
-        block = block + 1e-30  # So that 0 log 0 is 0.
-        both = block + query
-        return -block * np.log(block / both) - query * np.log(query / both)
+    def paired(self, queries: Floats, vectors: Floats) -> Floats:
+        # With δ = (q − t) / (q + t), a bin adds (q + t) (ln(1 − δ²) + 2δ atanh δ) / 4, which tends to (q + t) ln 2 / 2.
+        both = queries + vectors
+        delta = (np.abs(queries - vectors) * inverse(both)).clip(max=1 - 2.0**-50)
+        logs = np.where(delta < 0.5, np.log1p(-delta * delta), np.log((1 - delta) * (1 + delta)))
+        return np.sqrt(total((both * (logs + 2 * delta * np.arctanh(delta))).T) / 4)
 
-    def apart(self, shared: Floats, query_mass: float, mass: Floats) -> Floats:
-        return _less(shared, 0.5, (query_mass + mass) * 0.34657359027997264)  # ½ ln 2
+    def overlap(self, query: Floats, block: Floats) -> Floats:
+        both, tiny = block + query, np.finfo(block.dtype).tiny  # With this added, 0 ln 0 is 0.
+        return -block * np.log(block / both + tiny) - query * np.log(query / both + tiny)
+
+    def line(self, query_mass: Floats, mass: Floats) -> tuple[Floats, float]:
+        return (query_mass + mass) * (math.log(2) / 2), 0.5

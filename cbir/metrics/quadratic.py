@@ -1,4 +1,4 @@
-"""Quadratic forms zᵀAz. With A = MᵀM, each is the squared Euclidean distance after the map M."""
+"""Quadratic forms zᵀAz, where z = q − t. With A = MᵀM, each is the squared Euclidean distance after the map M."""
 
 import math
 from abc import abstractmethod
@@ -10,35 +10,43 @@ import numpy as np
 
 from cbir import threads
 from cbir.arrays import Floats, Ints, Vector
-from cbir.metrics.base import Bound, Tabular, metric, slack
+from cbir.metrics.base import Bound, Expanded, Form, metric, slack
 from cbir.metrics.colors import ColorMetric, Threshold, check_size, color_set
-from cbir.metrics.form import Form
-from cbir.metrics.inner import Euclidean, Inner, SquaredEuclidean
-from cbir.metrics.rows import Rows
-from cbir.spelling import between
+from cbir.metrics.inner import energies, expand_squares
+from cbir.metrics.matrix import Matrix
+from cbir.spec import between
 
 _LEADING = 16
 
 
-class Mapped(Tabular):
-    after: type[Inner] = SquaredEuclidean
+class Mapped(Expanded):
+    """|M(q − t)|², or its root."""
 
     @property
     @abstractmethod
     def map(self) -> Floats:
-        """M, with the lines that tell vectors apart most first."""
+        """The (D, D) map M, with the axes that tell vectors apart best first."""
 
     def prepared(self, values: Floats) -> Floats:
-        """What the map applies to."""
+        """What the map applies to: the values themselves, unless a subclass changes each."""
         return values
 
-    def table(self, queries: Floats, rows: Rows) -> Floats:
-        mapped = self.map @ self.prepared(rows.values).astype(np.float64)
-        energy = np.einsum("dn,dn->n", mapped, mapped)
-        return self.after(self.form).between(self.prepared(queries) @ self.map.T, mapped, energy)
+    def paired(self, queries: Floats, vectors: Floats) -> Floats:
+        squares = energies((self.prepared(queries) - self.prepared(vectors)) @ self.map.T)
+        return np.sqrt(squares) if self.root else squares
 
-    def bound(self, query: Vector, rows: Rows) -> Bound | None:
-        return _LeadingAxes(self, query, rows)
+    def expansion(self, queries: Floats, matrix: Matrix) -> tuple[Floats, Floats]:
+        origin = self.prepared(
+            queries[0]
+        )  # An offset that all vectors share would be rounded along with them.
+        mapped = (self.prepared(matrix.values.T) - origin) @ self.map.T
+        return expand_squares((self.prepared(queries) - origin) @ self.map.T, mapped, energies(mapped))
+
+    def rows_at_once(self, dimensions: int) -> int:
+        return (1 << 19) // dimensions  # They are all copied to float64.
+
+    def bound(self, query: Vector, matrix: Matrix) -> Bound | None:
+        return _LeadingAxes(self, query, matrix)
 
     @cached_property
     def rough_map(self) -> Floats:
@@ -50,20 +58,23 @@ class _LeadingAxes(Bound):
 
     stages = 2
 
-    def __init__(self, metric: Mapped, query: Vector, rows: Rows) -> None:
-        self._metric, self._rows = metric, rows
+    def __init__(self, metric: Mapped, query: Vector, matrix: Matrix) -> None:
+        self._metric, self._matrix = metric, matrix
         self._query = metric.prepared(query.astype(np.float32))[:, None]
 
-    def advance(self, stages: range, where: slice | Ints, totals: Floats) -> None:
+    def advance(self, stages: range, rows: slice | Ints, totals: Floats) -> None:
         axes = self._metric.rough_map[: _LEADING if stages[-1] == 0 else None]
-        rounding = slack(len(self._query)) * np.linalg.norm(axes)  # Mz errs by at most ε·|M|·|z|.
-        values = self._rows[where].values
+        # Mz errs by at most ε·|M|·|z|.
+        rounding = slack(len(self._query)) * float(np.linalg.norm(self._metric.map[: len(axes)]))
+        values = self._matrix[rows].values
         for block in threads.slices(len(totals), (1 << 17) // len(values)):
             gaps = self._metric.prepared(values[:, block]) - self._query
             totals[block] = _lengths(axes @ gaps) - rounding * _lengths(gaps)
 
     def cutoff(self, stage: int, distance: float) -> float:
-        return distance if self._metric.after.root else math.sqrt(distance)
+        return (distance if self._metric.root else math.sqrt(distance)) * (
+            1 + slack(len(self._query))
+        ) + 1e-18
 
 
 def _lengths(columns: Floats) -> Floats:
@@ -71,13 +82,17 @@ def _lengths(columns: Floats) -> Floats:
 
 
 def _factor(eigenvalues: Floats, axes: Floats) -> Floats:
+    """The M of A = MᵀM, from A's eigenvalues and eigenvectors, with the largest first."""
     order = np.argsort(-eigenvalues)
     return np.ascontiguousarray((axes[:, order] * np.sqrt(eigenvalues[order].clip(0))).T)
 
 
 @metric("quadratic")
 class Quadratic(ColorMetric, Mapped):
-    """zᵀAz for z = q − t, where A holds the likeness of the bins' colours: Smith's D4."""
+    """zᵀAz for z = q − t, where A holds the likeness of the bins' colours: Smith's D4.
+
+    Hafner et al., "Efficient color histogram indexing for quadratic form distance functions", 1995.
+    """
 
     @cached_property
     def map(self) -> Floats:
@@ -90,7 +105,10 @@ class Quadratic(ColorMetric, Mapped):
 
 @metric("set-quadratic")
 class SetQuadratic(Quadratic):
-    """The quadratic distance between colour sets, the bins at or above a threshold: Smith's D5."""
+    """The quadratic distance between colour sets, the bins at or above a threshold: Smith's D5.
+
+    Smith, "Color for image retrieval", 2002.
+    """
 
     def __init__(self, form: Form, threshold: Threshold = 0.01) -> None:
         super().__init__(form)
@@ -102,29 +120,32 @@ class SetQuadratic(Quadratic):
 
 @metric("mahalanobis")
 class Mahalanobis(Mapped):
-    """√(zᵀC⁻¹z), with the collection's covariance C shrunk towards its mean variance: Smith's D6."""
+    """√(zᵀC⁻¹z), with the collection's covariance C shrunk towards its mean variance: Smith's D6.
 
-    after = Euclidean
+    Mahalanobis, "On the generalised distance in statistics", 1936.
+    """
+
+    root = True
 
     def __init__(self, form: Form, shrink: Annotated[float, between(0.001, 1)] = 0.1) -> None:
         super().__init__(form)
         self._shrink = shrink
 
-    def fit(self, collection: Sequence[Rows]) -> None:
+    def fit(self, collection: Sequence[Matrix]) -> None:
         dimensions, count = len(collection[0].values), max(1, sum(map(len, collection)))
         check_size(self.name, dimensions)
         blocks = [
-            (rows, block)
-            for rows in collection
-            for block in threads.slices(len(rows), (1 << 21) // dimensions)
+            (matrix, block)
+            for matrix in collection
+            for block in threads.slices(len(matrix), (1 << 21) // dimensions)
         ]
-        mean = np.sum([rows.values.sum(axis=1, dtype=np.float64) for rows in collection], axis=0) / count
+        mean = np.sum([matrix.values.sum(axis=1, dtype=np.float64) for matrix in collection], axis=0) / count
 
-        def scatter(item: tuple[Rows, slice]) -> Floats:
+        def scatter(item: tuple[Matrix, slice]) -> Floats:
             centred = item[0].values[:, item[1]] - mean[:, None]
             return np.asarray(centred @ centred.T)
 
-        covariance = sum(threads.spread(scatter, blocks), np.zeros((dimensions, dimensions))) / max(
+        covariance = sum(threads.parallel_map(scatter, blocks), np.zeros((dimensions, dimensions))) / max(
             1, count - 1
         )
         variances, axes = np.linalg.eigh(covariance)

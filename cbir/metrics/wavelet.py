@@ -5,10 +5,9 @@ from typing import Literal
 import numpy as np
 
 from cbir.arrays import Floats, Ints, Mask, Vector
-from cbir.metrics.base import Metric, metric
-from cbir.metrics.cellwise import by_stretches, differences
-from cbir.metrics.form import Form
-from cbir.metrics.rows import Rows
+from cbir.metrics.base import Form, Metric, metric
+from cbir.metrics.matrix import Matrix
+from cbir.metrics.regions import by_blocks, differences
 
 SIDE = 128
 _CODES = 2 * SIDE * SIDE
@@ -27,7 +26,11 @@ def encode(places: Ints, negative: Mask) -> Ints:
 
 @metric("wavelet")
 class Wavelet(Metric):
-    """Weighted differences of the means, plus the weight of the query's coefficients that find no match."""
+    """Weighted differences of the means, plus the weight of the query's coefficients that find no match.
+
+    A vector is the three means of Y, I and Q, and then the codes of the largest coefficients. Jacobs, Finkelstein and
+    Salesin, "Fast multiresolution image querying", 1995.
+    """
 
     def __init__(self, form: Form, weights: Literal["photo", "painted"] = "photo") -> None:
         super().__init__(form)
@@ -37,7 +40,7 @@ class Wavelet(Metric):
     def suits(cls, form: Form) -> bool:
         return form.own == cls.name
 
-    def distances(self, query: Vector, rows: Rows) -> Floats:
+    def distances(self, query: Vector, matrix: Matrix) -> Floats:
         codes = query[3:].astype(np.intp)
         codes = codes[(codes > 0) & (codes < 3 * _CODES)]
         bins = np.maximum(*np.divmod(codes % _CODES // 2, SIDE)).clip(max=5)
@@ -50,4 +53,4 @@ class Wavelet(Metric):
             matched = worth.take(values[3:].astype(np.intp), mode="clip").sum(axis=0, dtype=np.uint16)
             return np.asarray((means + (total - matched.astype(np.float64))) / 100)
 
-        return by_stretches(measure, rows.values, len(query))
+        return by_blocks(measure, matrix.values, len(query))

@@ -6,21 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from cbir.evaluation.measures import lower_is_better
-from cbir.evaluation.results import Result
+from cbir.evaluation.results import WORST_DEPTH, WORST_QUERIES, Result
+from cbir.paths import PathLike
 from cbir.report.curves import charts, pen
 from cbir.report.page import MAX_PICTURES, write_page
-from cbir.report.targets import File
 
-WORST_QUERIES, DEPTH = 5, 7
 MAX_CLASSES = 100
-
-
-class Failure(NamedTuple):
-    """A query, its headline score, and what it found first, each with whether that is relevant."""
-
-    query: str
-    score: float
-    retrieved: list[tuple[str, bool]]
 
 
 class ClassRow(NamedTuple):
@@ -31,17 +22,18 @@ class ClassRow(NamedTuple):
     """Each result's headline measure."""
 
 
-def write_evaluation_page(results: Sequence[Result], file: File) -> None:
+def write_evaluation_page(results: Sequence[Result], file: PathLike) -> None:
     """Write one self-contained HTML page that compares `results`, which share a ground truth."""
     both = charts(results)
-    count = min(WORST_QUERIES, MAX_PICTURES // (len(results) * (1 + DEPTH)))
-    worst = [_worst(result, count) for result in results]
+    count = min(WORST_QUERIES, MAX_PICTURES // (len(results) * (1 + WORST_DEPTH)))
+    worst = [result.worst[:count] for result in results]
     failures = [failure for of_result in worst for failure in of_result]
     classes = _classes(results)
     write_page(
         "evaluation.html",
         file,
-        [path for failure in failures for path in [failure.query, *(path for path, _ in failure.retrieved)]],
+        [failure.query for failure in failures if not failure.is_text]
+        + [path for failure in failures for path, _ in failure.retrieved],
         results=results,
         best=_best(results),
         pens=[pen(number) for number in range(len(results))],
@@ -61,14 +53,6 @@ def _best(results: Sequence[Result]) -> dict[str, float]:
         name: (min if lower_is_better(name) else max)(mean[name] for mean in means if name in mean)
         for name in names
     }
-
-
-def _worst(result: Result, count: int) -> list[Failure]:
-    scores = result.per_query[result.headline]
-    return [
-        Failure(result.query_paths[query], float(scores[query]), result.retrieved(query)[:DEPTH])
-        for query in np.argsort(scores, kind="stable")[:count].tolist()
-    ]
 
 
 def _classes(results: Sequence[Result]) -> list[ClassRow]:

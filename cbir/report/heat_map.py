@@ -4,13 +4,14 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageOps
 
 from cbir.images.decode import ImageLike, load_sizes
-from cbir.report.targets import File, save_picture
+from cbir.paths import PathLike
+from cbir.report.targets import save_picture
 from cbir.search.backprojection import Location
 
 _SIZE = 1024
 
 
-def write_heat_map(location: Location, scene: ImageLike, file: File) -> None:
+def write_heat_map(location: Location, scene: ImageLike, file: PathLike) -> None:
     """Draw the heat, from black through red to yellow, over a faint scene, with the box in white."""
     pictures, (full_width, _) = load_sizes(scene, [_SIZE])
     faint = pictures[_SIZE].image.convert("L").convert("RGB")

@@ -11,10 +11,11 @@ from urllib.parse import quote
 import jinja2
 from PIL import Image
 
-from cbir.images.decode import ImageLike
 from cbir.outputs import replacing
-from cbir.report.targets import PAGE, File, check_target
-from cbir.report.thumbnails import Thumbnails
+from cbir.paths import PathLike
+from cbir.report.outlines import Outlined
+from cbir.report.targets import PAGE, check_target
+from cbir.report.thumbnails import Source, Thumbnails
 from cbir.text import counted, printable
 
 MAX_PICTURES = 2000
@@ -23,7 +24,14 @@ MAX_PICTURES = 2000
 THUMBNAIL_SIZE = 320
 
 
-def write_page(template: str, file: File, pictures: Iterable[ImageLike | None], **context: object) -> None:
+def write_page(
+    template: str,
+    file: PathLike,
+    pictures: Iterable[Source | None],
+    *,
+    thumbnail_size: int = THUMBNAIL_SIZE,
+    **context: object,
+) -> None:
     """Fill in a template, which may show any of `pictures`."""
     check_target(file, PAGE)
     environment = jinja2.Environment(
@@ -38,7 +46,7 @@ def write_page(template: str, file: File, pictures: Iterable[ImageLike | None], 
         counted=counted,
         basename=os.path.basename,
         dirname=os.path.dirname,
-        thumbnail=Thumbnails(pictures, THUMBNAIL_SIZE, _data_uri).get,
+        thumbnail=Thumbnails(pictures, thumbnail_size, _data_uri).get,
         link=partial(_link, folder=Path(file).absolute().parent),
     )
     with replacing(file) as temporary:
@@ -51,12 +59,13 @@ def _data_uri(image: Image.Image) -> str:
     return "data:image/jpeg;base64," + base64.b64encode(encoded.getvalue()).decode()
 
 
-def _link(source: ImageLike, folder: Path) -> str | None:
+def _link(source: Source, folder: Path) -> str | None:
     """The address of an original, from a page in `folder`.
 
-    It is relative, so that pages and photos can be moved or served together, unless they share no top folder
-    or the page is behind a symbolic link, which browsers do not follow when they resolve `..`.
+    It is relative, so that a page and its photos can be moved or served together. It is absolute if they share
+    no top folder, or if the page is behind a symbolic link: browsers resolve `..` without following links.
     """
+    source = source.source if isinstance(source, Outlined) else source
     if not isinstance(source, str | os.PathLike):
         return None
     original = Path(source).parent.resolve() / Path(source).name

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 from cbir.errors import missing_extra
 from cbir.evaluation.results import Result
 from cbir.outputs import replacing
+from cbir.paths import PathLike
 from cbir.report.curves import Chart, charts, pen
-from cbir.report.targets import PLOT, SIGNATURE, File, check_target
+from cbir.report.targets import PLOT, SIGNATURE, check_target
 from cbir.text import printable
 
 if TYPE_CHECKING:
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 _RULE, _MUTED = "#dde1e6", "#5f6975"
 
 
-def write_plot(results: Sequence[Result], file: File) -> None:
+def write_plot(results: Sequence[Result], file: PathLike) -> None:
     """Draw precision–recall and precision-at-k side by side, with a line for each result."""
     check_target(file, PLOT)
     try:

@@ -6,8 +6,8 @@ import shlex
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from cbir.paths import PathLike
 from cbir.report.page import MAX_PICTURES, write_page
-from cbir.report.targets import File
 from cbir.report.thumbnails import first_answers, pictures_of
 from cbir.search.results import Answer
 
@@ -26,7 +26,7 @@ class Feedback(NamedTuple):
 
 
 def write_query_page(
-    answers: Sequence[Answer], file: File, command: Sequence[str] = ("cbir", "query")
+    answers: Sequence[Answer], file: PathLike, command: Sequence[str] = ("cbir", "query")
 ) -> None:
     """Write one self-contained HTML page. An answer with `arguments` gets ticks that refine `command`."""
     shown, note = first_answers(answers, MAX_PICTURES)

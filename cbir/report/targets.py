@@ -1,5 +1,6 @@
-"""Which files a report may be written to. `cbir query --sheet a.png b.png` must not cost anyone a photo."""
+"""Which files a report may be written to. A slip such as `cbir query --sheet *.png` never overwrites a photo."""
 
+import math
 import os
 from pathlib import Path
 
@@ -8,18 +9,17 @@ from PIL import Image, PngImagePlugin
 from cbir.errors import ImageError, UsageError
 from cbir.images import decode, formats
 from cbir.outputs import replacing
-
-File = str | os.PathLike[str]
+from cbir.paths import PathLike
 
 PAGE = (".html", ".htm")
 SHEET = (".png", ".jpg", ".jpeg")
 PLOT = (".svg", ".png")
 
 SIGNATURE = "Drawn by cbir"
-"""The comment in every picture that a report writes, by which a later one knows that it may replace it."""
+"""The comment stored in every picture that cbir draws. Only pictures that have it may be overwritten."""
 
 
-def check_target(file: File, suffixes: tuple[str, ...]) -> None:
+def check_target(file: PathLike, suffixes: tuple[str, ...]) -> None:
     """Refuse a name without one of `suffixes`, and an existing picture that is not an earlier report."""
     name = os.fspath(file)
     if Path(name).suffix.lower() not in suffixes:
@@ -27,16 +27,16 @@ def check_target(file: File, suffixes: tuple[str, ...]) -> None:
     if not os.path.isdir(folder := os.path.dirname(name) or "."):
         raise UsageError(f"cannot write {name}: there is no folder {folder}")
     try:
-        with decode.reading(name), decode.open_file(name) as existing:
-            comment = formats.open_image(existing).info.get("comment")
+        with decode.opened(name) as existing:
+            comment = formats.open_reader(existing, math.inf).image.info.get("comment")
     except ImageError:
         return
     if comment not in (SIGNATURE, SIGNATURE.encode()):
         raise UsageError(f"will not replace {name}, a picture that cbir did not draw; choose another name")
 
 
-def save_picture(image: Image.Image, file: File) -> None:
-    """Write a report that is a picture, signed as ours."""
+def save_picture(image: Image.Image, file: PathLike) -> None:
+    """Write a report that is a picture, with `SIGNATURE` as its comment."""
     check_target(file, SHEET)
     signed = PngImagePlugin.PngInfo()
     signed.add_text("comment", SIGNATURE)

@@ -16,7 +16,7 @@ from rich.style import Style
 from rich.table import Table
 from rich.text import Text
 
-from cbir.report.thumbnails import Thumbnails, first_answers, fitted, pictures_of
+from cbir.report.thumbnails import A, Source, Thumbnails, first_answers, fitted, tiles_of
 from cbir.search.results import Answer
 from cbir.text import printable
 
@@ -27,28 +27,33 @@ COLUMNS, LINES, GAP = 24, 8, 2
 Drawer = Callable[[Image.Image], RenderableType]
 
 
-def show(answers: Sequence[Answer]) -> None:
+def show(answers: Sequence[A]) -> None:
     """Draw each query and its results on standard output."""
     shown, note = first_answers(answers, MAX_PICTURES)
     graphics = _graphics()
     # Colour is the picture itself here, so it stays on in a pipe, and kitty's image ids need all 24 bits.
     full_color = graphics or not sys.stdout.isatty() or Console().color_system == "truecolor"
     console = Console(force_terminal=True, no_color=False, color_system="truecolor" if full_color else "256")
-    thumbnails = Thumbnails(pictures_of(shown), 288, lambda image: image)
+    thumbnails = Thumbnails(
+        (tile.source for answer in shown for tile in tiles_of(answer)), 288, lambda image: image
+    )
     across = max(1, (console.width + GAP) // (COLUMNS + GAP))
     for answer in shown:
         console.print(
             Text.assemble((printable(answer.query), "bold"), "  ", (printable(answer.method), "dim"))
         )
-        tiles = [] if answer.image is None else [(answer.image, Text("query", "bold blue"))]
-        for rank, hit in enumerate(answer.hits, 1):
-            lead = (str(rank), "bold blue"), (f"  {hit.distance:.4f}\n", "dim")
-            tiles.append((hit.path, Text.assemble(*lead, printable(hit.path), overflow="fold")))
+        query, *hits = tiles_of(answer)
+        tiles: list[tuple[Source | None, Text]] = (
+            [] if query.source is None else [(query.source, Text("query", "bold blue"))]
+        )
+        for rank, hit in enumerate(hits, 1):
+            lead = (str(rank), "bold blue"), (f"  {hit.figure}  {hit.note}".rstrip() + "\n", "dim")
+            tiles.append((hit.source, Text.assemble(*lead, printable(hit.name), overflow="fold")))
         for start in range(0, len(tiles), across):
             row = [(thumbnails.get(source), caption) for source, caption in tiles[start : start + across]]
             console.print(_row(row, graphics or _half_blocks), "")
         if not answer.hits:
-            console.print("No results\n")
+            console.print("No results\n" if isinstance(answer, Answer) else "No match\n")
     if note:
         console.print(Text(note))
 
@@ -64,7 +69,7 @@ def _row(tiles: list[tuple[Image.Image | None, Text]], draw: Drawer) -> Table:
 
 
 def _graphics() -> Drawer | None:
-    """Real pixels, where the terminal says within a tenth of a second that it can draw them."""
+    """A function that draws kitty or sixel graphics, if the terminal says within 0.1 s that it has them."""
     if not _may_ask_terminal():
         return None
     # The library logs a traceback where it has to guess the size of a cell, and the guess is good enough.
@@ -77,7 +82,7 @@ def _graphics() -> Drawer | None:
 
 
 def _may_ask_terminal() -> bool:
-    """Its answer comes on standard input, and a background job that asks is stopped until it is resumed."""
+    """Whether it is safe to ask what the terminal can draw. It answers on stdin, which stops a background job."""
     try:
         in_front = sys.platform == "win32" or os.tcgetpgrp(0) == os.getpgrp()
         return in_front and os.isatty(0) and sys.stdout.isatty() and min(os.get_terminal_size(1)) > 0
@@ -86,7 +91,7 @@ def _may_ask_terminal() -> bool:
 
 
 def _letterboxed(image: Image.Image) -> Image.Image:
-    """Every picture gets the same shape, so that a row's pictures are equally tall."""
+    """The image padded to a fixed shape, so that the pictures of a row are equally tall."""
     box = Image.new("RGB", (12 * COLUMNS, 24 * LINES), "#202020")
     image = fitted(image, box.size)
     box.paste(image, ((box.width - image.width) // 2, (box.height - image.height) // 2))

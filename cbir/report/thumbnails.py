@@ -2,36 +2,56 @@
 
 import os
 from collections.abc import Callable, Iterable, Sequence
-from typing import Generic, TypeVar
+from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
 
 from PIL import Image
 
 from cbir import threads
 from cbir.errors import ImageError
-from cbir.images.decode import ImageLike, load
+from cbir.images.decode import ImageLike, load_sizes
+from cbir.report import outlines
+from cbir.report.outlines import Outlined
 from cbir.search.results import Answer
 
+if TYPE_CHECKING:
+    from cbir.search.matching import MatchAnswer
+
 T = TypeVar("T")
+A = TypeVar("A", Answer, "MatchAnswer")
+Source = ImageLike | Outlined
+
+
+class Tile(NamedTuple):
+    """A query or a hit, as a report shows it."""
+
+    source: Source | None
+    name: str
+    figure: str = ""
+    """Its distance, or its number of matching points."""
+    note: str = ""
 
 
 class Thumbnails(Generic[T]):
-    """Each source decoded once, on threads, and kept only in the form that `finish` gives it."""
+    """Small copies of pictures, decoded on threads. Only what `finish` makes of each is kept."""
 
     def __init__(
-        self, sources: Iterable[ImageLike | None], size: int, finish: Callable[[Image.Image], T]
+        self, sources: Iterable[Source | None], size: int, finish: Callable[[Image.Image], T]
     ) -> None:
-        def make(source: ImageLike) -> T | None:
+        def make(source: Source) -> T | None:
             try:
-                image = load(source, size).image
+                decoded = load_sizes(source.source if isinstance(source, Outlined) else source, [size])
             except ImageError:
                 return None
+            image = decoded.pictures[size].image
+            if isinstance(source, Outlined):
+                image = outlines.draw(source, fitted(image, (size, size)), decoded.full_size)
             image.info = {}  # Reports get passed on, so a photo's comments and position stay out of them.
             return finish(image)
 
         distinct = {_key(source): source for source in sources if source is not None}
-        self._made = dict(zip(distinct, threads.spread(make, list(distinct.values())), strict=True))
+        self._made = dict(zip(distinct, threads.parallel_map(make, list(distinct.values())), strict=True))
 
-    def get(self, source: ImageLike | None) -> T | None:
+    def get(self, source: Source | None) -> T | None:
         """The thumbnail, or None where there is no picture or it could not be read."""
         return None if source is None else self._made[_key(source)]
 
@@ -40,7 +60,21 @@ def pictures_of(answers: Iterable[Answer]) -> list[ImageLike | None]:
     return [source for answer in answers for source in [answer.image, *(hit.path for hit in answer.hits)]]
 
 
-def first_answers(answers: Sequence[Answer], limit: int) -> tuple[list[Answer], str]:
+def tiles_of(answer: "Answer | MatchAnswer") -> list[Tile]:
+    """The query and then its hits. Those of `match` have their shared areas outlined."""
+    if isinstance(answer, Answer):
+        hits = [Tile(hit.path, hit.path, f"{hit.distance:.4f}", hit.note) for hit in answer.hits]
+        return [Tile(answer.image, answer.query), *hits]
+    areas = tuple((rank, hit.query_outline) for rank, hit in enumerate(answer.hits, 1))
+    tiles = [Tile(Outlined(answer.image, areas) if areas else answer.image, answer.query)]
+    for rank, hit in enumerate(answer.hits, 1):
+        # The outline of a file that has changed belongs to the picture that it held before.
+        source = hit.path if hit.status == "changed" else Outlined(hit.path, ((rank, hit.outline),))
+        tiles.append(Tile(source, hit.path, f"{hit.matches} points" if hit.matches else "whole", hit.note))
+    return tiles
+
+
+def first_answers(answers: Sequence[A], limit: int) -> tuple[list[A], str]:
     """The leading answers that fit in `limit` pictures, and a sentence on what is left out, if anything."""
     kept = kept_counts([1 + len(answer.hits) for answer in answers], limit)
     shown = [
@@ -77,5 +111,7 @@ def fitted(image: Image.Image, box: tuple[int, int]) -> Image.Image:
     return image.resize((width, height), Image.Resampling.LANCZOS)
 
 
-def _key(source: ImageLike) -> str | int:
+def _key(source: Source) -> object:
+    if isinstance(source, Outlined):
+        return _key(source.source), source.areas
     return os.path.realpath(source) if isinstance(source, str | os.PathLike) else id(source)

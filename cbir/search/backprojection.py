@@ -1,4 +1,4 @@
-"""Swain and Ballard's histogram backprojection: where in a scene are a model's colours?"""
+"""Locating an object in a scene by its colours: the backprojection of Swain and Ballard, "Color indexing" (1991)."""
 
 from typing import NamedTuple
 
@@ -7,7 +7,7 @@ import numpy as np
 from cbir.arrays import Floats, Ints
 from cbir.descriptors.pooling import count
 from cbir.images.decode import ImageLike, load_sizes
-from cbir.images.quantizers import grid, labels
+from cbir.images.quantizers import grid, quantize
 from cbir.images.spaces import SPACES
 
 _SIZE = 256
@@ -26,7 +26,7 @@ class Location(NamedTuple):
     score: float
     """The intersection of the box's histogram with the model's: 1 for the same colours, 0 for none of them."""
     heat: Floats
-    """The mean of the backprojection around each pixel of the reduced scene, from 0 to 1."""
+    """(H, W): the mean of the backprojection around each pixel of the reduced scene, from 0 to 1."""
 
 
 def locate(model: ImageLike, scene: ImageLike) -> Location:
@@ -39,8 +39,8 @@ def locate(model: ImageLike, scene: ImageLike) -> Location:
     (models, model_size), (scenes, (full_width, full_height)) = (
         load_sizes(each, [_SIZE]) for each in (model, scene)
     )
-    colors = labels(scenes[_SIZE], _COLORS)
-    wanted = count(labels(models[_SIZE], _COLORS), _COLORS.size, models[_SIZE].opaque)
+    colors = quantize(scenes[_SIZE], _COLORS)
+    wanted = count(quantize(models[_SIZE], _COLORS), _COLORS.size, models[_SIZE].opaque)
     wanted /= wanted.sum() or 1
     share = np.clip(np.prod(model_size) / (full_width * full_height), 0.02, 0.25)
     ratio = np.minimum(wanted * share * colors.size / count(colors, _COLORS.size, None).clip(1), 1)
@@ -59,7 +59,7 @@ def locate(model: ImageLike, scene: ImageLike) -> Location:
 
 
 def _best_box(projection: Floats, aspect: float) -> tuple[int, int, int, int]:
-    """The box that best explains the projection as one level inside and another outside."""
+    """The left, top, width and height of the box whose mean differs most significantly from the rest's."""
     rows, columns = projection.shape
     integral, candidates = _integral(projection - projection.mean()), [(0.0, (0, 0, columns, rows))]
     for side in np.geomspace(4, max(rows, columns), 40):

@@ -1,96 +1,229 @@
-"""The exact nearest rows to many queries at once."""
+"""Exact search for many queries at once: the k nearest rows to each, or every pair within a distance.
+
+Both go through tiles of queries by rows. Where the metric has a `TableBound`, it scores a whole tile cheaply, and only
+the pairs that pass its cutoffs are measured.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from cbir import threads
-from cbir.arrays import Floats, Ints, rows_in
-from cbir.metrics import Metric, Rows
-from cbir.metrics.inner import Inner
-from cbir.search.ordering import Found, best, best_each
-from cbir.search.scan import WORTH_BOUNDING, fits_float32, measure, nearest
+from cbir.arrays import Floats, Ints, Mask
+from cbir.metrics import Matrix, Metric
+from cbir.metrics.base import TableBound
+from cbir.search import scan
+from cbir.search.scan import Found, best_rows, from_keys, masked, sort_keys
 
-_ROWS_AT_ONCE = 2048
 _QUERIES_AT_ONCE = 512
-_WORTH_A_PRODUCT = 16  # Queries.
-_SPARE = 8
+_ROWS_AT_ONCE = 2048
+_DISTANCES_AT_ONCE = 1 << 20
+_WORTH_A_TILE = 16  # Queries.
+_TILED_ROWS_A_RESULT = 40  # With fewer rows than this for each result, measuring them all is quicker.
+_LARGEST = float(np.finfo(np.float32).max)
+_EMPTY = sort_keys(np.array([-1]), np.array([np.inf], np.float32))[0]  # It sorts after any real row.
 
 
-def nearest_each(
-    metric: Metric, queries: Floats, rows: Rows, spans: Sequence[range], k: int, limit: float = math.inf
-) -> list[Found]:
-    """What `nearest` gives for each query."""
+class Pairs(NamedTuple):
+    """Pairs of rows, or of queries and rows, with their float32 distances: three (P,) arrays."""
+
+    first: Ints
+    second: Ints
+    distances: Floats
+
+
+def nearest_rows(
+    metric: Metric,
+    queries: Floats,
+    matrix: Matrix,
+    k: int,
+    spans: Sequence[range] | None = None,
+    limit: float = math.inf,
+) -> Found:
+    """The k nearest rows within `spans` to each of the float32 (Q, D) queries, and their distances.
+
+    Both results are (Q, k), nearest first, or narrower if there are fewer rows. Places beyond `limit` hold row −1 at
+    an infinite distance.
+
+    Each block of queries goes the quickest way: by tiles, by a pruned scan for each, or by measuring every row.
+    """
+    spans = [range(len(matrix))] if spans is None else [span for span in spans if span]
     count = sum(map(len, spans))
+    k = min(k, count)
+    rows, distances = np.full((len(queries), k), -1, np.intp), np.full((len(queries), k), np.inf, np.float32)
 
-    def alone(query: Floats) -> Found:
-        return nearest(metric, query, rows, spans, k, limit)
+    def scan_one(number: int) -> None:
+        found = scan.nearest(metric, queries[number], matrix, spans, k, limit)
+        rows[number, : len(found[0])], distances[number, : len(found[0])] = found
 
-    def measured(block: slice) -> list[Found]:
-        table = np.hstack([measure(metric, queries[block], rows[span.start : span.stop]) for span in spans])
-        return best_each(rows_in(spans), table, k, limit)
+    def fill(block: slice) -> range:
+        """Answer these queries together if that pays. Returns those that are left to be scanned one by one."""
+        some = np.ascontiguousarray(queries[block])
+        tiles_pay = len(some) >= _WORTH_A_TILE and k <= min(count // _TILED_ROWS_A_RESULT, _ROWS_AT_ONCE // 2)
+        bound = _table_bound(metric, some, matrix) if tiles_pay else None
+        if bound and count <= bound.most_rows:
+            rows[block], distances[block] = _Leaders(metric, bound, some, matrix, k, limit).find(spans)
+        elif len(some) == 1 or metric.costly or scan.may_prune(metric, count, k):
+            return range(block.start, block.stop)
+        else:
+            parts = scan.blocks(spans, count)
+            every, pieces = np.concatenate(list(map(scan.rows_at, parts))), [matrix[part] for part in parts]
+            for few in threads.slices(len(some), _DISTANCES_AT_ONCE // count):
+                table = np.hstack([scan.measure(metric, some[few], piece) for piece in pieces])
+                rows[block][few], distances[block][few] = best_rows(every, table, k, limit)
+        return range(0)
 
-    def multiplied(block: slice) -> list[Found]:
-        assert isinstance(metric, Inner)
-        found = []
-        for query, shortlist, beyond in zip(
-            queries[block], *_shortlists(metric, queries[block], rows, spans, k + _SPARE), strict=True
-        ):
-            top = best([(shortlist, measure(metric, query[None], rows[shortlist])[0])], k)
-            # Rows left off the shortlist are at least `beyond` away. Among many ties, that may not settle it.
-            settled = beyond > metric.unrooted(float(top[1][-1]) * (1 + 1e-6))
-            found.append(best([top], k, limit) if settled and fits_float32(query) else alone(query))
-        return found
-
-    if len(queries) >= _WORTH_A_PRODUCT and count and not metric.costly:
-        blocks = threads.slices(len(queries), min(_QUERIES_AT_ONCE, -(-len(queries) // threads.count())))
-        if count <= max(WORTH_BOUNDING, min(k + _SPARE, _ROWS_AT_ONCE)):
-            return [found for some in threads.spread(measured, blocks) for found in some]
-        if isinstance(metric, Inner) and k + _SPARE <= _ROWS_AT_ONCE // 2:
-            return [found for some in threads.spread(multiplied, blocks) for found in some]
-    return list(threads.spread(alone, list(queries)))
-
-
-def _lifted_blocks(metric: Inner, rows: Rows, spans: Sequence[range]) -> Iterator[tuple[int, Floats]]:
-    """Cache-sized blocks of lifted rows, each with its first row."""
-    for span in spans:
-        for block in map(span.__getitem__, threads.slices(len(span), _ROWS_AT_ONCE)):
-            yield block.start, metric.lift(rows[block.start : block.stop], queries=False)
+    if rows.size:
+        share = max(2 * _WORTH_A_TILE, -(-len(queries) // threads.count()))
+        blocks = threads.slices(len(queries), min(share, _at_once(_QUERIES_AT_ONCE, matrix)))
+        left = [number for numbers in threads.parallel_map(fill, blocks) for number in numbers]
+        threads.parallel_each(scan_one, left)
+    return rows, distances
 
 
-def _shortlists(
-    metric: Inner, queries: Floats, rows: Rows, spans: Sequence[range], length: int
-) -> tuple[Ints, Floats]:
-    """For each query, the rows with the lowest bounds, by matrix products; and a bound on all other rows."""
-    lifted = metric.lift(Rows(queries.T), queries=True).T
-    lowest = np.full((len(queries), length), np.inf, np.float32)
-    shortlists = np.zeros((len(queries), length), np.intp)
-    beyond = lowest[:, -1].copy()
-    waiting: list[tuple[Ints, Ints, Floats]] = []
+def pairs_within(
+    metric: Metric, matrix: Matrix, limit: float, queries: Floats | None = None
+) -> Iterator[Pairs]:
+    """Every pair at most `limit` apart, in chunks of at most a million.
 
-    def settle() -> None:
-        owners = np.arange(len(queries)).repeat(length)
-        owner, row, bound = map(
-            np.concatenate, zip((owners, shortlists.ravel(), lowest.ravel()), *waiting, strict=True)
+    With float32 (Q, D) `queries`, `first` numbers a query and `second` a row. Without, both are rows, `first` is the
+    lower, and the distance is from it.
+    """
+    asking = matrix.values.T if queries is None else queries
+    reach = np.float32(np.clip(limit, -_LARGEST, _LARGEST))
+
+    def within(
+        block: slice, some: Floats, bound: TableBound | None, cutoffs: Floats, tile: slice | Ints
+    ) -> Pairs:
+        if bound:
+            owners, rows, _ = _passing(bound.scores(tile), cutoffs, tile)
+        else:
+            owners, rows, distances = _passing(scan.measure(metric, some, matrix[tile]), cutoffs, tile)
+        wanted = rows > owners + block.start if queries is None else slice(None)
+        owners, rows = owners[wanted], rows[wanted]
+        distances = scan.measure_pairs(metric, some, matrix, owners, rows) if bound else distances[wanted]
+        near = distances <= reach
+        return Pairs(owners[near] + block.start, rows[near], distances[near])
+
+    for block in threads.slices(len(asking), _at_once(_QUERIES_AT_ONCE, matrix)):
+        later = range(block.start + 1 if queries is None else 0, len(matrix))
+        tiles = scan.blocks([later], _at_once(_ROWS_AT_ONCE, matrix))
+        some, limits = np.ascontiguousarray(asking[block]), np.full(block.stop - block.start, reach)
+        bound = _table_bound(metric, some, matrix) if tiles else None
+        search = partial(within, block, some, bound, bound.cutoffs(limits) if bound else limits)
+        yield from (pairs for pairs in threads.parallel_map(search, tiles) if len(pairs.first))
+
+
+class _Leaders:
+    """The k nearest rows so far to each of Q queries, while tiles of rows go by.
+
+    Rows that pass a query's cutoff wait until there are several for each place. Those with the lowest scores are then
+    measured first, which rules out most of the others.
+    """
+
+    def __init__(
+        self, metric: Metric, bound: TableBound, queries: Floats, matrix: Matrix, k: int, limit: float
+    ) -> None:
+        self._metric, self._bound, self._queries, self._matrix = (
+            metric,
+            bound,
+            queries.astype(np.float64),
+            matrix,
         )
-        order = np.argsort(bound)
-        order = order[np.argsort(owner[order].astype(np.uint16), kind="stable")]
-        kept = order[np.searchsorted(owner[order], np.arange(len(queries)))[:, None] + np.arange(length)]
-        shortlists[:], lowest[:], beyond[:] = row[kept], bound[kept], bound[kept[:, -1]]
-        waiting.clear()
+        self._k, self._limit = k, limit
+        self._keys = np.full((len(queries), k), _EMPTY)  # The sort keys of the rows that lead.
+        # A row that has been measured gets an infinite score, which no cutoff may pass.
+        self._cutoffs = bound.cutoffs(np.full(len(queries), max(limit, 0.0))).clip(max=_LARGEST)
 
-    space = np.empty(len(queries) * _ROWS_AT_ONCE, np.float32)
-    for first, block in _lifted_blocks(metric, rows, spans):
-        width = block.shape[1]
-        bounds = np.matmul(lifted, block, out=space[: len(queries) * width].reshape(-1, width))
-        near = np.flatnonzero(bounds.min(axis=1) < beyond)
-        bounds = bounds[near]
-        if np.count_nonzero(close := bounds < beyond[near, None]) > len(near) * length * 4:
-            close &= bounds <= np.partition(bounds, length - 1, axis=1)[:, length - 1, None]
-        owner, column = np.divmod(np.flatnonzero(close), width)
-        waiting.append((near[owner], column + first, bounds[owner, column]))
-        if sum(len(owners) for owners, _, _ in waiting) >= lowest.size // 2:
-            settle()
-    settle()
-    return shortlists, beyond
+    def find(self, spans: Sequence[range]) -> Found:
+        waiting: list[tuple[Ints, Ints, Floats]] = []
+        enough = 3 * self._keys.size
+        for number, tile in enumerate(scan.blocks(spans, _at_once(_ROWS_AT_ONCE, self._matrix))):
+            scores = self._bound.scores(tile)
+            if not number and scores.shape[1] >= 4 * self._k:
+                self._start(scores, tile)
+            waiting.append(_passing(scores, self._cutoffs, tile))
+            if sum(len(owners) for owners, _, _ in waiting) > enough:
+                self._settle(waiting)
+        self._settle(waiting)
+        return masked(from_keys(self._keys), self._limit)
+
+    def _start(self, scores: Floats, tile: slice | Ints) -> None:
+        """Measure about the k most promising rows of a tile for each query, and strike them out of it.
+
+        The k-th lowest of the minima of a few groups is near the k-th lowest score, and much quicker to find.
+        """
+        groups = min(max(128, 4 * self._k), scores.shape[1])
+        minima = scores[:, : scores.shape[1] // groups * groups].reshape(len(scores), -1, groups).min(axis=1)
+        levels = np.partition(minima, self._k - 1, axis=1)[:, self._k - 1]
+        owners, places = _entries(scores <= np.minimum(levels, self._cutoffs)[:, None])
+        self._measure(owners, scan.rows_at(tile, places))
+        scores[owners, places] = np.inf
+
+    def _settle(self, waiting: list[tuple[Ints, Ints, Floats]]) -> None:
+        """Measure the waiting rows that can still lead, and empty the list."""
+        if not waiting:
+            return
+        owners, rows, scores = map(np.concatenate, zip(*waiting, strict=True))
+        waiting.clear()
+        if len(owners) > 2 * self._keys.size:
+            lowest = _merged(
+                np.full_like(self._keys, _EMPTY), owners, sort_keys(np.arange(len(rows)), scores)
+            )
+            promising = from_keys(lowest[lowest != _EMPTY])[0]
+            self._measure(owners[promising], rows[promising])
+            scores[promising] = np.inf
+        rest = scores <= self._cutoffs[owners]
+        self._measure(owners[rest], rows[rest])
+
+    def _measure(self, owners: Ints, rows: Ints) -> None:
+        if not len(rows):
+            return
+        distances = scan.measure_pairs(self._metric, self._queries, self._matrix, owners, rows)
+        self._keys = _merged(self._keys, owners, sort_keys(rows, distances))
+        self._cutoffs = np.minimum(self._cutoffs, self._bound.cutoffs(from_keys(self._keys[:, -1])[1]))
+
+
+def _at_once(usual: int, matrix: Matrix) -> int:
+    """The side of a tile. It is shorter for very long vectors, so that copies of them stay small."""
+    return min(usual, (1 << 22) // len(matrix.values))
+
+
+def _table_bound(metric: Metric, queries: Floats, matrix: Matrix) -> TableBound | None:
+    return None if matrix.has_tiny_rows else metric.table_bound(queries, matrix)
+
+
+def _passing(scores: Floats, cutoffs: Floats, tile: slice | Ints) -> tuple[Ints, Ints, Floats]:
+    """The query, row and score of each entry of a tile that is within its query's cutoff."""
+    (near,) = (scores.min(axis=1) <= cutoffs).nonzero()  # Most queries have none in most tiles.
+    if 2 * len(near) > len(scores):
+        owners, places = _entries(scores <= cutoffs[:, None])
+    else:
+        owners, places = _entries(scores[near] <= cutoffs[near, None])
+        owners = near[owners]
+    return owners, scan.rows_at(tile, places), scores[owners, places]
+
+
+def _entries(mask: Mask) -> tuple[Ints, Ints]:
+    """`np.nonzero` of a table, in a fraction of its time."""
+    return np.divmod(np.flatnonzero(mask), mask.shape[1])
+
+
+def _merged(lowest: Ints, owners: Ints, keys: Ints) -> Ints:
+    """Each query's k lowest keys, in order, from its (Q, k) lowest so far and more keys that `owners` assigns."""
+    order = owners.astype(np.uint16).argsort(kind="stable")  # A radix sort.
+    owners, keys, k = owners[order], keys[order], lowest.shape[1]
+    while len(keys := keys[better := keys < lowest[owners, -1]]):
+        counts = np.bincount(owners := owners[better])
+        places = np.arange(len(keys)) - (counts.cumsum() - counts).repeat(counts)
+        width = min(
+            counts.max(), 4 * k + 64
+        )  # One query with very many keys must not widen the table for all.
+        table, now = np.hstack([lowest, np.full((len(lowest), width), _EMPTY)]), places < width
+        table[owners[now], k + places[now]] = keys[now]
+        table.sort()
+        lowest, owners, keys = table[:, :k], owners[~now], keys[~now]
+    return lowest

@@ -26,6 +26,8 @@ PLACES = {
 
 
 class Swatch(NamedTuple):
+    """One colour of a query, with its share of its place."""
+
     rgb: tuple[int, ...]
     share: float
     place: str | None
@@ -54,7 +56,7 @@ def read_colors(text: str) -> list[Swatch]:
 
 
 def paint(swatches: Sequence[Swatch]) -> Picture:
-    """Flat colours in their places, and those without one in bands behind. Bare canvas is masked out."""
+    """A picture of flat colours in their places. Colours without a place fill the rest, or else it is masked."""
     pixels, painted = np.zeros((_HEIGHT, _WIDTH, 3), np.uint8), np.zeros((_HEIGHT, _WIDTH), bool)
     areas = {swatch.place: _area(swatch.place) for swatch in swatches}
     for place in sorted(areas, key=lambda place: np.count_nonzero(areas[place])):  # Small places lie on top.
@@ -69,7 +71,7 @@ def paint(swatches: Sequence[Swatch]) -> Picture:
 
 
 def color_vector(swatches: Sequence[Swatch], descriptor: Descriptor) -> Vector:
-    """What a descriptor makes of photographs in these colours."""
+    """The (D,) query for photographs in these colours. A descriptor that would ignore them is refused."""
     painting, placed = paint(swatches), any(swatch.place for swatch in swatches)
 
     def confuses(*texts: str) -> bool:
@@ -78,8 +80,8 @@ def color_vector(swatches: Sequence[Swatch], descriptor: Descriptor) -> Vector:
             np.linalg.norm(one - other) <= (0 if descriptor.form.encoded else 0.02 * np.linalg.norm(one))
         )
 
-    # What a learned descriptor sees in a painting is mostly that it is no photograph.
-    if (descriptor.family.weights and not descriptor.family.by_histogram) or confuses("red", "blue"):
+    # A network's vector for flat colours resembles those of drawings, whatever their colours.
+    if (descriptor.family.learned and not descriptor.family.by_histogram) or confuses("red", "blue"):
         raise UsageError(f"{descriptor.name} cannot search by colour; add one that can: cbir index -d hsv166")
     marks = painting.planes if painting.mask is None else painting.planes + painting.mask
     for axis, (here, there) in enumerate([_DOWN, _ACROSS], 1):
@@ -92,7 +94,7 @@ def color_vector(swatches: Sequence[Swatch], descriptor: Descriptor) -> Vector:
 
 
 def _described(painting: Picture, placed: bool, descriptor: Descriptor, shadings: int = 0) -> Vector:
-    """A histogram is the mean over some shadings of the painting, since no photographed colour is flat."""
+    """The painting's vector. A histogram is averaged over randomly shaded copies, as real colours are never flat."""
     if descriptor.family.by_histogram:
         histogram = Descriptor("lch" if placed else "hsv166")
         return descriptor.family.by_histogram(

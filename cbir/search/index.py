@@ -1,21 +1,31 @@
 """An open index: the Python interface to searching."""
 
 import os
-from collections.abc import Iterable, Sequence
-from typing import Self, TypedDict, Unpack
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
 
 import numpy as np
 
-from cbir.arrays import Floats
+from cbir.arrays import Array, Floats
 from cbir.errors import CbirError, ImageError, UsageError, unknown
 from cbir.images.decode import ImageLike
+from cbir.models import Weights, model_folders
 from cbir.paths import PathLike, index_path, listed, shown
-from cbir.search.method import default_descriptor, read_method, stored_name
-from cbir.search.query import Example, Query, several
-from cbir.search.results import Group, Hit
+from cbir.search.collection import Collection
+from cbir.search.method import default_descriptor, default_method, read_method, stored_name
+from cbir.search.query import ExampleLike, Query, several
+from cbir.search.results import Hit, Neighbors
 from cbir.search.searcher import Searcher
-from cbir.search.shelf import Shelf
 from cbir.store.reader import open_alike
+
+if TYPE_CHECKING:
+    from cbir.copies.results import Finding, Group
+    from cbir.images.selection import Point, Region
+    from cbir.search.labels import Labelling
+    from cbir.search.matching import Match
+
+_SEARCHERS_KEPT = 16  # Some hold a fitted metric, such as a D×D matrix, which takes a pass over the rows.
 
 
 class SearchOptions(TypedDict, total=False):
@@ -32,17 +42,25 @@ class SearchOptions(TypedDict, total=False):
     max_distance: float | None
 
 
-def open_index(index: PathLike | Iterable[PathLike] | None = None) -> "Index":
-    """Open an index for searching, or several as one. The default is `$CBIR_INDEX`, or else `cbir.h5`."""
-    return Index(Shelf(open_alike([index_path(None)] if index is None else listed(index))))
+def open_index(
+    index: PathLike | Iterable[PathLike] | None = None,
+    *,
+    weights: Weights = None,
+) -> "Index":
+    """Open an index for searching, or several as one. The default is `$CBIR_INDEX`, or else `cbir.h5`.
+
+    `weights` names folders that hold local copies of pretrained models, which are used in place of a download.
+    """
+    files = open_alike([index_path(None)] if index is None else listed(index))
+    return Index(Collection(files, model_folders(weights)))
 
 
 class Index:
     """A snapshot of an index: an update of the file does not disturb it. Threads may share it."""
 
-    def __init__(self, shelf: Shelf) -> None:
-        self._open: Shelf | None = shelf
-        self._searchers: dict[tuple[str | None, ...], Searcher] = {}
+    def __init__(self, collection: Collection) -> None:
+        self._open: Collection | None = collection
+        self._searchers = lru_cache(_SEARCHERS_KEPT)(_searcher)
         self._paths: dict[str, list[str]] = {}
 
     def __enter__(self) -> Self:
@@ -52,48 +70,57 @@ class Index:
         self.close()
 
     def __len__(self) -> int:
-        return len(self._shelf)
+        return len(self.collection)
 
     def close(self) -> None:
         """Let go of the file. Arrays from `vectors` stay valid."""
         self._open = None
-        self._searchers.clear()
+        self._searchers.cache_clear()
+
+    @property
+    def collection(self) -> Collection:
+        """The open files, for cbir's other packages."""
+        if self._open is None:
+            raise CbirError("the index is closed")
+        return self._open
 
     @property
     def paths(self) -> list[str]:
         """The images in row order: by path, one index file after another. Each opens from the current folder."""
         if (here := os.getcwd()) not in self._paths:
-            self._paths = {here: shown(self._shelf.paths())}
+            self._paths = {here: shown(self.collection.paths())}
         return self._paths[here]
 
     @property
     def descriptors(self) -> list[str]:
-        return list(self._shelf.columns)
+        return list(self.collection.descriptors)
 
     @property
     def roots(self) -> list[str]:
         """The absolute folders below which the images lie."""
-        roots = {root for store in self._shelf.stores for root in store.catalogue.roots}
+        roots = {root for file in self.collection.files for root in file.catalogue.roots}
         return [os.path.normpath(os.fsdecode(root)) for root in sorted(roots)]
 
     @property
     def skipped(self) -> dict[str, str]:
         """The files that could not be indexed, and why."""
-        skips = (store.skipped for store in self._shelf.stores)
+        skips = (file.skipped for file in self.collection.files)
         return {
             path: why for files, reasons in skips for path, why in zip(shown(files), reasons, strict=True)
         }
 
     def vectors(self, descriptor: str | None = None) -> Floats:
         """A read-only N×D view of a descriptor's matrix; a copy, if several files are open."""
-        matrices = self._shelf.matrices(
-            stored_name(descriptor or default_descriptor(self.descriptors), self._shelf)
-        )
-        return (matrices[0].values if len(matrices) == 1 else np.hstack([rows.values for rows in matrices])).T
+        stored = self.collection.vector_descriptors
+        name = stored_name(descriptor or default_descriptor(stored or self.descriptors), self.collection)
+        if name not in stored:
+            raise UsageError(f"{name} is not one vector for each picture, so it has no matrix")
+        matrices = self.collection.matrices(name)
+        return (matrices[0].values if len(matrices) == 1 else np.hstack([each.values for each in matrices])).T
 
     def row_of(self, path: PathLike) -> int | None:
         """The row of the file that `path` leads to, under any of its names."""
-        return next(iter(self._shelf.rows_of(path)), None)
+        return next(iter(self.collection.rows_of(path)), None)
 
     def searcher(
         self,
@@ -104,48 +131,43 @@ class Index:
         rerank: str | None = None,
         queries: Sequence[Query] = (),
     ) -> Searcher:
-        """A method, ready for any number of queries. Without one, the stored descriptor that best suits `queries`."""
-        method = default_descriptor(self.descriptors, queries) if method is None else method
+        """A method, ready for any number of queries. Without one, the method that best suits `queries`."""
+        method = default_method(self.collection, queries) if method is None else method
         if not isinstance(method, str):
             raise UsageError(f"a method is text, such as 'hsv166/l1', not {method!r}")
-        key = method, metric, fusion, rerank
-        if key not in self._searchers:
-            self._searchers[key] = Searcher(
-                self._shelf, read_method(method, self._shelf, metric, fusion), rerank
-            )
-        return self._searchers[key]
+        return self._searchers(self.collection, method, metric, fusion, rerank)
 
     def search(
         self,
-        image: Example | Query | None = None,
+        image: ExampleLike | Query | None = None,
         method: str | None = None,
         k: int = 10,
         *,
-        region: tuple[int, int, int, int] | None = None,
+        region: "Region | None" = None,
         mask: ImageLike | None = None,
-        at: tuple[int, int] | None = None,
+        at: "Point | None" = None,
         color: str | None = None,
-        like: Example | Iterable[Example] = (),
-        unlike: Example | Iterable[Example] = (),
+        like: ExampleLike | Iterable[ExampleLike] = (),
+        unlike: ExampleLike | Iterable[ExampleLike] = (),
+        text: str | None = None,
+        not_text: str | Sequence[str] = (),
         **options: Unpack[SearchOptions],
     ) -> list[Hit]:
         """The k images closest to an image or a 1-D vector. See `Query` for the other ways to ask."""
-        query = image if isinstance(image, Query) else Query(image, region, mask, at, color, like, unlike)
-        return self.search_many([query], method, k, **options)[0]
+        if not isinstance(image, Query):
+            image = Query(image, region, mask, at, color, like, unlike, text, not_text)
+        return self.search_many([image], method, k, **options)[0]
 
     def search_many(
         self,
-        images: Iterable[Example | Query],
+        images: Iterable[ExampleLike | Query],
         method: str | None = None,
         k: int = 10,
         **options: Unpack[SearchOptions],
     ) -> list[list[Hit]]:
         """`search` for many images, vectors (such as a Q×D array) or `Query` objects, much faster than one by one."""
-        if wrong := options.keys() - SearchOptions.__annotations__:
-            raise unknown("option", min(wrong), SearchOptions.__annotations__)
-        queries = [image if isinstance(image, Query) else Query(image) for image in several(images)]
-        metric, fusion, rerank = options.get("metric"), options.get("fusion", "gauss"), options.get("rerank")
-        searcher = self.searcher(method, metric, fusion=fusion, rerank=rerank, queries=queries)
+        queries = _queries(images)
+        searcher = self._searcher_for(method, queries, options)
         answers = []
         for hits in searcher.search(
             queries,
@@ -159,20 +181,134 @@ class Index:
             answers.append(hits)
         return answers
 
-    def duplicates(
-        self, method: str | None = None, metric: str | None = None, *, threshold: float | None = None
-    ) -> list[Group]:
-        """Groups of identical and near-identical photos, the best copy of each first."""
-        from cbir.search.duplicates import find_groups
+    def nearest(
+        self,
+        queries: Array | Iterable[ExampleLike | Query],
+        method: str | None = None,
+        k: int = 10,
+        **options: Unpack[SearchOptions],
+    ) -> Neighbors:
+        """`search_many` with arrays as its result: the (Q, k) `rows` and `distances`. It looks at no hit's file.
 
-        return find_groups(
-            self._shelf,
-            read_method(method or default_descriptor(self.descriptors), self._shelf, metric),
-            threshold,
+        It is fastest when `queries` is a (Q, D) array of vectors or a (Q,) array of rows.
+        """
+        is_rows = isinstance(queries, np.ndarray) and queries.ndim == 1 and queries.dtype.kind in "iu"
+        given = np.asarray(queries) if is_rows or _is_matrix(queries) else _queries(queries)
+        return self._searcher_for(
+            method, given if isinstance(given, list) else _queries(given[:1]), options
+        ).nearest(
+            given,
+            k,
+            include_self=options.get("include_self", False),
+            under=listed(options.get("under") or ()),
+            max_distance=options.get("max_distance"),
         )
 
-    @property
-    def _shelf(self) -> Shelf:
-        if self._open is None:
-            raise CbirError("the index is closed")
-        return self._open
+    def label(
+        self,
+        examples: PathLike | Mapping[Any, Any] | None = None,
+        method: str | None = None,
+        metric: str | None = None,
+        *,
+        names: str | Iterable[str] | None = None,
+        label_column: str | None = None,
+        min_confidence: float = 0,
+        under: PathLike | Iterable[PathLike] | None = None,
+        progress: bool = False,
+    ) -> "Labelling":
+        """A list with a `Label(path, label, confidence)` for every picture.
+
+        `examples` is a file of labels, `folders`, or a mapping from paths to labels. Without examples, `names`
+        gives the labels as words, in a list or separated by commas.
+        """
+        from cbir.search.labels import Request, label_by_examples, label_by_names
+
+        if (examples is None) == (names is None):
+            raise UsageError("give either labelled examples (-g) or the labels' names (--names)")
+        request = Request(self.collection, method, metric, min_confidence, listed(under or ()))
+        if examples is None:
+            return label_by_names(request, names.split(",") if isinstance(names, str) else list(names or ()))
+        from cbir.evaluation import read_labels
+
+        return label_by_examples(request, read_labels(self, examples, label_column), progress)
+
+    def match(
+        self,
+        image: ImageLike,
+        k: int | None = None,
+        *,
+        region: "Region | None" = None,
+        under: PathLike | Iterable[PathLike] | None = None,
+        include_self: bool = False,
+    ) -> "list[Match]":
+        """The indexed pictures that verifiably share an area with an image, the most matching points first."""
+        from cbir.search.matching import match
+
+        (hits,) = match(
+            self.collection, [image], k, region=region, under=listed(under or ()), include_self=include_self
+        )
+        if isinstance(hits, ImageError):
+            raise hits
+        return hits
+
+    def duplicates(
+        self,
+        method: str | None = None,
+        metric: str | None = None,
+        *,
+        threshold: float | None = None,
+        similar: bool = False,
+        keep: PathLike | Iterable[PathLike] = (),
+        progress: bool = False,
+    ) -> "list[Group]":
+        """Groups of copies: a file to keep, then the files that it makes spare. Nothing in `keep` is spare.
+
+        With `similar` or a `threshold`, edits and look-alikes join the groups too. `Group.spare` never lists them.
+        """
+        from cbir.copies.groups import find_groups
+
+        return find_groups(
+            self.collection,
+            method,
+            metric,
+            threshold=threshold,
+            similar=similar,
+            keep=listed(keep),
+            progress=progress,
+        )
+
+    def diff(
+        self,
+        places: PathLike | Iterable[PathLike],
+        method: str | None = None,
+        metric: str | None = None,
+        *,
+        files: Iterable[PathLike] = (),
+        progress: bool = False,
+    ) -> "list[Finding]":
+        """For each picture in some folders or files, whether an indexed file shows everything that it shows."""
+        from cbir.copies.diff import diff
+
+        return diff(self.collection, listed(places), files, method, metric, progress=progress)
+
+    def _searcher_for(self, method: str | None, queries: Sequence[Query], options: SearchOptions) -> Searcher:
+        if wrong := options.keys() - SearchOptions.__annotations__:
+            raise unknown("option", min(wrong), SearchOptions.__annotations__)
+        metric, fusion, rerank = options.get("metric"), options.get("fusion", "gauss"), options.get("rerank")
+        return self.searcher(method, metric, fusion=fusion, rerank=rerank, queries=queries)
+
+
+def _searcher(
+    collection: Collection, method: str, metric: str | None, fusion: str, rerank: str | None
+) -> Searcher:
+    return Searcher(collection, read_method(method, collection, metric, fusion), rerank)
+
+
+def _is_matrix(given: object) -> bool:
+    """Where many queries are expected, a 2-D array holds one vector a line."""
+    return isinstance(given, np.ndarray) and given.ndim == 2
+
+
+def _queries(given: Iterable[ExampleLike | Query]) -> list[Query]:
+    items = given if _is_matrix(given) else several(given)
+    return [item if isinstance(item, Query) else Query(item) for item in items]

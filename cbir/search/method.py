@@ -1,75 +1,287 @@
-"""The text of a method, `DESCRIPTOR[/METRIC][@WEIGHT]` joined by `+`, and the scorer that it describes."""
+"""Methods: their text, `DESCRIPTOR[/METRIC][@WEIGHT]` joined by `+`, and the distances that they define."""
 
-import shlex
-from collections.abc import Sequence
-from typing import NamedTuple
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
-from cbir import metrics, spelling
+import numpy as np
+
+from cbir import metrics, plugins, spec, threads
+from cbir.arrays import Floats, Mask, Vector
 from cbir.descriptors import DEFAULT, FAMILIES, Descriptor
 from cbir.errors import CbirError, UsageError, unknown
-from cbir.metrics import Form, Rows
-from cbir.search.query import Query
-from cbir.search.scoring import Fused, Scorer, Term
-from cbir.search.shelf import Shelf
+from cbir.metrics import Form, Matrix, Metric
+from cbir.search.collection import Collection
+from cbir.search.query import EncodedQuery, Query, VectorExample
+from cbir.search.scan import measure
 
+if TYPE_CHECKING:
+    from cbir.search.matching import KeypointTerm
+
+KEYPOINTS = "keypoints"
 FUSIONS = ("gauss", "raw")
 _FOR_COLORS = ("hsv166", "rgb", "hist", "opponent", "gch")
-_FOR_PLACES = ("layout", "pyramid", "lch", "color-regions")
+_FOR_PLACED_COLORS = ("layout", "pyramid", "lch", "color-regions")
+
+
+class Gallery(NamedTuple):
+    """The N rows to which distances are measured."""
+
+    matrices: Mapping[str, Sequence[Matrix]]
+    """For each descriptor, the rows in one or more pieces."""
+    population: Mask | None = None
+    """The rows over which fusion takes its means and deviations. None means all."""
+
+    @classmethod
+    def of(cls, vectors: Mapping[str, Floats]) -> "Gallery":
+        """The gallery of each descriptor's (N, D) vectors."""
+        return cls({name: [Matrix(np.ascontiguousarray(each.T))] for name, each in vectors.items()})
+
+    def moments(self, table: Floats) -> tuple[Floats, Floats]:
+        """The (Q, 1) means and standard deviations of a (Q, N) table, over the population."""
+        sample = table if self.population is None else table[:, self.population]
+        return sample.mean(axis=1, keepdims=True), sample.std(axis=1, keepdims=True)
+
+
+class Scorer(ABC):
+    """Distances from queries to the rows of a gallery."""
+
+    costly: bool
+    """Whether one distance takes so long that work should be done in small pieces."""
+
+    @abstractmethod
+    def table(self, queries: Sequence[EncodedQuery], gallery: Gallery) -> Floats:
+        """The float32 (Q, N) distances."""
+
+    def with_fixed_scale(self, queries: Sequence[EncodedQuery], gallery: Gallery) -> "Scorer":
+        """A scorer whose distances compare between queries. Any normalisation is taken from this sample."""
+        return self
+
+
+class Term(Scorer):
+    """One metric on one descriptor, or on a run of its dimensions."""
+
+    def __init__(self, descriptor: str, metric: Metric, dimensions: slice | None = None) -> None:
+        self.descriptor, self.metric, self._dimensions = descriptor, metric, dimensions
+        self.costly = metric.costly
+
+    def vectors(self, queries: Sequence[EncodedQuery]) -> Floats | None:
+        """The (Q, D) vectors that stand for the queries, or None if some query is more than a vector."""
+        if any(self.descriptor in query.focus or not self._can_average(query) for query in queries):
+            return None
+        return self.checked(np.array([self._average(query) for query in queries]))
+
+    def checked(self, vectors: Floats) -> Floats:
+        """Query vectors, provided that the metric can compare them."""
+        if self.metric.form.histogram and not self.metric.suits(Form()) and vectors.min(initial=0) < 0:
+            raise UsageError(f"{self.metric.name} compares histograms, but the query has negative numbers")
+        return vectors
+
+    def table(self, queries: Sequence[EncodedQuery], gallery: Gallery) -> Floats:
+        matrices = gallery.matrices[self.descriptor]
+        if self._dimensions:
+            matrices = [matrix.dimensions(self._dimensions) for matrix in matrices]
+        if (vectors := self.vectors(queries)) is not None:
+            return self._measure(vectors, matrices)
+        return np.array([self._distances(query, matrices) for query in queries], np.float32)
+
+    def _distances(self, query: EncodedQuery, matrices: Sequence[Matrix]) -> Vector:
+        """One query's (N,) distances."""
+        if not self._can_average(query):
+            return query.weights @ self._measure(self._examples(query), matrices)
+        vector = self.checked(self._average(query)[None])
+        if self.descriptor not in query.focus:
+            return np.asarray(self._measure(vector, matrices)[0])
+        focus = query.focus[self.descriptor][self._dimensions or slice(None)]
+        blocks = (
+            Matrix(matrix.values[:, block] * focus[:, None])
+            for matrix in matrices
+            for block in threads.slices(len(matrix), (1 << 22) // len(focus))
+        )
+        return np.concatenate([measure(self.metric, vector * focus, block)[0] for block in blocks])
+
+    def _can_average(self, query: EncodedQuery) -> bool:
+        return len(query.weights) == 1 or not self.metric.form.encoded
+
+    def _average(self, query: EncodedQuery) -> Vector:
+        """The weighted sum of a query's examples. A histogram stays one, with the mass of the liked examples."""
+        examples = self._examples(query)
+        if len(examples) == 1:
+            return np.asarray(examples[0])
+        vector = query.weights @ self.checked(examples)
+        if self.metric.form.histogram:
+            vector = vector.clip(0)
+            vector *= np.average(examples.sum(axis=1), weights=query.weights.clip(0)) / (vector.sum() or 1)
+        return vector.astype(np.float32)
+
+    def _examples(self, query: EncodedQuery) -> Floats:
+        return query.vectors[self.descriptor][:, self._dimensions or slice(None)]
+
+    def _measure(self, vectors: Floats, matrices: Sequence[Matrix]) -> Floats:
+        tables = [measure(self.metric, vectors, matrix) for matrix in matrices]
+        return tables[0] if len(tables) == 1 else np.hstack(tables)
+
+
+class Fused(Scorer):
+    """A weighted sum of distances, each first turned into z-scores over the gallery unless `raw`.
+
+    This is the Gaussian normalisation of Rui, Huang, Ortega and Mehrotra, "Relevance feedback: a power tool for
+    interactive content-based image retrieval" (1998). As there, feedback changes the terms' weights.
+    """
+
+    def __init__(self, scorers: Sequence[tuple[Scorer, float]], *, raw: bool) -> None:
+        self._scorers, self._raw = scorers, raw
+        self.costly = any(scorer.costly for scorer, _ in scorers)
+
+    def table(self, queries: Sequence[EncodedQuery], gallery: Gallery) -> Floats:
+        return self._sum(queries, gallery)[0].astype(np.float32)
+
+    def with_fixed_scale(self, queries: Sequence[EncodedQuery], gallery: Gallery) -> "Fused":
+        scorers = [(scorer.with_fixed_scale(queries, gallery), weight) for scorer, weight in self._scorers]
+        scaled = [(each, weight / float(each.table(queries, gallery).std() or 1)) for each, weight in scorers]
+        return Fused(scaled, raw=True)
+
+    def _sum(self, queries: Sequence[EncodedQuery], gallery: Gallery) -> tuple[Floats, Floats]:
+        """The float64 (Q, N) sum, and the (Q, 1) mean of its terms' feedback weights."""
+        total: Floats = np.zeros(())
+        learned_weights = []
+        for scorer, weight in self._scorers:
+            if isinstance(scorer, Fused):
+                table, learned = scorer._sum(queries, gallery)
+            else:
+                table = scorer.table(queries, gallery).astype(np.float64)
+            mean, deviation = gallery.moments(table)
+            deviation[deviation <= 1e-7 * np.abs(mean)] = np.inf  # Equal but for rounding: no information.
+            if not isinstance(scorer, Fused):
+                each_query = zip(queries, mean[:, 0], deviation[:, 0], strict=True)
+                learned = np.array([[_feedback_weight(scorer, *each)] for each in each_query])
+            if not self._raw:
+                table -= mean
+                table /= deviation
+            table *= weight * learned
+            table += total
+            total = table
+            learned_weights.append(learned)
+        mean_weight = np.mean(learned_weights, axis=0)
+        total /= mean_weight
+        return total, mean_weight
+
+
+def _feedback_weight(scorer: Scorer, query: EncodedQuery, mean: float, deviation: float) -> float:
+    """How well a term separates the liked examples from the unliked, or from the gallery if there are none."""
+    liked = query.weights > 0
+    if len(liked) == 1:
+        return 1.0
+    distances = scorer.table([query], Gallery.of(query.vectors))[0].astype(np.float64)
+    others = mean if liked.all() else distances[~liked].mean()
+    return (max(0.0, float(others - distances[liked].mean()) / deviation) + 0.25) ** 2
 
 
 class Method(NamedTuple):
+    """Terms that compare vectors, and perhaps keypoints, whose scores are subtracted from those distances."""
+
     name: str
     """The canonical text, with every metric spelt out."""
     descriptors: list[str]
-    scorer: Scorer
+    """Those of the terms that compare vectors."""
+    scorer: Scorer | None
+    """None if the method is `keypoints` alone."""
+    keypoints: "KeypointTerm | None" = None
+    keypoint_weight: float = 1.0
+
+    @property
+    def costly(self) -> bool:
+        return self.scorer is not None and self.scorer.costly
+
+    def table(self, queries: Sequence[EncodedQuery], gallery: Gallery, rows: int) -> Floats:
+        """The float32 (Q, N) distances to every row of the collection."""
+        table = (
+            self.scorer.table(queries, gallery) if self.scorer else np.zeros((len(queries), rows), np.float32)
+        )
+        if self.keypoints:  # Its scores are in standard deviations of the distances, which keep their unit.
+            for line, query, (deviation,) in zip(table, queries, gallery.moments(table)[1], strict=True):
+                if query.keypoint_scores is not None:
+                    line -= self.keypoint_weight * (deviation or 1) * query.keypoint_scores
+        return table
 
 
-def read_method(text: str, shelf: Shelf, metric: str | None = None, fusion: str = "gauss") -> Method:
-    """The method that `text` spells. `metric` serves the terms that name none."""
+def read_method(
+    text: str, collection: Collection, metric: str | None = None, fusion: str = "gauss"
+) -> Method:
+    """The method that `text` describes. `metric` serves the terms that name none."""
     if fusion not in FUSIONS:
         raise unknown("fusion", fusion, FUSIONS)
-    names, descriptors, scorers = [], [], []
-    for term in text.split("+"):
-        term, at, weight_text = term.partition("@")
-        descriptor_text, slash, metric_text = term.partition("/")
-        weight = _weight(weight_text) if at else 1.0
-        chosen = metrics.canonical(metric_text) if slash else metric and metrics.canonical(metric)
-        descriptor = stored_name(descriptor_text, shelf)
-        form, usual = _form_and_metric(descriptor, shelf.matrices(descriptor))
-        chosen = chosen or metrics.canonical(usual)
-        names.append(f"{descriptor}/{chosen}" + (f"@{spelling.show(weight)}" if weight != 1 else ""))
-        descriptors.append(descriptor)
-        scorers.append((_scorer(descriptor, chosen, form, shelf, fusion), weight))
-    if not any(weight for _, weight in scorers):
+    specs, descriptors, scorers = [], [], []
+    keypoints, keypoint_weight = None, 0.0
+    for descriptor_text, own_metric, weight in _split_terms(text, collection):
+        chosen = metric and metrics.canonical(metric) if own_metric is None else metrics.canonical(own_metric)
+        name, at_weight = stored_name(descriptor_text, collection), f"@{spec.show(weight)}" * (weight != 1)
+        if name in collection.vector_descriptors:
+            chosen = chosen or _default_metric(name, collection)
+            specs.append(f"{name}/{chosen}{at_weight}")
+            descriptors.append(name)
+            scorers.append((_scorer(name, chosen, collection, fusion), weight))
+        elif name != KEYPOINTS:
+            raise UsageError(f"{name} holds local features of a kind that cbir cannot match")
+        elif own_metric is not None or keypoints:
+            raise UsageError(f"give {name} once in a method, and without a metric")
+        else:
+            from cbir.search.matching import KeypointTerm
+
+            specs.append(name + at_weight)
+            keypoints, keypoint_weight = KeypointTerm(collection, name) if weight else None, weight
+    scorer: Scorer | None = None
+    if any(weight for _, weight in scorers):
+        scorer = scorers[0][0] if len(scorers) == 1 else Fused(scorers, raw=fusion == "raw")
+        keypoint_weight /= scorers[0][1] if len(scorers) == 1 else 1
+    elif not keypoints:
         raise UsageError("some term of a method must have a weight above 0")
-    scorer = scorers[0][0] if len(scorers) == 1 else Fused(scorers, raw=fusion == "raw")
-    return Method("+".join(names), list(dict.fromkeys(descriptors)), scorer)
+    return Method("+".join(specs), list(dict.fromkeys(descriptors)), scorer, keypoints, keypoint_weight)
 
 
-def default_descriptor(stored: Sequence[str], queries: Sequence[Query] = ()) -> str:
-    """The default if it is stored, or else the first; but queries that are all about colours prefer histograms."""
-    preferred = [DEFAULT]
+def default_method(collection: Collection, queries: Sequence[Query] = ()) -> str:
+    """The method that best suits some queries, given what is stored."""
+    if any(query.phrases for query in queries):
+        return collection.text_descriptor()
+    if not (stored := collection.vector_descriptors):
+        return next(iter(collection.descriptors))
     if queries and all(query.color is not None or query.at is not None for query in queries):
         placed = any("@" in str(query.color) for query in queries)
-        preferred = [*(_FOR_PLACES if placed else _FOR_COLORS), DEFAULT]
-    return next((name for name in preferred if name in stored), stored[0])
+        return default_descriptor(stored, _FOR_PLACED_COLORS if placed else _FOR_COLORS)
+    if queries and isinstance(first := queries[0].subject(), VectorExample):
+        return default_descriptor(collection.of_length(len(first.vector)) or stored)
+    by_picture = any(query.color is None and query.at is None for query in queries)
+    return default_descriptor(stored) + f"+{KEYPOINTS}" * (by_picture and KEYPOINTS in collection.descriptors)
 
 
-def stored_name(text: str, shelf: Shelf) -> str:
+def default_descriptor(stored: Sequence[str], preferred: Sequence[str] = ()) -> str:
+    """The first of `preferred` that is stored, or else `blend`, or else the first stored."""
+    return next((name for name in (*preferred, DEFAULT) if name in stored), stored[0])
+
+
+def stored_name(text: str, collection: Collection) -> str:
     """The name under which the index stores a descriptor, however it is spelt."""
-    if text.strip() in shelf.columns:
+    if text.strip() in collection.descriptors:
         return text.strip()
-    family = spelling.split(text)[0]
+    family = spec.split(text)[0]
     if family not in FAMILIES:
-        raise unknown("descriptor", family, {*FAMILIES, *shelf.columns})
-    descriptor = Descriptor(text)
-    if descriptor.name not in shelf.columns:
+        plugins.load_installed()
+    if family not in FAMILIES:
+        raise unknown("descriptor", family, {*FAMILIES, *collection.descriptors})
+    name = Descriptor(text).name
+    if name not in collection.descriptors:
         Descriptor.checked(text)  # Advise no command that would be refused.
-        command = shlex.join(["cbir", "index", "-i", shelf.stores[0].path, "-d", descriptor.name])
-        raise CbirError(
-            f"{descriptor.name} is not in the index, which has {', '.join(shelf.columns)}; add it: {command}"
-        )
-    return descriptor.name
+        raise CbirError(collection.lacks(name))
+    return name
+
+
+def _split_terms(text: str, collection: Collection) -> Iterator[tuple[str, str | None, float]]:
+    """Each term's descriptor, metric and weight. A stored name is taken whole, even if it holds a slash."""
+    stored = "|".join(map(re.escape, sorted(collection.descriptors, key=len, reverse=True)))
+    term = rf"\+\s*({stored}|[^/@+]*)\s*(?:/([^@+]*))?(?:@([^+]*))?(?=\+|\Z)"
+    for match in re.finditer(term, "+" + text):
+        yield match[1], match[2], 1.0 if match[3] is None else _weight(match[3])
 
 
 def _weight(text: str) -> float:
@@ -83,26 +295,33 @@ def _weight(text: str) -> float:
     )
 
 
-def _form_and_metric(name: str, matrices: Sequence[Rows]) -> tuple[Form, str]:
-    if spelling.split(name)[0] not in FAMILIES:  # Vectors that were computed elsewhere.
-        return Form(histogram=not any(rows.signed for rows in matrices)), "l2"
-    descriptor = Descriptor(name)
-    return descriptor.form, descriptor.metric
+def _default_metric(name: str, collection: Collection) -> str:
+    info = collection.descriptors[name]
+    if info.is_available:
+        return metrics.canonical(Descriptor(name).metric)
+    if (metric := spec.split(info.metric)[0]) not in metrics.METRICS:
+        plugins.load_installed()
+    if metric not in metrics.METRICS:
+        raise CbirError(
+            f"{name} is compared by the metric {info.metric}, from a plug-in that is not loaded; "
+            "load it with --plugin, or choose another metric with -m"
+        )
+    return metrics.canonical(info.metric)
 
 
-def _scorer(descriptor: str, text: str, form: Form, shelf: Shelf, fusion: str) -> Scorer:
-    metric = metrics.suitable(text, form, descriptor, shelf.matrices(descriptor))
+def _scorer(name: str, metric_text: str, collection: Collection, fusion: str) -> Scorer:
+    if collection.descriptors[name].is_available:
+        form = Descriptor(name).form
+    else:  # Imported vectors, or those of a plug-in that is not loaded: only their signs are known.
+        form = Form(histogram=not any(matrix.signed for matrix in collection.matrices(name)))
+    metric = metrics.suitable(metric_text, form, name, collection.matrices(name))
     if metric.name != "parts":
-        return Term(descriptor, metric)
-    parts = [
+        return Term(name, metric)
+    terms = [
         (
-            Term(
-                descriptor,
-                metrics.suitable(part.metric, part.form, descriptor, []),
-                slice(part.start, part.stop),
-            ),
+            Term(name, metrics.suitable(part.metric, part.form, name, []), slice(part.start, part.stop)),
             part.weight,
         )
-        for part in form.parts
+        for part in metric.form.parts
     ]
-    return Fused(parts, raw=fusion == "raw")
+    return Fused(terms, raw=fusion == "raw")

@@ -1,180 +1,326 @@
-"""The exact k nearest rows to one query, by branch and bound.
+"""The exact scan: measuring distances, finding the k nearest rows to one query, and putting rows in order.
 
-A distance is the metric's float64 value rounded to float32, the precision of the vectors. It is then the
-same in whatever order or block it was computed, so equal distances tie. Bounds only decide which rows need
-not be measured.
+A distance is the metric's float64 value rounded to float32, the precision of the vectors. It is then the same in
+whatever order or block it was computed, so equal distances tie. Ties go to the earlier row, which has the earlier
+path. Bounds only decide which rows need not be measured.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
+from functools import partial
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from cbir import threads
-from cbir.arrays import Floats, Ints, Vector
-from cbir.metrics import Metric, Rows
-from cbir.metrics.base import Bound
-from cbir.search.ordering import NONE, Found, best
+from cbir.arrays import Floats, Ints, Vector, rows_in
+from cbir.metrics import Matrix, Metric
+from cbir.metrics.base import Bound, unrounded
 
-WORTH_BOUNDING = 4096
-_SPAN = 1 << 19  # Rows that one thread scans at once. Long steps seldom wait for the interpreter's lock.
-_SHORTEST_SPAN = 1 << 16
-_DISTANCES = 1 << 20  # Measured at once.
-_WORTH_SHARING = 1 << 20  # Numbers.
+T = TypeVar("T")
+U = TypeVar("U")
+
+Found = tuple[Ints, Floats]
+"""Rows, and their float32 distances."""
+NONE: Found = np.empty(0, np.intp), np.empty(0, np.float32)
+
+_WORTH_BOUNDING = 4096  # Rows.
+_WORTH_THREADS = 1 << 20  # Numbers to be measured.
+_DISTANCES_AT_ONCE = 1 << 20
+_PAIRED_AT_ONCE = 1 << 17  # Numbers.
+_LONGEST_BLOCK = 1 << 19  # Rows that a thread streams at once. Long steps seldom wait for Python's lock.
+_SHORTEST_SPAN = 256  # Shorter spans are pooled, and their rows gathered.
 _SPARSE = 10  # Gathering a number costs about this many times as much as streaming it.
-_FEW = 32
-_GROUP = 256
+_SPARE = 22  # Promising rows that are measured beyond the k that are wanted.
+_WORTH_A_STAGE = 400  # Survivors. Fewer than this take all the remaining stages at once.
+_GROUP = 64  # Scores that `_lowest` takes the minimum of together.
 ROWS_A_RESULT = 500  # With fewer rows than this for each result, too many survive for pruning to pay.
 
 
-def measure(metric: Metric, queries: Floats, rows: Rows) -> Floats:
-    """The (Q, N) distances from every query to every row."""
-    distances = np.empty((len(queries), len(rows)), np.float32)
+def measure(metric: Metric, queries: Floats, matrix: Matrix) -> Floats:
+    """The float32 (Q, N) distances from each of the (Q, D) queries to every row."""
+    distances = np.empty((len(queries), len(matrix)), np.float32)
     wide = queries.astype(np.float64)
 
     def fill(block: slice) -> None:
-        with _tuned():
-            distances[:, block] = metric.table(wide, rows[block])
+        with _numpy_settings():
+            distances[:, block] = metric.table(wide, matrix[block])
 
-    most = max(64, min(metric.rows_at_once(len(rows.values)), _DISTANCES // max(1, len(queries))))
-    share = -(-len(rows) // threads.count()) if len(rows) * len(rows.values) > _WORTH_SHARING else most
-    for _ in threads.spread(fill, threads.slices(len(rows), min(most, share))):
-        pass
+    if distances.size:
+        most = max(64, min(metric.rows_at_once(len(matrix.values)), _DISTANCES_AT_ONCE // len(queries)))
+        if matrix.values.size > _WORTH_THREADS:
+            most = min(most, -(-len(matrix) // threads.count()))
+        threads.parallel_each(fill, threads.slices(len(matrix), most))
     return distances
 
 
-def fits_float32(query: Vector) -> bool:
-    """Whether float32 can hold the products that bounds need, which vanish for minute values."""
-    return bool(np.abs(query).max() > 1e-12)
+def measure_pairs(metric: Metric, queries: Floats, matrix: Matrix, owners: Ints, rows: Ints) -> Floats:
+    """The (P,) distances of P pairs: from each query `queries[owners]` to its row in `rows`."""
+    distances = np.empty(len(rows), np.float32)
+    if not len(rows):
+        return distances
+    # A query that has many of these rows is measured against them all, which costs much less for each.
+    first, stop = int(rows.min()), int(rows.max()) + 1
+    busy = np.bincount(owners, minlength=len(queries)) * _SPARSE > stop - first
+    dense = busy[owners]
+    if busy.any():
+        table = measure(metric, queries[busy], matrix[first:stop])
+        distances[dense] = table[(np.cumsum(busy) - 1)[owners[dense]], rows[dense] - first]
+    sparse = np.flatnonzero(~dense)
+    if not matrix.is_small:
+        sparse = sparse[rows[sparse].argsort()]  # Gathering is faster in order.
+    for block in threads.slices(len(sparse), _PAIRED_AT_ONCE // queries.shape[1]):
+        some = sparse[block]
+        distances[some] = metric.gathered(queries, owners[some], matrix, rows[some])
+    return distances
+
+
+def may_prune(metric: Metric, count: int, k: int) -> bool:
+    """Whether bounds can save time in finding k of `count` rows."""
+    return count > 4 * k and (metric.costly or count > _WORTH_BOUNDING)
+
+
+def blocks(spans: Sequence[range], most: int) -> list[slice | Ints]:
+    """The rows of some spans, at most `most` to a block: slices of long spans, and arrays of the short ones' rows."""
+    long = [span for span in spans if len(span) >= _SHORTEST_SPAN or len(spans) == 1]
+    pieces = (span[piece] for span in long for piece in threads.slices(len(span), most))
+    found: list[slice | Ints] = [slice(piece.start, piece.stop) for piece in pieces]
+    if len(long) < len(spans):
+        pooled = rows_in(span for span in spans if len(span) < _SHORTEST_SPAN)
+        found += [pooled[piece] for piece in threads.slices(len(pooled), most)]
+    return found
+
+
+def rows_at(block: slice | Ints, places: Ints | None = None) -> Ints:
+    """The rows at some places of a block, or all its rows."""
+    if isinstance(block, slice):
+        return np.arange(block.start, block.stop) if places is None else places + block.start
+    return block if places is None else block[places]
 
 
 def nearest(
-    metric: Metric,
-    query: Vector,
-    rows: Rows,
-    spans: Sequence[range],
-    k: int,
-    limit: float = math.inf,
+    metric: Metric, query: Vector, matrix: Matrix, spans: Sequence[range], k: int, limit: float = math.inf
 ) -> Found:
-    """The k nearest rows within `spans`."""
+    """The k nearest rows within `spans` to a float32 (D,) query, leaving out any beyond `limit`."""
     count = sum(map(len, spans))
-    bounded = count > 4 * k and (metric.costly or count > WORTH_BOUNDING) and fits_float32(query)
-    bound = metric.bound(query.astype(np.float64), rows) if bounded else None
-    if bound is None:
-        everything = [
-            (np.arange(s.start, s.stop), measure(metric, query[None], rows[s.start : s.stop])[0])
-            for s in spans
-        ]
-        return best(everything, k, limit)
-    most = min(_SPAN, max(_SHORTEST_SPAN, -(-count // threads.count())))
-    shares = [span[share] for span in spans for share in threads.slices(len(span), most)]
-    scan = _Scan(metric, bound, query, rows, k, limit)
-    first = range(1 if count > ROWS_A_RESULT * k else bound.stages)
-    started = list(threads.spread(lambda span: scan.start(span, first), shares))
-    scan.try_leaders(started)
-    return best(list(threads.spread(scan.finish, started)), k, limit)
+    # Bounds work in float32, where products of tiny values vanish.
+    bounded = may_prune(metric, count, k) and np.abs(query).max() > 1e-9 and not matrix.has_tiny_rows
+    if bounded and (bound := metric.bound(query.astype(np.float64), matrix)):
+        with _numpy_settings():
+            return _Scan(metric, bound, query, matrix, k, limit).run(spans, count)
+    every = blocks(spans, len(matrix) if len(spans) == 1 else 1 << 16)
+    return best([(rows_at(rows), measure(metric, query[None], matrix[rows])[0]) for rows in every], k, limit)
 
 
-class _Streamed(NamedTuple):
-    """A span of rows, all scored up to one stage, and the rows that lead it with their scores."""
+class _Scored(NamedTuple):
+    """A block of rows, with the bound's running totals and scores after some stage."""
 
-    span: range
-    stage: int
-    totals: Floats
-    scores: Floats
-    leaders: Found
+    rows: slice | Ints
+    totals: Floats = NONE[1]
+    scores: Floats = NONE[1]
+    leaders: Ints = NONE[0]
+    """The places of the lowest scores."""
 
 
 class _Scan:
-    def __init__(self, metric: Metric, bound: Bound, query: Vector, rows: Rows, k: int, limit: float) -> None:
-        self._metric, self._bound, self._query, self._rows, self._k = metric, bound, query[None], rows, k
-        self._last = bound.stages - 1
-        self._limit = limit
-        """No row beyond this is wanted. Threads share it; a lost update only leaves it looser."""
+    """One query's pruned scan.
 
-    def start(self, span: range, stages: range, totals: Floats | None = None) -> _Streamed:
-        """Stream these stages for every row of a span."""
-        where = slice(span.start, span.stop)
-        totals = np.zeros(len(span), np.float32) if totals is None else totals
-        with _tuned():
-            self._bound.advance(stages, where, totals)
-            scores = self._bound.scores(stages[-1], where, totals)
-        leaders = _lowest(scores, self._k + _FEW if stages.start == 0 or stages[-1] == self._last else 0)
-        return _Streamed(span, stages[-1], totals, scores, (span.start + leaders, scores[leaders]))
+    The bound's first stage streams over all rows. The most promising are then measured, and the k-th of them is a
+    distance that no result can exceed. Further stages stream too, until so few rows can still be that near that
+    gathering them is cheaper. Whatever survives the last stage is measured.
+    """
 
-    def try_leaders(self, streamed: Sequence[_Streamed]) -> None:
-        """Measure the most promising rows. The k-th of them is a distance that no result can exceed."""
-        rows, scores = map(np.concatenate, zip(*(each.leaders for each in streamed), strict=True))
-        if len(rows):
-            self._learn(self._measured(rows[_lowest(scores, self._k + _FEW)])[1])
+    def __init__(
+        self, metric: Metric, bound: Bound, query: Vector, matrix: Matrix, k: int, limit: float
+    ) -> None:
+        self._metric, self._bound, self._query, self._matrix = metric, bound, query.astype(np.float64), matrix
+        self._k, self._limit = k, limit
+        self._found = NONE
+        self._is_measured = np.zeros(len(matrix), bool)
 
-    def finish(self, streamed: _Streamed) -> Found:
-        """The nearest rows of a span. Stages stream every row until few are left, and then gather only those."""
-        while True:
-            span, stage, totals, scores, _ = streamed
-            keep = scores <= self._cutoff(stage)
-            share = np.count_nonzero(keep) / len(span)
-            if stage == self._last or share * _SPARSE < 1:
-                break
-            streamed = self.start(
-                span, range(stage + 1, self._last + 1 if share > 0.9 else stage + 2), totals
-            )
-            self.try_leaders([streamed])
-        kept = np.flatnonzero(keep)
-        alive = kept + span.start
-        while stage < self._last and len(alive) > self._k + _FEW:
-            stage, totals = stage + 1, totals[kept]
-            with _tuned():
-                self._bound.advance(range(stage, stage + 1), alive, totals)
-                scores = self._bound.scores(stage, alive, totals)
-            kept = np.flatnonzero(scores <= self._cutoff(stage))
-            alive = alive[kept]
-        return self._settle(stage, alive, scores[kept])
-
-    def _settle(self, stage: int, alive: Ints, scores: Floats) -> Found:
-        """Measure survivors, the most promising first, for as long as any might still be near enough."""
-        found, order, done = NONE, np.argsort(scores), 0
-        while len(batch := order[done : done + min(max(self._k + _FEW, done), 1 << 14)]):
+    def run(self, spans: Sequence[range], count: int) -> Found:
+        stage, rows, totals, scores = self._stream(spans, count)
+        while stage + 1 < self._bound.stages and len(rows) > self._k + _SPARE:
+            stages = range(stage + 1, stage + 2 if len(rows) > _WORTH_A_STAGE else self._bound.stages)
+            stage, scores = stages[-1], self._gather(stages, rows, totals)
+            (kept,) = (scores <= self._cutoff(stage)).nonzero()
+            rows, totals, scores = rows[kept], totals[kept], scores[kept]
+        # Measuring the most promising first lowers the cutoff for the others.
+        order, done = scores.argsort(), 0
+        while len(batch := order[done : done + min(max(self._k + _SPARE, done), 1 << 15)]):
             if done and not len(batch := batch[scores[batch] <= self._cutoff(stage)]):
                 break
             done += len(batch)
-            found = best([found, self._measured(alive[batch])], self._k)
-            self._learn(found[1])
-        return found
+            self._measure(rows[batch])
+        return self._found
 
-    def _measured(self, rows: Ints) -> Found:
-        rows = np.sort(rows)  # Gathering is faster in order.
-        return rows, measure(self._metric, self._query, self._rows[rows])[0]
+    def _stream(self, spans: Sequence[range], count: int) -> tuple[int, Ints, Floats, Floats]:
+        """Do stages for every row until few survive. Returns the last stage, and those rows, totals and scores."""
+        end, shared = self._bound.stages, count >= self._bound.worth_threads
+        most = min(_LONGEST_BLOCK, -(-count // threads.count()) if shared else count)
+        parts = [_Scored(rows) for rows in blocks(spans, most)]
+        stages = range(1 if count > ROWS_A_RESULT * self._k else end)
+        while True:
+            parts = list((_on_threads if shared else map)(partial(self._advance, stages), parts))
+            self._measure_leaders(parts)
+            cutoff = self._cutoff(stages[-1])
+            masks = [part.scores <= cutoff for part in parts]
+            surviving = sum(map(np.count_nonzero, masks)) / count
+            if stages.stop == end or surviving * _SPARSE < 1:
+                break
+            # The more rows survive, the less one further stage would settle.
+            more = end if surviving > 0.98 else 2 if surviving > 0.4 else 1
+            stages = range(stages.stop, min(stages.stop + more, end))
+        kept = zip(parts, map(np.flatnonzero, masks), strict=True)
+        survivors = [(rows_at(part.rows, at), part.totals[at], part.scores[at]) for part, at in kept]
+        rows, totals, scores = map(np.concatenate, zip(*survivors, strict=True))
+        return stages[-1], rows, totals, scores
 
-    def _learn(self, distances: Floats) -> None:
-        if len(distances) >= self._k:
-            self._limit = min(self._limit, float(np.partition(distances, self._k - 1)[self._k - 1]))
+    def _advance(self, stages: range, part: _Scored) -> _Scored:
+        rows = part.rows
+        length = rows.stop - rows.start if isinstance(rows, slice) else len(rows)
+        totals = part.totals if stages.start else np.zeros(length, np.float32)
+        self._bound.advance(stages, rows, totals)
+        scores = self._bound.scores(stages[-1], rows, totals)
+        return _Scored(rows, totals, scores, _lowest(scores, self._k + _SPARE))
+
+    def _gather(self, stages: range, rows: Ints, totals: Floats) -> Floats:
+        """Do these stages for some rows, and return their scores."""
+
+        def score(piece: slice) -> Floats:
+            self._bound.advance(stages, rows[piece], totals[piece])
+            return self._bound.scores(stages[-1], rows[piece], totals[piece])
+
+        if len(rows) * 2 * _SPARSE < self._bound.worth_threads:
+            return score(slice(None))
+        return np.concatenate(
+            [*_on_threads(score, threads.slices(len(rows), -(-len(rows) // threads.count())))]
+        )
+
+    def _measure_leaders(self, parts: Sequence[_Scored]) -> None:
+        rows = np.concatenate([rows_at(part.rows, part.leaders) for part in parts])
+        if len(parts) > 1:
+            rows = rows[
+                _lowest(np.concatenate([part.scores[part.leaders] for part in parts]), self._k + _SPARE)
+            ]
+        self._measure(rows)
+
+    def _measure(self, rows: Ints) -> None:
+        """Let these rows compete for the k places."""
+        rows = rows[~self._is_measured[rows]]
+        if len(rows):
+            rows.sort()  # Gathering is faster in order.
+            self._is_measured[rows] = True
+            if len(rows) > 64:
+                distances = measure(self._metric, self._query[None], self._matrix[rows])[0]
+            else:  # For so few, cutting blocks would take longer than measuring.
+                few = Matrix(self._matrix.values.take(rows, axis=1))
+                distances = self._metric.distances(self._query, few).astype(np.float32)
+            self._found = best([self._found, (rows, distances)], self._k, self._limit)
+            if len(self._found[1]) == self._k:
+                self._limit = float(self._found[1][-1])
 
     def _cutoff(self, stage: int) -> np.float32:
-        distance = max(0, self._limit) * (1 + 1e-6)  # It may have been rounded down.
+        distance = unrounded(max(0, self._limit))
         cutoff = self._bound.cutoff(stage, distance) if distance < 1e18 else math.inf
         return np.float32(cutoff if cutoff < 1e38 else math.inf)
 
 
+def _on_threads(function: Callable[[T], U], items: Sequence[T]) -> Iterator[U]:
+    def call(item: T) -> U:
+        with _numpy_settings():
+            return function(item)
+
+    return threads.parallel_map(call, items)
+
+
 def _lowest(scores: Floats, count: int) -> Ints:
-    """Where the lowest scores are. They lie in the groups with the lowest minima, so only those are partitioned."""
-    if not 0 < count < len(scores):
-        return np.arange(min(count, len(scores)))
+    """About where the `count` lowest scores are: they are sought only in the groups with the lowest minima."""
+    if count >= len(scores):
+        return np.arange(len(scores))
     groups = len(scores) // _GROUP
     if groups < 4 * count:
-        return np.argpartition(scores, count)[:count]
-    grid = scores[: groups * _GROUP].reshape(groups, _GROUP)
-    minima = grid[np.arange(groups), grid.argmin(axis=1)]
-    chosen = np.argpartition(minima, count)[:count]
-    lines, columns = np.divmod(np.flatnonzero(grid[chosen] <= minima[chosen].max()), _GROUP)
-    places = chosen[lines] * _GROUP + columns
-    return places[np.argsort(scores[places])[:count]]
+        return scores.argpartition(count)[:count]
+    minima = scores[: groups * _GROUP].reshape(_GROUP, groups).min(axis=0)
+    chosen = minima.argpartition(count)[:count]
+    places = (chosen + groups * np.arange(_GROUP)[:, None]).ravel()
+    places = places[scores[places] <= minima[chosen].max()]
+    return np.asarray(places[scores[places].argsort()[:count]])
 
 
 @contextmanager
-def _tuned() -> Iterator[None]:
-    with np.errstate(over="ignore"):  # A bound may overflow. Leaving also restores the size of the buffer.
+def _numpy_settings() -> Iterator[None]:
+    """Settings for this thread alone, which leaving the `errstate` restores."""
+    with np.errstate(over="ignore"):  # A bound may overflow, and then rules nothing out wrongly.
         np.setbufsize(512)  # NumPy copies any line shorter than this before it broadcasts.
         yield
+
+
+def best(found: Sequence[Found], k: int, limit: float = math.inf) -> Found:
+    """The k nearest of some rows, in order, leaving out any beyond `limit`."""
+    rows, distances = found[0] if len(found) == 1 else map(np.concatenate, zip(NONE, *found, strict=True))
+    if len(rows) < 200:  # Fewer calls, which is all that counts here.
+        order = np.lexsort((rows, distances))[:k]
+        return within((rows[order], distances[order]), limit)
+    if len(rows) > 2 * k:
+        limit = min(limit, float(np.partition(distances, k - 1)[k - 1]))
+    return in_order(*within((rows, distances), limit), k)
+
+
+def within(found: Found, limit: float) -> Found:
+    """The rows that are at most `limit` away."""
+    if limit > 1e38:
+        return found
+    near = found[1] <= max(limit, -1e38)
+    return found[0][near], found[1][near]
+
+
+def best_rows(rows: Ints, table: Floats, k: int, limit: float = math.inf) -> Found:
+    """For each of Q queries, the k nearest of n rows, from a (Q, n) table of distances.
+
+    Both results are (Q, min(k, n)). Places beyond `limit` hold row −1 at an infinite distance.
+    """
+    return masked(in_order(rows, table, k), limit)
+
+
+def masked(found: Found, limit: float) -> Found:
+    """Put row −1, at an infinite distance, in place of each row that is beyond `limit`."""
+    if limit < 1e38:
+        beyond = found[1] > max(limit, -1e38)
+        found[0][beyond], found[1][beyond] = -1, np.inf
+    return found
+
+
+def in_order(rows: Ints, distances: Floats, k: int) -> Found:
+    """The k nearest rows along the last axis, nearest first."""
+    keys = sort_keys(rows, distances)
+    if keys.shape[-1] > 2 * k:
+        keys.partition(k)
+        keys = keys[..., :k]
+    keys.sort()
+    return from_keys(keys[..., :k])
+
+
+def sort_keys(rows: Ints, distances: Floats) -> Ints:
+    """Each (distance, row) as one int64. Sorting these is ten times as fast as a stable argsort."""
+    bits = distances.view(np.int32)
+    keys = np.empty((*distances.shape, 2), "<i4")
+    keys[..., 0] = rows
+    keys[..., 1] = _flipped(distances + np.float32(0)) if bits.min(initial=0) < 0 else bits
+    return keys.view("<i8")[..., 0]
+
+
+def from_keys(keys: Ints) -> Found:
+    """The rows and distances that `sort_keys` packed."""
+    halves = keys[..., None].view("<i4")
+    bits = halves[..., 1].copy()
+    return halves[..., 0].astype(np.intp), (_flipped(bits) if bits.min(initial=0) < 0 else bits).view(
+        np.float32
+    )
+
+
+def _flipped(numbers: Floats | Ints) -> Ints:
+    """The bits of floats as integers that sort the same way even below 0, and back."""
+    bits = numbers.view(np.int32)
+    return np.asarray(bits ^ ((bits >> 31) & 0x7FFFFFFF))

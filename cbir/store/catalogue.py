@@ -3,14 +3,17 @@
 import heapq
 import os
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import accumulate, compress, groupby, islice, pairwise
-from operator import itemgetter
+from operator import attrgetter, itemgetter
+from typing import IO
 
 import numpy as np
-from xxhash import xxh3_64_intdigest
+from xxhash import xxh3_64_intdigest, xxh3_128
 
 from cbir.arrays import Array, Bytes, Ints, Mask
+from cbir.images.decode import open_file
 
 SEP = os.fsencode(os.sep)
 RECORD = np.dtype(
@@ -22,10 +25,18 @@ RECORD = np.dtype(
         ("fingerprint", "<u8", 2),  # XXH3-128 of the content, or zeros if it has not been read.
         ("width", "<u4"),
         ("height", "<u4"),
+        ("volume", "<u4"),  # Shared by the files that were last seen together; see `presence`.
+        ("decoder", "<u4"),  # The version of the decoding that the vectors are known to agree with.
     ]
 )
 COARSE_TICK_NS = 10**7
 _CHUNK = 1 << 16
+_INT63 = 2**63 - 1
+
+Fingerprint = tuple[int, int]
+
+changed_at: Callable[[os.stat_result], int] = attrgetter("st_mtime_ns" if os.name == "nt" else "st_ctime_ns")
+"""When a file last changed in any way. On Windows, `st_ctime` is when it was created."""
 
 
 def stamp(path: bytes, status: os.stat_result) -> int:
@@ -34,14 +45,42 @@ def stamp(path: bytes, status: os.stat_result) -> int:
     The ctime defeats a restored mtime, and the inode a swap of two folders. File systems with coarse clocks,
     such as FAT and sshfs, make up new inode numbers at each mount, so theirs are left out.
     """
-    ctime = status.st_ctime_ns
+    ctime = changed_at(status)
     inode = status.st_ino if ctime % COARSE_TICK_NS else 0
     return xxh3_64_intdigest(b"%b %x %x %x %x" % (path, status.st_size, status.st_mtime_ns, ctime, inode))
+
+
+def mtime(status: os.stat_result) -> int:
+    """A file's modification time as a record holds it. Times before 1970 or after 2262 wrap around."""
+    return status.st_mtime_ns & _INT63
+
+
+def fingerprint(path: bytes) -> Fingerprint:
+    """The fingerprint of a file's content, or zeros if it cannot be read."""
+    try:
+        with open_file(path) as file:
+            return fingerprint_of(file)
+    except (OSError, ValueError):
+        return 0, 0
+
+
+def fingerprint_of(file: IO[bytes]) -> Fingerprint:
+    """The XXH3-128 hash of an open file, as two 64-bit halves."""
+    file.seek(0)
+    digest = xxh3_128()
+    while chunk := file.read(1 << 18):
+        digest.update(chunk)
+    return divmod(digest.intdigest(), 1 << 64)
 
 
 def as_folder(path: bytes) -> bytes:
     """`path` with a closing separator, so that it is a prefix of what lies in it and of nothing else."""
     return os.path.join(path, b"")
+
+
+def folder_of(path: bytes) -> bytes:
+    """The folder that holds an absolute path, with its closing separator."""
+    return path[: path.rindex(SEP) + 1]
 
 
 def outermost(folders: Iterable[bytes]) -> list[bytes]:
@@ -67,12 +106,12 @@ class Catalogue:
         self._by_root = sorted(zip(self.roots, self.spans, strict=True), key=itemgetter(0))
         self.names = names
         self.records = records
-        self._ends = records["path_end"]
+        self._end_of, self._text = records["path_end"].item, names.data  # Quicker than indexing the arrays.
 
     @classmethod
     def of(cls, roots: Iterable[bytes], paths: Iterable[bytes], records: Array | None = None) -> "Catalogue":
         """The catalogue of sorted absolute `paths`. It takes `records` as its own; without, they are blank."""
-        builder = Builder(roots)
+        builder = CatalogueBuilder(roots)
         builder.extend(paths)
         return builder.finish(records)
 
@@ -91,7 +130,7 @@ class Catalogue:
 
     def path(self, row: int) -> bytes:
         """The absolute path of a row."""
-        return self.roots[bisect_right(self.starts, row) - 1] + self.name(row)
+        return self.roots[bisect_right(self.starts, row) - 1] + self._names(row, row + 1)
 
     def paths(self, chosen: Mask) -> Iterator[bytes]:
         """The absolute paths of the chosen rows."""
@@ -124,6 +163,23 @@ class Catalogue:
                 inside[rows.start : rows.stop] = True
         return inside
 
+    def count_found(self, folder: bytes, at: bytes) -> int:
+        """Of a sample of the files in a folder, how many are in the folder `at`, with the same names and sizes."""
+        sample = [row for rows in self.spans_under(folder) for row in rows[:: len(rows) // 8 + 1]]
+        found = 0
+        for row in sample[:: len(sample) // 16 + 1]:
+            with suppress(OSError):
+                found += os.path.getsize(at + self.path(row)[len(folder) :]) == int(self.records["size"][row])
+        return found
+
+    def number_volumes(self, folders: Iterable[bytes]) -> None:
+        """Split the volumes so that none reaches across a root or one of `folders`."""
+        volumes = self.records["volume"]
+        before, count = volumes.copy(), int(volumes.max(initial=0)) + 1
+        for number, folder in enumerate(sorted({*self.roots, *folders})):  # Inner folders come later.
+            for rows in self.spans_under(folder):
+                volumes[rows.start : rows.stop] = before[rows.start : rows.stop] + number * count
+
     def rerooted(self, roots: Sequence[bytes]) -> "Catalogue":
         """The same files, with each root somewhere else."""
         return Catalogue(roots, map(len, self.spans), self.names, self.records)
@@ -141,8 +197,7 @@ class Catalogue:
         return path, range(0)
 
     def _names(self, start: int, stop: int) -> bytes:
-        first = int(self._ends[start - 1]) if start else 0
-        return self.names[first : int(self._ends[stop - 1]) - 1].tobytes()
+        return self._text[self._end_of(start - 1) if start else 0 : self._end_of(stop - 1) - 1].tobytes()
 
 
 def _after(folder: bytes) -> bytes:
@@ -150,7 +205,7 @@ def _after(folder: bytes) -> bytes:
     return folder[:-1] + bytes([folder[-1] + 1])
 
 
-class Builder:
+class CatalogueBuilder:
     """Collects sorted absolute paths, without keeping a Python object for each."""
 
     def __init__(self, roots: Iterable[bytes]) -> None:
@@ -181,6 +236,9 @@ class Builder:
         return Catalogue(list(used), used.values(), names, records)
 
 
+EMPTY = Catalogue.of([], [])
+
+
 def merge(parts: Sequence[tuple[Catalogue, Mask | None]]) -> tuple[Catalogue, Ints]:
     """One catalogue of the chosen rows of several; of equal paths, the earliest part's is kept.
 
@@ -197,7 +255,7 @@ def merge(parts: Sequence[tuple[Catalogue, Mask | None]]) -> tuple[Catalogue, In
         if len(streams) == 1
         else (next(same) for _, same in groupby(heapq.merge(*streams), itemgetter(0)))
     )
-    builder = Builder(root for part, _ in parts for root in part.roots)
+    builder = CatalogueBuilder(root for part, _ in parts for root in part.roots)
     origins = [np.empty(0, np.int64)]
     while chunk := list(islice(entries, _CHUNK)):
         builder.extend(map(itemgetter(0), chunk))

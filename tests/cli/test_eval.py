@@ -26,7 +26,8 @@ def index(tmp_path, monkeypatch):
 
 def run(*arguments, status=0):
     with redirect_stdout(StringIO()) as stdout, redirect_stderr(StringIO()) as stderr:
-        assert cli.run(["eval", "-g", "folders", *arguments]) == status, stderr.getvalue()
+        truth = [] if "-g" in arguments else ["-g", "folders"]
+        assert cli.run(["eval", *truth, *arguments]) == status, stderr.getvalue()
     return SimpleNamespace(stdout=stdout.getvalue(), stderr=stderr.getvalue())
 
 
@@ -114,6 +115,7 @@ def save_baseline(**changes):
 def test_a_baseline_allows_a_drop_within_the_tolerance():
     save_baseline()
     assert "hsv166" in run("--baseline", "base.jsonl").stderr
+    assert "has no hit@3 in base.jsonl" in run("--baseline", "base.jsonl", "--measure", "hit@3").stderr
     save_baseline(mAP=lambda score: score + 0.05)
     assert "-0.0500" in run("--baseline", "base.jsonl", "--tolerance", "0.06").stdout
     assert "mAP went from" in run("--baseline", "base.jsonl", "--tolerance", "0.04", status=3).stderr
@@ -129,11 +131,48 @@ def test_a_baseline_allows_a_drop_within_the_tolerance():
         ("mAP", None, 1, "not a number"),
         ("mAP", float("nan"), 3, "from nan"),
         ("queries", 5, 0, "had 5 queries"),
+        ("size", 99, 1, "another working size (99"),
+        ("truth", "0", 1, "another ground truth"),
     ],
 )
 def test_a_baseline_that_does_not_compare_is_not_passed_in_silence(key, value, status, message):
     save_baseline(**{key: lambda _: value})
     assert message in run("--baseline", "base.jsonl", status=status).stderr
+
+
+def test_a_baseline_compares_only_the_same_settings():
+    Path("base.jsonl").write_text(run("-d", "gch", "--rerank", "expand", "-f", "jsonl").stdout)
+    assert "--rerank expand" in run("-d", "gch", "--baseline", "base.jsonl", status=1).stderr
+    run("-d", "gch", "--rerank", "expand", "--fusion", "raw", "--baseline", "base.jsonl", status=1)
+    both = ["-d", "gch", "--rerank", "none", "--rerank", "expand"]
+    assert "is not checked" in run(*both, "--baseline", "base.jsonl").stderr
+    Path("base.jsonl").write_text(run(*both, "-f", "jsonl").stdout)
+    rows = csv.DictReader(run(*both, "--baseline", "base.jsonl", "-f", "csv").stdout.splitlines())
+    assert [(row["rerank"], float(row["mAP vs baseline"])) for row in rows] == [("none", 0), ("expand", 0)]
+
+
+def test_the_ground_truths_hash_follows_its_meaning_and_not_its_form_or_place(tmp_path, monkeypatch):
+    def hashed(truth):
+        return cbir.evaluate(cbir.open_index("cbir.h5"), truth, "gch")[0].truth
+
+    lists = {query: list(relevant) for query, relevant in reversed(class_qrels(CLASSES).items())}
+    original = hashed("folders")
+    assert hashed(CLASSES) == hashed(lists) == original
+    first, *_ = CLASSES
+    assert hashed(CLASSES | {first: "dogs"}) != original
+    assert hashed(lists | {first: dict.fromkeys(lists[first], 2)}) != original
+    (tmp_path / "moved").mkdir()
+    monkeypatch.chdir(tmp_path / "moved")
+    make_index(CLASSES)
+    assert hashed("folders") == original
+
+
+def test_re_rankings_are_compared_with_an_interval():
+    plain, expanded = objects("-d", "hsv166", "--rerank", "none", "--rerank", "expand")
+    assert [plain] == objects("-d", "hsv166")
+    assert expanded["mAP"] == objects("-d", "hsv166", "--rerank", "expand")[0]["mAP"]
+    comparison = expanded["comparison"]
+    assert comparison["low"] < expanded["mAP"] - plain["mAP"] < comparison["high"]
 
 
 def test_settings_reach_the_search_and_are_stated():
@@ -159,6 +198,8 @@ def test_reports_are_written_even_when_a_bar_is_missed():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
+        ("-g folders -g corel", "give -g once"),
+        ("--label class", "has none"),
         ("-k 0", "each k"),
         ("-k ten", "whole numbers"),
         ("--fail-under mAPP=0.5", "did you mean 'mAP'"),

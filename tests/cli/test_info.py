@@ -11,7 +11,17 @@ def test_info_lists_roots_descriptors_and_skipped_files(capsys):
     facts = json.loads(capsys.readouterr().out)
     assert (facts["images"], facts["excludes"]) == (3, ["*.png"])
     assert facts["roots"] == [{"root": "p/", "images": 3}, {"root": "p/inner/", "images": 1}]
-    assert facts["descriptors"] == [{"descriptor": "hsv166", "dimensions": 166, "size": 64, "weights": ""}]
+    assert facts["descriptors"] == [
+        {
+            "descriptor": "hsv166",
+            "dimensions": 166,
+            "size": 64,
+            "weights": "",
+            "kind": "matrix",
+            "metric": "intersection",
+            "origin": "cbir",
+        }
+    ]
     assert facts["skipped"] == [{"skipped": "p/a\nb.jpg", "reason": "the file is empty"}]
     assert cli("info") == 0
     output = capsys.readouterr().out

@@ -34,13 +34,11 @@ def test_several_indexes_answer_as_one(shards, capsys):
     assert capsys.readouterr().out == expected != ""
 
 
-def test_a_shard_remembers_its_share_and_loses_its_last_deleted_file(shards):
+def test_a_shard_remembers_its_share_and_loses_its_deleted_files(shards):
     assert cli("index", "-i", "1.h5", "--shard", "2/3") == 1
-    for name in names("1.h5"):
-        Path(name).rename(name + ".bak")
-    put("q/other.jpg", 60), Path("q/other.jpg").write_bytes(b"")
-    update(index="1.h5")
-    assert not {*names("1.h5")} - {"p/link.jpg"}
+    before = names("1.h5")
+    os.remove(before[-2])
+    assert update(index="1.h5")[:4] == (0, 0, 0, 1)
 
 
 def test_overlapping_indexes_give_each_path_once():
@@ -76,3 +74,42 @@ def test_one_index_s_excludes_do_not_drop_another_s_rows():
     update("p", index="1.h5", exclude="*.png"), update("q", index="2.h5")
     assert cli("merge", "1.h5", "2.h5") == 0
     assert update()[:5] == (0, 0, 0, 0, 2)
+    put("q/c.png", 3), put("p/d.png", 4)
+    assert update().added == 1
+
+
+@pytest.mark.parametrize("what_moves", ["the photos", "the index and the photos"])
+def test_excluded_photos_stay_out_after_a_merge_and_a_move(what_moves):
+    put("home/p/a.jpg", 0), put("home/p/private/b.jpg", 1), put("home/q/private/c.jpg", 2)
+    update("home/p", index="1.h5", exclude="private"), update("home/q", index="2.h5")
+    assert cli("merge", "1.h5", "2.h5", "-o", "home/cbir.h5") == 0
+    if what_moves == "the photos":
+        os.rename("home/p", "home/new")
+        update("home/new", index=(index := "home/cbir.h5"))
+    else:
+        os.rename("home", "away")
+        update(index=(index := "away/cbir.h5"))
+    assert [Path(name).name for name in names(index)] == ["a.jpg", "c.jpg"]
+
+
+def test_an_absolute_glob_moves_with_the_index():
+    put("home/p/a.jpg", 0), put("home/p/private/b.jpg", 1)
+    update("home/p", index="home/cbir.h5", exclude=os.path.abspath("home/p/private"))
+    os.rename("home", "away [2]")
+    assert update(index="away [2]/cbir.h5")[:5] == (0, 0, 0, 0, 1)
+
+
+def test_shards_with_a_single_file_beside_their_folder_keep_their_shares():
+    fill("p", 20), put("extra.jpg", 50)
+    for number, part in enumerate(PARTS, 1):
+        update("p", "extra.jpg", index=part, shard=(number, 3))
+        assert update(index=part)[:4] == (0, 0, 0, 0)
+    assert sum(len(names(part)) for part in PARTS) == 21
+    assert cli("merge", *PARTS) == 0
+    assert contents() == clean_build("p", "extra.jpg")
+
+
+def test_a_shard_that_gains_an_outer_folder_loses_no_row():
+    fill("p/inner", 12)
+    update("p/inner", shard=(1, 3))
+    assert update("p").removed == 0

@@ -1,4 +1,4 @@
-"""`cbir query`, `duplicates`, `locate` and `methods`, and what all commands share."""
+"""`cbir query`, `locate` and `methods`, and what all commands share."""
 
 import csv
 import io
@@ -61,6 +61,7 @@ def test_every_format_says_the_same(out):
             {"method": "hsv166+lbp", "metric": "chi2", "fusion": "raw"},
         ),
         ("100.jpg --region 10,20,90,80 --include-self", {"region": (10, 20, 90, 80), "include_self": True}),
+        ("100.jpg --region 10%,0,50%,100%", {"region": ("10%", 0, "50%", "100%")}),
         ("100.jpg --at 5,6 --max-distance 0.4", {"at": (5, 6), "max_distance": 0.4}),
         ("100.jpg --mask 101.jpg --rerank expand", {"mask": "101.jpg", "rerank": "expand"}),
         ("100.jpg --like 1.jpg --unlike 2.jpg --under .", {"like": ["1.jpg"], "unlike": ["2.jpg"]}),
@@ -153,22 +154,6 @@ def test_a_plain_query_imports_nothing_heavy(tmp_path):
         "onnxruntime",
         "multiprocessing",
     }
-
-
-def test_duplicates_in_every_format(out, tmp_path, monkeypatch):
-    for name, source in {"a.jpg": "0.jpg", "b.jpg": "0.jpg", "c.jpg": "100.jpg"}.items():
-        shutil.copy(source, tmp_path / name)
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.delenv("CBIR_INDEX")
-    out("index", ".")
-    assert json.loads(out("duplicates", "-f", "jsonl", "--html", "d.html"))["paths"] == ["a.jpg", "b.jpg"]
-    assert out("duplicates", "-0") == "a.jpg\0b.jpg\0\0"
-    assert [row["path"] for row in csv.DictReader(io.StringIO(out("duplicates", "-f", "csv")))] == [
-        "a.jpg",
-        "b.jpg",
-    ]
-    assert "b.jpg" in out("duplicates")
-    assert "b.jpg" in Path("d.html").read_text()
 
 
 def test_locate(out, tmp_path):

@@ -11,15 +11,17 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from descriptor_kit import BLACK, WHITE, flat, noise, scene
+from descriptor_kit import BLACK, WHITE, flat, noise, picture, scene
+from numpy.lib.stride_tricks import sliding_window_view
 from PIL import Image, ImageEnhance, ImageOps
 from scipy.signal import correlate
 from skimage import data
 
 import cbir
 from cbir.descriptors import DEFAULT, Descriptor, blend
-from cbir.descriptors.blend import measure, network, statistics
-from cbir.descriptors.blend.fit import projection, views
+from cbir.descriptors.blend import network
+from cbir.images.decode import load
+from fitting.blend import projection, views
 
 GOLDEN = Path(__file__).with_name("golden_blend.npy")
 COLOR = ["astronaut", "chelsea", "coffee", "rocket", "immunohistochemistry", "hubble_deep_field", "retina"]
@@ -49,7 +51,7 @@ def pixels():
 
 @pytest.fixture(scope="module")
 def shares(pixels):
-    return [histogram.astype(float) ** 2 for histogram in statistics.histograms(pixels)]
+    return [counts[1] / counts[1].sum() for counts in blend.histograms(np.array([noise(96, 96), pixels]))]
 
 
 def inner(plane):
@@ -116,22 +118,31 @@ def test_ratios_are_laplacians_of_logarithms(pixels, shares):
 
 
 def test_blocks_have_the_declared_lengths(shares):
-    assert tuple(map(len, shares)) == statistics.LENGTHS
+    assert tuple(map(len, shares)) == tuple(blend.BLOCKS.values())[1:]
 
 
 def test_the_network_is_strided_correlations_and_rectifiers():
-    learned, pixels = blend._learned(), scene(32, 32)
+    learned, pixels = blend._weights(), scene(96, 96)
     maps = pixels / 64 - 2
     for number, (side, stride, _) in enumerate(network.LAYERS):
         margin = int(side > 1)
         padded = np.pad(maps, [(margin, margin), (margin, margin), (0, 0)])
-        kernels = learned[f"kernel{number}"].T.reshape(-1, side, side, maps.shape[2])
-        maps = np.dstack(
-            [correlate(padded, kernel, "valid", "direct")[::stride, ::stride] for kernel in kernels]
-        )
+        kernel = learned[f"kernel{number}"].reshape(side, side, maps.shape[2], -1)
+        windows = sliding_window_view(padded, (side, side), axis=(0, 1))[::stride, ::stride]
+        maps = np.einsum("yxcij,ijco->yxo", windows, kernel)
         maps = np.maximum(0, maps + learned[f"bias{number}"])
     assert maps.max() > 0
-    np.testing.assert_allclose(network.responses(pixels, learned), maps, atol=1e-4 * maps.max())
+    np.testing.assert_allclose(network.Network(learned)(pixels[None])[0], maps, atol=1e-4 * maps.max())
+
+
+@pytest.mark.parametrize("count", [2, 5, 67])
+def test_a_vector_does_not_depend_on_its_batch(count):
+    descriptor = Descriptor("blend")
+    kinds = [scene(), noise(50, 70), flat(BLACK), scene(seed=2)[..., [1, 1, 1]], flat(WHITE), scene(seed=1)]
+    alone = np.array([descriptor(picture(rgb)) for rgb in kinds])
+    order = np.random.default_rng(count).integers(len(kinds), size=count)
+    together = descriptor.finish([descriptor.start(picture(kinds[at])) for at in order])
+    np.testing.assert_allclose(together, alone[order], atol=1e-5)
 
 
 def golden_vectors():
@@ -140,7 +151,7 @@ def golden_vectors():
 
 def test_keeps_its_numbers():
     """The numbers are part of the index format. Running this file stores them anew."""
-    np.testing.assert_allclose(golden_vectors(), np.load(GOLDEN), atol=1e-3)
+    np.testing.assert_allclose(golden_vectors(), np.load(GOLDEN), atol=2e-5)
 
 
 def test_is_the_default_and_names_its_weights():
@@ -196,7 +207,7 @@ def test_a_grey_copy_finds_its_original_before_other_grey_photos(originals):
 
 def test_fading_to_grey_makes_no_jump():
     fading = [ImageEnhance.Color(photo("coffee")).enhance(left) for left in np.linspace(0, 0.15, 31)]
-    assert [measure.greyness(measure.squared(fading[at])) for at in (0, -1)] == [1, 0]
+    assert blend.greyness(np.array([blend.blend(picture(fading[at])) for at in (0, -1)])).tolist() == [1, 0]
     vectors = np.array([vector(image) for image in fading])
     assert (vectors[1:] * vectors[:-1]).sum(axis=1).min() > 0.97
 
@@ -204,12 +215,13 @@ def test_fading_to_grey_makes_no_jump():
 def test_describing_imports_nothing_heavy():
     code = "import cbir, numpy, sys; cbir.describe(numpy.zeros((9, 9, 3)), 'blend'); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
-    assert not {"scipy", "torch", "cbir.descriptors.blend.fit"} & set(loaded.split())
+    assert not {"cv2", "scipy", "torch"} & set(loaded.split())
 
 
 def test_meets_its_targets(shared_data):
     def ranked(paths, size):
-        vectors, labels = np.array([vector(path) for path in paths]), np.arange(len(paths)) // size
+        descriptor, labels = Descriptor("blend"), np.arange(len(paths)) // size
+        vectors = descriptor.finish([descriptor.start(load(path, 128)) for path in paths])
         order = np.argsort(3 * np.eye(len(paths)) - vectors @ vectors.T)[:, :-1]
         return labels[order] == labels[:, None], vectors
 
@@ -228,22 +240,24 @@ def test_crops_have_no_blank_corners():
 
 def test_the_projection_leads_with_what_editing_leaves_alone():
     rng = np.random.default_rng(0)
-    scenes = rng.normal(size=(2000, sum(measure.LENGTHS))).astype(np.float32)
+    scenes = rng.normal(size=(2000, sum(blend.BLOCKS.values()))).astype(np.float32)
     scenes[:, :2] *= 20
     copies = scenes + rng.normal(scale=0.1, size=scenes.shape).astype(np.float32)
     copies[:, 0] = rng.permutation(copies[:, 0])
-    nearest = projection.kin(scenes[:, 1:3] / [20, 1], np.arange(2000) // 2)
+    nearest = projection.teacher_neighbors(scenes[:, 1:3] / [20, 1], np.arange(2000) // 2)
     assert (nearest // 2 != np.arange(2000)[:, None] // 2).all()
     axes = projection.fit(scenes, copies, nearest, np.ones(2000))["axes"]
     assert np.abs(axes[:, 0]).argmax() == 1
 
 
 @pytest.mark.skipif(not os.environ.get("CI"), reason="downloads the teachers; set CI=true")
-def test_the_script_gives_one_file_for_one_seed(tmp_path):
+def test_the_script_gives_one_file_for_one_seed(tmp_path, monkeypatch):
     from click.testing import CliRunner
 
-    from cbir.descriptors.blend.fit.__main__ import main
+    from fitting.blend.__main__ import main
 
+    monkeypatch.setattr("fitting.blend.__main__.ROUNDS", 2)
+    monkeypatch.setattr("fitting.blend.__main__.MAP_ROUNDS", 2)
     for name in COLOR + GREY[:1]:
         photo(name).save(tmp_path / f"{name}.jpg")
     for name in "ab":
@@ -251,7 +265,7 @@ def test_the_script_gives_one_file_for_one_seed(tmp_path):
         assert CliRunner().invoke(main, [str(tmp_path), *options], catch_exceptions=False).exit_code == 0
     assert (tmp_path / "a.npy").read_bytes() == (tmp_path / "b.npy").read_bytes()
     record = np.load(tmp_path / "a.npy")
-    assert record.dtype == np.load(blend.FILE).dtype
+    assert record.dtype == np.load(blend.WEIGHTS_FILE).dtype
     assert all(np.isfinite(record[name]).all() for name in record.dtype.names)
 
 

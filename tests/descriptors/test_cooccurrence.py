@@ -5,24 +5,24 @@ import pytest
 from descriptor_kit import BLUE, RED, flat, picture, rgb64, scene, vector
 
 from cbir.descriptors import Descriptor
-from cbir.images.quantizers import chroma, labels
+from cbir.images.quantizers import chroma, quantize
 from cbir.images.spaces import SPACES
 
 RGB = scene(13, 18)
 IDS = chroma(SPACES["lab"], (8, 8))
 
 
-def ring(buckets, y, x, k):
-    """The buckets at chessboard distance k from a pixel."""
-    rows, columns = np.indices(buckets.shape)
-    return buckets[np.maximum(abs(rows - y), abs(columns - x)) == k]
+def ring(colors, y, x, k):
+    """The colors at chessboard distance k from a pixel."""
+    rows, columns = np.indices(colors.shape)
+    return colors[np.maximum(abs(rows - y), abs(columns - x)) == k]
 
 
 @pytest.mark.parametrize("rgb", [RGB, RGB[:2], RGB[:, :3]], ids=["whole", "low", "narrow"])
 def test_correlogram_follows_huang(rgb):
-    buckets, expected = rgb64(rgb), np.zeros((4, 64))
-    for (row, k), ((y, x), own) in product(enumerate([1, 3, 5, 7]), np.ndenumerate(buckets)):
-        expected[row, own] += (ring(buckets, y, x, k) == own).sum() / (8 * k * (buckets == own).sum())
+    colors, expected = rgb64(rgb), np.zeros((4, 64))
+    for (row, k), ((y, x), own) in product(enumerate([1, 3, 5, 7]), np.ndenumerate(colors)):
+        expected[row, own] += (ring(colors, y, x, k) == own).sum() / (8 * k * (colors == own).sum())
     np.testing.assert_allclose(vector("correlogram", rgb), expected.ravel(), rtol=1e-6)
 
 
@@ -31,7 +31,7 @@ def test_correlogram_by_hand():
 
 
 def test_spread_adds_distances_from_each_centroid():
-    ids, expected = labels(picture(RGB), IDS), np.zeros(IDS.size)
+    ids, expected = quantize(picture(RGB), IDS), np.zeros(IDS.size)
     for own in np.unique(ids):
         places = np.argwhere(ids == own) / ids.shape
         expected[own] = np.linalg.norm(places - places.mean(0), axis=1).sum()
@@ -40,7 +40,7 @@ def test_spread_adds_distances_from_each_centroid():
 
 def test_neighbors_keeps_the_intersection_of_crostas_full_matrix():
     def matrix(rgb):
-        ids, full = labels(picture(rgb), IDS), np.zeros((IDS.size, IDS.size))
+        ids, full = quantize(picture(rgb), IDS), np.zeros((IDS.size, IDS.size))
         for (y, x), own in np.ndenumerate(ids):
             np.add.at(full[own], ring(ids, y, x, 1), 1)
         return full / full.sum()

@@ -53,7 +53,7 @@ def test_agrees_with_numpy(text, expected):
 
 def test_hsv166_by_hand():
     values = vector("hsv166", [[RED, RED, BLUE, WHITE], [BLACK, BLACK, BLACK, (60, 120, 60)]]) * 8
-    assert {bucket: values[bucket] for bucket in np.flatnonzero(values)} == {
+    assert {at: values[at] for at in np.flatnonzero(values)} == {
         8: 2,
         58: 1,
         116: 1,

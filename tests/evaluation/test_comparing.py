@@ -3,6 +3,7 @@ import pytest
 from evaluation_sets import make_index, naive_ranking
 from scipy import stats
 
+import cbir
 from cbir.errors import CbirError, UsageError
 from cbir.evaluation import evaluate
 from cbir.evaluation.gates import Bar
@@ -41,7 +42,8 @@ def test_feedback_is_scored_on_what_was_not_judged(index):
         ranking = naive_ranking(index, row)
         ranks = 1 + np.flatnonzero([CLASSES[path] == CLASSES[query] for path in ranking[20:]])
         assert plain.per_query["mAP"][row] == pytest.approx(np.mean(np.arange(1, len(ranks) + 1) / ranks))
-        assert not {path for path, _ in helped.retrieved(row)} & {query, *ranking[:20]}
+    for query, _, retrieved, _ in helped.worst:
+        assert not dict(retrieved).keys() & {query, *naive_ranking(index, index.paths.index(query))[:20]}
     assert helped.comparison.low > 0
 
 
@@ -51,7 +53,7 @@ def test_each_round_judges_twenty_more(index):
         assert result.per_query["R@1000"] == pytest.approx(1)
         assert relevant.max() < 29
     *_, last = evaluate(index, "folders", "hsv166", feedback=4)
-    assert len(last.retrieved(0)) == 89 - 80
+    assert len(last.precision_at) == 89 - 80
     with pytest.raises(CbirError, match="nothing to score"):
         evaluate(index, "folders", "gch", feedback=10**9)
 
@@ -67,3 +69,13 @@ def test_a_score_that_is_not_a_number_misses_its_bar(index):
 def test_k_is_a_positive_whole_number(index, k):
     with pytest.raises(UsageError, match="each k"):
         evaluate(index, "folders", k=k)
+
+
+def test_stored_keypoints_are_scored_unless_the_settings_need_vectors(samples, caplog):
+    photos = [samples / f"{number}.jpg" for number in (0, 1, 100, 101)]
+    cbir.build_index(photos, "both.h5", ["gch", "keypoints"], jobs=1)
+    both = cbir.open_index("both.h5")
+    assert [result.method.split("/")[0] for result in evaluate(both, "corel")] == ["gch", "keypoints"]
+    assert [result.method for result in evaluate(both, "corel", metrics="l2")] == ["gch/l2"]
+    assert "passed over: keypoints" in caplog.text
+    assert evaluate(both, "corel", "gch+keypoints")[0].measures["R@10"] == 1

@@ -7,8 +7,7 @@ from PIL import Image
 
 import cbir
 from cbir.errors import CbirError, UsageError
-from cbir.evaluation import evaluate
-from cbir.evaluation.truth.load import load_truth
+from cbir.evaluation import evaluate, read_labels
 
 
 def numbered(numbers):
@@ -36,13 +35,12 @@ def official_average_precision(ranking, relevant):
     ],
 )
 def test_corel_counts_from_0_or_1(numbers, labels, caplog):
-    assert "".join(case.label for case in load_truth(numbered(numbers), "corel").cases) == labels
+    assert "".join(label for (label,) in read_labels(numbered(numbers), "corel").values()) == labels
     assert not caplog.text
 
 
 def test_corel_says_when_it_cannot_tell_the_first_number(caplog):
-    cases = load_truth(numbered([1, 99, 100, 199]), "corel").cases
-    assert [case.label for case in cases] == list("0011")
+    assert [label for (label,) in read_labels(numbered([1, 99, 100, 199]), "corel").values()] == list("0011")
     assert "0 to 99" in caplog.text
 
 
@@ -85,7 +83,7 @@ def test_a_query_with_nothing_relevant_is_counted(caplog):
 @pytest.mark.parametrize(
     ("paths", "protocol", "message"),
     [
-        (["1.png", "beach.png"], "corel", "unlike beach.png"),
+        (["a1.png", "beach.png"], "corel", "unlike beach.png"),
         (["a/1.png", "b/1.png"], "ukbench", "same number in a/1.png and b/1.png"),
         (["1.png", "2.png"], "corel", "are in one"),
         (["1.png", "2.png"], "folders", "are in one"),
@@ -129,7 +127,7 @@ def oxford():
 def test_oxford_crops_the_query_and_removes_junk(oxford):
     (result,) = evaluate(oxford, "gt")
     ranking = ["good", "other", "query", "ok", "blue"]
-    assert [Path(path).stem for path, _ in result.retrieved(0)] == ranking
+    assert [Path(path).stem for path, _ in result.worst[0].retrieved] == ranking
     assert result.measures["mAP"] == pytest.approx(
         official_average_precision(ranking, {"good", "query", "ok"})
     )

@@ -7,9 +7,10 @@ import pytest
 from evaluation_sets import make_index, make_picture
 
 import cbir
-from cbir.errors import CbirError
-from cbir.evaluation import evaluate
-from cbir.evaluation.truth.load import load_truth
+from cbir.errors import CbirError, UsageError
+from cbir.evaluation import evaluate, read_labels
+from cbir.evaluation.task import Folders
+from cbir.evaluation.truth import load_truth
 
 
 def read(text, paths, file="truth.txt"):
@@ -17,11 +18,10 @@ def read(text, paths, file="truth.txt"):
     index = make_index(dict.fromkeys(paths, 0))
     Path(file).write_bytes(text if isinstance(text, bytes) else text.encode())
     answers = {}
-    for case in load_truth(index, file).cases:
+    for case in load_truth(index, file, Folders(index))[0].cases:
         image = case.query.image
         query = Path(index.paths[image] if isinstance(image, int) else image).stem
-        answers[query] = {Path(index.paths[row]).stem for row in case.relevant if row != image}
-        assert case.wanted == len(answers[query])
+        answers[query] = {Path(index.paths[row]).stem for row in case.relevant()[0]}
     return answers
 
 
@@ -49,6 +49,7 @@ LISTS = {
     "comments": "# it's \"mine\n0.png 1.png 2.png # 5.png\n\n#5.png 0.png\n3.png 4.png #note",
     "comment in csv": "0.png,1.png,2.png # 5.png, no\n3.png,4.png,# 5.png",
     "title of header words": "Relevant images per query\n0.png 1.png 2.png\n3.png 4.png",
+    "title with a comma": "The truth for these queries, from all of my images\n0.png,1.png,2.png\n3.png,4.png",
     "title with a number": "Truth for 2 queries\n0 1 2\n3 4",
     "repeats and itself": "0.png 0.png 1.png 1.png\n0.png 2.png\n3.png 4.png",
     "paths": "photos/0.png ./photos/1.png ../photos/2.png\nPHOTOS\\3.PNG .\\photos\\4",
@@ -56,9 +57,23 @@ LISTS = {
     "/m/photos/3.png: 4.png",
     "quotes": "\"0.png\" '1.png' “2.png”\n3.png 4.png",
     "qrels": "0.png 0 1.png 1\n0.png 0 2.png 2\n0.png 0 5.png 0\n3.png 0 4.png 1\n3.png 0 5.png -1",
+    "qrels with a header": "topic iteration docno relevance\n0.png 0 1 1\n0.png 0 2 1\n3.png 0 4 1",
     "qrels of stems": "0\tQ0\t1\t1\n0\tQ0\t2\t1\n0\tQ0\t5\t0\n3\tQ0\t4\t1",
     "graded": "query,image,relevant\n0,1,1\n0,2,1\n0,5,0\n3,4,1",
     "yes or no": "query,image,relevance\n0.png,1.png,yes\n0.png,2.png,TRUE\n0.png,5.png,No\n3.png,4.png,1",
+    "lists, query last": "relevant,query\n1.png 2.png,0.png\n4.png,3.png",
+    "labelled pairs, backwards": "label,image2,image1\n1,1.png,0.png\n1,2.png,0.png\n1,4.png,3.png",
+    "an image and those like it": "id,image,similar\n5,0.png,1.png 2.png\n1,3.png,4.png",
+    "ucid": "# queries\n0.png:\n  1.png\n  2.png\n\n3.png:\n  4.png",
+    "ucid of stems": "0:\n1\n2\n3:\n4",
+    "triplets": "anchor,positive,negative\n0.png,1.png,5.png\n0.png,2.png,3.png\n3.png,4.png,5.png",
+    "triplets with spaces": "neg_img anchor_img pos_img\n5 0 1\n3 0 2\n5 3 4",
+    "labelled pairs": "image1,image2,label\n0.png,1.png,1\n0.png,2.png,1\n0.png,5.png,0\n3.png,4.png,1",
+    "labelled pairs of stems": "id,img_a,img_b,same\n1,0,1,1\n2,0,2,1\n3,0,5,0\n4,3,4,1",
+    "pairs judged in words": "image_a,image_b,label\n0,1,same\n0,2,same\n0,5,different\n3,4,same",
+    "ids beside names": "query_id,query,image_id,image\n1,0.png,5,1.png\n1,0.png,4,2.png\n2,3.png,0,4.png",
+    "a query's class": "query,relevant,class\n0.png,1.png 2.png,0\n3.png,4.png,1",
+    "pairs with a split": "query,relevant,split\n0,1,test\n0,2,test\n5,lost,train\n3,4,test",
     "json": '{"0.png": ["1.png", "2.png"], "3.png": "4.png"}',
     "json of numbers": '\ufeff{"0": [1, 2], "3": [4]}',
     "json of grades": '{"0.png": {"1.png": 1, "2.png": 3, "5.png": 0}, "3.png": {"4.png": true}}',
@@ -72,18 +87,75 @@ LABELS = {
     "stems": "0,cats\n1,cats\n2,dogs\n3,dogs",
     "stems and numbers": "image;class\n0;4\n1;4\n2;5\n3;5",
     "label first": "Label\tFile name\ncats\t0.png\ncats\t1.png\ndogs\t2.png\ndogs\t3.png",
-    "more columns": "id,path,label,split\n5,0,a,x\n4,1,a,y\n3,2,b,x\n2,3,b,y",
+    "more columns": "id,path,label,camera\n5,0,a,x\n4,1,a,y\n3,2,b,x\n2,3,b,y",
     "label twice": "path,class_id,class_name\n0.png,1,a\n1.png,1,a\n2.png,2,b\n3.png,2,b",
     "a picture as label": "path,label\n0.png,0.png\n1.png,0.png\n2.png,2.png\n3.png,2.png",
     "typed": "0.png, Cats\n1.png ,cats \n2.png,dogs # sure?\n3.png,dogs",
+    "hash and a space in labels": "path,label\n0.png,Room # 1\n1.png,Room # 1\n2.png,Room # 2\n3.png,Room # 2",
+    "other columns": "path,label,quality_ok,shown\n0,a,1,public\n1,a,0,private\n2,b,1,public\n3,b,0,public",
+    "a bar in a label": "path,label\n0.png,a|b\n1.png,a|b\n2.png,c\n3.png,c",
     "hash in labels": "0.png,set #1\n1.png,set #1\n2.png,set #2\n3.png,set #2",
+    "from cbir label": "path,label,confidence\n0.png,a,0.9\n1.png,a,1\n2.png,b,1\n3.png,b,1\n4.png,,0\n5.png,,0",
+    "commas in labels": 'path,label\n0,"Paris, France"\n1,"Paris, France"\n2,"Lyon, France"\n3,"Lyon, France"',
+    "a number in labels": "0.png,class 4\n1.png,class 4\n2.png,class 5\n3.png,class 5",
+    "a set's name in a title": "test_image,label\n0.png,a\n1.png,a\n2.png,b\n3.png,b",
+    "products": "image,product_id\n0.png,7\n1.png,7\n2.png,8\n3.png,8",
+    "with captions": "image,caption,label\n0.png,w,a\n1.png,x,a\n2.png,y,b\n3.png,z,b",
+    "json of records": '{"0": {"label": "a"}, "1": {"label": "a"}, "2": {"label": "b"}, "3": {"label": "b"}}',
     "joined files": "path,label\n0.png,a\n1.png,a\npath,label\n2.png,b\n3.png,b",
     "unknown header": "Bild;Klasse\n0.png;a\n1.png;a\n2.png;b\n3.png;b",
     "json": '{"0.png": 4, "1.png": 4, "2.png": 5, "3.png": 5}',
     "json records": '[{"path": 0, "label": 4}, {"path": 1, "label": 4}, '
     '{"path": 2, "label": 5}, {"path": 3, "label": 5}]',
 }
+TAGS = {
+    "bars": "image,labels\n0.png,sky\n1.png,sky|sea\n2.png,Sea | big dog\n3.png,big dog",
+    "commas": "image;tags\n0.png;sky\n1.png;sky, sea\n2.png;sea, dog\n3.png;dog",
+    "pandas": "image,labels\n0.png,['sky']\n1.png,\"['sky', 'sea']\"\n2.png,\"['sea', 'dog']\"\n3.png,['dog']",
+    "tuples": 'image,labels\n0.png,"(7,)"\n1.png,"(7, 8)"\n2.png,"(8, 9)"\n3.png,"(9,)"',
+    "a row a tag": "path,tag\n0,sky\n1,sky\n1,sea\n2,sea\n2,dog\n3,dog",
+    "json": '{"0.png": ["sky"], "1.png": ["sky", "sea"], "2.png": ["sea", "a, b"], "3.png": ["a, b"]}',
+    "json records": '[{"image": 0, "label": [7]}, {"image": 1, "label": [7, 8]}, {"image": 2, "label": [8, 9]}, '
+    '{"image": 3, "label": 9}]',
+}
 REFUSED = {
+    "1 0 3 1\n1 0 4 1\n2 0 5 1": "topics 1 to 2",
+    "query-id\tcorpus-id\tscore\n1\t3\t1\n2\t5\t1": "topics 1 to 2",
+    '{"1": {"3": 1}, "2": {"5": 1}}': "topics 1 to 2",
+    "qid,docid,rel\n1,3.png,1\n2,5.png,1": "topics 1 to 2",
+    "image,label\n0.png,sky\n1.png,sea|sky": "'label' may hold tags such as 'sky'",
+    "0.png,sky;sea\n1.png,sea;dog": "may hold tags such as 'sea'",
+    "image,tags\n0.png,haze road\n1.png,road": "'tags' may hold tags such as 'road'",
+    "image,label\n0.png,sky\n1.png,sky|sea": "'label' may hold tags such as 'sky'",
+    "image,labels\n0.png,7 8\n1.png,7 9": "'labels' may hold tags such as '7'",
+    "image,tags\n0.png,#sky #sea\n1.png,#sea": "'tags' may hold tags such as '#sea'",
+    '[{"image": 0, "labels": [1, 0, 0]}, {"image": 1, "labels": [0, 1, 1]}]': "a 0 or 1 for each class",
+    "path,label,role\n0.png,a,query\n1.png,a,": "'role' holds ''",
+    "path,label,image_set\n0.png,a,query\n1.png,a,extra": "'image_set' holds 'extra'",
+    "path,label,gallery\n0.png,a,0\n1.png,a,1": "'gallery' marks rows",
+    "path,label,in_test\n0.png,a,0\n1.png,a,1": "'in_test' marks rows",
+    "query,match,no_match\n0.png,1.png,2.png": "'no_match' is not understood",
+    "query,correct_image,wrong_image\n0.png,1.png,2.png": "'wrong_image' is not understood",
+    "query,positive,hard\n0.png,1.png,2.png": "'hard' is not understood",
+    "query,relevant,camera_id\n0,1,2": "'camera_id' is not understood",
+    "query,image,class\n0.png,1.png,0\n2.png,3.png,1": "'class' is not understood",
+    "image1,image2,different_class\n0.png,1.png,0\n2.png,3.png,1": "'different_class' is not understood",
+    "image1,image2,distance_score\n0.png,1.png,0\n2.png,3.png,1": "'distance_score' is not understood",
+    'label,path\n"a,0.png\nb,1.png\nb",2.png': "line 2: a quote is not closed",
+    "path,label,split\n0.png,a,x\n1.png,a,y": "'split' holds 'x'",
+    "path,label,split\n0.png,a,query\n1.png,a,train": "'split' needs either",
+    "path,label,is_query\n0.png,a,1\n1.png,a,0": "'is_query'",
+    "path,label,is_query\n2.png,1,1\n3.png,1,0": "'is_query'",
+    "path,label,query\n2.png,1,1\n3.png,1,0": "'query'",
+    "path,label,is_gallery\n0.png,a,True\n1.png,a,False": "'is_gallery' marks rows",
+    "path,label,is_training_image\n0.png,a,0\n1.png,a,1": "'is_training_image' marks rows",
+    "path,label,junk\n0.png,a,0\n1.png,a,1": "'junk' marks rows",
+    "source_image,target_image,label\n0.png,1.png,1\n2.png,3.png,0": "'target_image' names images too",
+    "Anker,Positiv,Negativ\n0.png,1.png,2.png": "'Negativ' is not understood",
+    "image1,image2,image3\n0.png,1.png,2.png": "'image3' is not understood",
+    "query,image,distance\n0.png,1.png,0.2": "'distance' is not understood",
+    "query,negative\n0.png,1.png": "is not understood",
+    "text,image\n,1.png": "line 2",
     "0.png 1.png\n\n2.png 9.png 8.png": r"line 3: '9.png' is not in the index.*1 more",
     "9.png,a\n0.png,a\n1.png,a": "line 1: '9.png' is not in the index",
     "lost,a\n0,a\n1,a": "line 1: 'lost' is not in the index",
@@ -106,14 +178,14 @@ REFUSED = {
     '0.png,a\n1.png,"a\n2.png,b\n3.png,b': "line 2: a quote is not closed",
     "path,label\n0.png,a, b": "line 2: more cells",
     "path,group,category\n0.png,a,x\n1.png,a,y": "'category' may be the label",
-    "query,relevant,junk\n0.png,1.png,2.png": "'junk' is not understood",
+    "query,image,junk\n0.png,1.png,1": "'junk' is not understood",
     "query,image,correct\n0.png,1.png,0": "'correct' is not understood",
-    "query,relevant\n0.png,1.png\n,2.png": "line 3: the name of an image is missing",
+    "query,relevant\n0.png,1.png\n,2.png": "line 3: a query or an image is missing",
     "0 0 1 1\n0 0 2 1\n3 0 4": "line 3: a line of qrels",
     "0 0 1 1\n0 0 2 1\n3 0 4 good": "line 3: 'good' is not a grade",
-    "0 0 1 1\n0 0 1 0": "line 2: photos/1.png has another grade",
+    "0.png 0 1 1\n0.png 0 1 0": "line 2: photos/1.png is judged twice",
     '{"0.png": ["1.png"], "0.png": ["2.png"]}': "'0.png' twice",
-    '{"0.png": ["1.png",\n]}': "not valid JSON.*line 2",
+    '{"0.png": ["1.png",\n]}': "not valid JSON.*line [12]",
     '{"0.png": [["1.png"]]}': "at '0.png': found a list",
     "": "names no indexed image",
     "0.png 1.png".encode("utf-16"): "save it as UTF-8",
@@ -131,6 +203,34 @@ def test_labels(form):
     assert read(LABELS[form], NUMBERED) == {"0": {"1"}, "1": {"0"}, "2": {"3"}, "3": {"2"}}
 
 
+@pytest.mark.parametrize("form", TAGS)
+def test_images_that_share_a_tag_are_relevant(form):
+    assert read(TAGS[form], NUMBERED) == {"0": {"1"}, "1": {"0", "2"}, "2": {"1", "3"}, "3": {"2"}}
+
+
+@pytest.mark.parametrize("word", ["img", "product", "query"])
+@pytest.mark.parametrize("text", ['{"@0": {"@1": 2, "@2": 1}, "@3": {"@4": 1}}', "@0: @1, @2\n@3: @4"])
+def test_names_that_are_made_of_titles_words_are_no_header(word, text):
+    answers = read(text.replace("@", f"{word}_"), [f"photos/{word}_{number}.png" for number in range(6)])
+    assert answers == {f"{word}_0": {f"{word}_1", f"{word}_2"}, f"{word}_3": {f"{word}_4"}}
+
+
+def test_the_chosen_column_holds_the_labels(caplog):
+    index = make_index(dict.fromkeys(NUMBERED, 0))
+    Path("truth.csv").write_text("path,class,Wine Region\n0.png,a,x\n1.png,a,y|x\n")
+    assert read_labels(index, "truth.csv", "wine region") == {0: ["x"], 1: ["y|x"]}
+    assert "read as one label" in caplog.text
+    with pytest.raises(UsageError, match="no column 'grape', only path, class, Wine Region"):
+        read_labels(index, "truth.csv", "grape")
+    with pytest.raises(CbirError, match="labels no image"):
+        read_labels(index, {"0.png": ["1.png"]})
+
+
+def test_a_file_of_wrong_names_is_not_read_to_its_end():
+    with pytest.raises(CbirError, match=r"line 1: 'a0.png'.*at least 1,000 more"):
+        read("".join(f"a{n}.png b{n}.png\n" for n in range(600)), NUMBERED)
+
+
 @pytest.mark.parametrize("text", REFUSED)
 def test_refusals_say_where_and_why(text):
     with pytest.raises(CbirError, match=REFUSED[text]):
@@ -139,6 +239,7 @@ def test_refusals_say_where_and_why(text):
 
 def test_lines_and_images_that_are_not_used_are_reported(caplog):
     read("Holiday snaps\n0.png,a\n1.png,a", NUMBERED)
+    evaluate(cbir.open_index("cbir.h5"), "truth.txt", "gch")
     assert "line 1: read as a title" in caplog.text
     assert "no label to 4 images" in caplog.text
 

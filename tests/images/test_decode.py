@@ -5,6 +5,7 @@ import zlib
 
 import numpy as np
 import pytest
+from format_kit import cut_out, keyed_png, png_chunk, stored_as
 from photo_kit import photo, saved
 from PIL import Image, ImageCms
 
@@ -54,12 +55,10 @@ def test_the_first_frame_is_used(form):
 def test_each_orientation_is_applied_once(form, orientation):
     form, _, variant = form.partition("/")
     upright = GREY if variant == "L" else np.asarray(PHOTO)
-    stored = upright[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]
     exif = Image.Exif()
     exif[0x0112] = orientation
-    stored = Image.fromarray(stored.swapaxes(0, 1) if orientation > 4 else stored)
     options = {"compression": variant} if variant == "tiff_lzw" else {}
-    data = saved(stored, form, exif=exif.tobytes(), **options)
+    data = saved(stored_as(upright, orientation), form, exif=exif.tobytes(), **options)
     assert error(data, upright) < 3
     assert load_sizes(data, [16, 0]).full_size == PHOTO.size
 
@@ -149,6 +148,37 @@ def test_a_shape_drawn_only_in_alpha_is_seen_on_white(form, mode):
     image = Image.new("RGBA", PHOTO.size)
     image.putalpha(Image.fromarray(shape))
     assert error(saved(image.convert(mode), form), 255 - shape) < 2
+
+
+@pytest.mark.parametrize("form", ["PNG", "GIF", "WEBP"])
+def test_a_white_shape_is_seen_on_black(form):
+    for color in "white", "#f4f4f4":
+        assert error(saved(cut_out(color), form), cut_out(color).convert("RGB")) < 2
+
+
+@pytest.mark.parametrize(
+    ("depth", "color_type", "key", "row"),
+    [(2, 0, [1], b"\x40"), (4, 0, [3], b"\x30"), (16, 2, [0x8000, 0x4000, 0], b"\x80\0\x40" + bytes(9))],
+)
+def test_a_transparent_colour_is_known_at_every_depth(depth, color_type, key, row):
+    assert load(keyed_png(depth, color_type, key, row), 0).planes[0].tolist() == [[255, 0]]
+
+
+def test_what_shows_on_white_stays_on_white():
+    page = Image.new("RGBA", (192, 128), "white")
+    page.paste("black", (20, 20, 150, 24))
+    page.paste((0, 0, 0, 0), (0, 0, 30, 10))
+    for image in page, cut_out("yellow"), cut_out("#c0c0c0"), Image.new("RGBA", (9, 9)):
+        assert load(image, 48).image.getpixel((0, 0)) == (255, 255, 255)
+
+
+def test_long_metadata_does_not_cost_a_png():
+    data = saved(PHOTO, "PNG")
+    text = zlib.compress(b"<step/>" * 2_000_000)
+    chunks = png_chunk(b"zTXt", b"history\0\0" + text) + png_chunk(
+        b"iTXt", b"XML:com.adobe.xmp\0\1\0\0\0" + text
+    )
+    assert error(data[:33] + chunks + data[33:]) == error(data[:-12] + chunks + data[-12:]) == 0
 
 
 def icc_profile(space, kind, connection, tags):

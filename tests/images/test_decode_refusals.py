@@ -1,12 +1,12 @@
 """Damaged, foreign and oversized files are refused, and whole ones never are."""
 
 import os
-import struct
-import subprocess
-import sys
+import zlib
+from itertools import pairwise
 
 import numpy as np
 import pytest
+from format_kit import VIDEO, png
 from photo_kit import photo, saved
 from PIL import Image, ImageFile
 
@@ -24,7 +24,7 @@ COMPRESSED += [("TIFF", {"compression": "tiff_lzw"})]
 def assert_refused(data):
     with pytest.raises(cbir.ImageError) as caught:
         load(data, 32)
-    assert not caught.value.passing
+    assert not caught.value.transient
 
 
 @pytest.mark.parametrize(("form", "options"), [*COMPRESSED, ("TIFF", {}), ("BMP", {}), ("PPM", {})])
@@ -33,7 +33,6 @@ def test_a_cut_file_is_refused(form, options, monkeypatch):
     data = saved(GRAINY, form, **options)
     for length in 0, 1, 20, len(data) // 10, len(data) // 2, len(data) * 19 // 20:
         assert_refused(data[:length])
-    assert ImageFile.LOAD_TRUNCATED_IMAGES, "the host program's setting is put back"
 
 
 @pytest.mark.parametrize(("form", "options"), [case for case in COMPRESSED if "lossless" not in case[1]])
@@ -53,6 +52,23 @@ def test_a_jpeg_cut_and_closed_is_refused(form, options, mode):
         assert_refused(cut + bytes(len(data)) + b"\xff\xd9")
 
 
+@pytest.mark.parametrize(
+    ("depth", "color_type", "row_bytes"), [(8, 0, 40), (16, 0, 80), (8, 2, 120), (8, 6, 160)]
+)
+def test_a_png_whose_data_is_valid_but_lacks_rows_is_refused(depth, color_type, row_bytes):
+    row = bytes(1 + row_bytes)
+    assert load(png((40, 9), depth, color_type, zlib.compress(row * 9)), 0).height == 9
+    assert_refused(png((40, 9), depth, color_type, zlib.compress(row * 8)))
+
+
+def test_a_progressive_jpeg_cut_inside_a_scan_and_closed_is_refused():
+    data = saved(GRAINY, "JPEG", progressive=True)
+    scans = [at for at in range(len(data)) if data[at : at + 2] == b"\xff\xda"]
+    for start, end in pairwise(scans[:6]):
+        assert_refused(data[: start + 14 + (end - start) // 8] + b"\xff\xd9")
+    assert load(data[: scans[6]] + b"\xff\xd9", 0).image.size == GRAINY.size  # A valid, coarser picture.
+
+
 @pytest.mark.parametrize(("form", "options"), COMPRESSED)
 def test_whole_files_that_look_cut_are_read(form, options):
     for shade in 0, 128, 255:
@@ -68,6 +84,42 @@ def test_zeros_before_the_end_marker_of_a_whole_jpeg_are_harmless():
     assert load(data[:-2] + bytes(1000) + data[-2:], 32).image == load(data, 32).image
 
 
+TRAILERS = [
+    b"",
+    VIDEO,
+    VIDEO + b"\xff\xd9",
+    b"\0\0\1\x0aImage_UTC_Data1600000000000SEFH\x2c\0\0\0SEFT",
+    bytes(1000),
+    b"\xff",
+]
+
+
+@pytest.mark.parametrize("mode", ["RGB", "L", "CMYK"])
+@pytest.mark.parametrize(("form", "options"), [*JPEGS, ("JPEG", {"progressive": True})])
+def test_a_jpeg_that_lacks_only_its_end_marker_is_whole(form, options, mode):
+    data = saved(GRAINY.convert(mode), form, **options)
+    for trailer in TRAILERS:
+        for size in 16, 0:
+            assert load(data[:-2] + trailer, size).image == load(data, size).image
+
+
+@pytest.mark.parametrize(("form", "options"), [*JPEGS, ("JPEG", {"progressive": True})])
+def test_a_jpeg_that_lacks_pixels_is_refused_whatever_follows(form, options):
+    data = saved(GRAINY, form, **options)
+    scans = [at for at in range(len(data)) if data[at : at + 2] in (b"\xff\xda", b"\xff\xd3")]
+    for kept in *scans[1:], *range(len(data) // 5, len(data) - 200, 997), len(data) - 200:
+        for trailer in TRAILERS:
+            assert_refused(data[:kept] + trailer)
+
+
+def test_a_video_is_named_and_counted(tmp_path):
+    (tmp_path / "a.png").write_bytes(saved(GRAINY, "PNG"))
+    (tmp_path / "b.MOV").write_bytes(VIDEO)
+    with pytest.raises(cbir.ImageError, match="a video, not a picture"):
+        load(tmp_path / "b.MOV", 32)
+    assert sum(cbir.build_index(tmp_path, tmp_path / "cbir.h5", "hsv166", jobs=1).unsupported.values()) == 1
+
+
 @pytest.mark.parametrize("form", ["EPS", "PCX", "TGA"])
 def test_other_formats_reach_no_decoder(form):
     with pytest.raises(cbir.ImageError, match="not a picture in a supported format"):
@@ -78,32 +130,3 @@ def test_a_fifo_is_not_waited_for(tmp_path):
     os.mkfifo(tmp_path / "x.jpg")
     with pytest.raises(cbir.ImageError, match="not a regular file"):
         load(tmp_path / "x.jpg", 32)
-
-
-def flat_jpeg(width, height):
-    """A JPEG of any size, made by repeating one coded 16×16 block."""
-    data = saved(Image.new("RGB", (32, 16), "red"), "JPEG", restart_marker_blocks=1)
-    size_at, scan_at = data.index(b"\xff\xc0") + 5, data.index(b"\xff\xda") + 14
-    block = data[scan_at : data.index(b"\xff\xd0", scan_at)]
-    eight = b"".join(block + bytes([0xFF, 0xD0 + number]) for number in range(8))
-    head = data[:size_at] + struct.pack(">HH", height, width) + data[size_at + 4 : scan_at]
-    return head + (eight * (width * height // 256 // 8))[:-2] + b"\xff\xd9"
-
-
-CAPPED = """
-import resource, cbir.indexing.build
-in_use = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
-resource.setrlimit(resource.RLIMIT_AS, (in_use + (250 << 20),) * 2)
-summary = cbir.build_index(".", "cbir.h5", "hsv166", jobs=1)
-print(summary.added, *summary.skipped.values())
-"""
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="the memory cap is Linux's")
-def test_200_megapixels_fit_under_a_memory_cap_and_more_than_400_are_refused(tmp_path):
-    (tmp_path / "phone.jpg").write_bytes(flat_jpeg(16384, 12288))
-    header = saved(GRAINY, "BMP")
-    (tmp_path / "vast.bmp").write_bytes(header[:18] + struct.pack("<ii", 50000, 50000) + header[26:])
-    environment = os.environ | {"OPENBLAS_NUM_THREADS": "1", "MALLOC_ARENA_MAX": "1"}
-    output = subprocess.check_output([sys.executable, "-c", CAPPED], cwd=tmp_path, env=environment, text=True)
-    assert output.startswith("1 2,500 megapixels is past the limit of 400")

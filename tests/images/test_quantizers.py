@@ -6,14 +6,21 @@ from descriptor_kit import BLACK, BLUE, RED, WHITE, noise, picture
 from scipy.spatial.distance import cdist
 from skimage import color
 
-from cbir.images.codebooks import NAMED, canonical, codebook
-from cbir.images.quantizers import HSV166, chroma, grid, labels
+from cbir.images.quantizers import (
+    HSV166,
+    NAMED_CODEBOOKS,
+    canonical_codebook,
+    chroma,
+    codebook_quantizer,
+    grid,
+    quantize,
+)
 from cbir.images.spaces import SPACES
 
 GREYS = np.arange(256).repeat(3).reshape(1, 256, 3)
 
 
-def smith_bucket(r, g, b):
+def smith_bin(r, g, b):
     top, spread = max(r, g, b), max(r, g, b) - min(r, g, b)
     s, v, tenth = Fraction(spread, top or 1), Fraction(top, 255), Fraction(1, 10)
     if s < tenth or v < tenth:
@@ -24,12 +31,12 @@ def smith_bucket(r, g, b):
     return 9 * hue + 3 * s + v
 
 
-def test_hsv166_is_exact_even_on_the_edges_of_buckets():
+def test_hsv166_is_exact_even_on_the_edges_of_bins():
     levels = [0, 10, 25, 26, 30, 60, 90, 100, 101, 102, 153, 170, 178, 179, 225, 250, 255]
     lattice = np.stack(np.meshgrid(levels, levels, levels), -1).reshape(1, -1, 3)
     pixels = np.concatenate([lattice, GREYS, noise(1, 4000)], 1)
-    got = labels(picture(pixels), HSV166)[0]
-    assert got.tolist() == [smith_bucket(*pixel) for pixel in pixels[0].tolist()]
+    got = quantize(picture(pixels), HSV166)[0]
+    assert got.tolist() == [smith_bin(*pixel) for pixel in pixels[0].tolist()]
 
 
 def test_hsv166_colours_are_bin_centres_on_the_cylinder():
@@ -42,13 +49,13 @@ def test_hsv166_colours_are_bin_centres_on_the_cylinder():
 def test_rgb_grid_is_exact(bins):
     pixels = np.concatenate([GREYS, noise(1, 500)], 1)
     places = np.minimum(pixels[0] * bins // 255, np.subtract(bins, 1))
-    got = labels(picture(pixels), grid(SPACES["rgb"], bins))[0]
+    got = quantize(picture(pixels), grid(SPACES["rgb"], bins))[0]
     np.testing.assert_array_equal(got, np.ravel_multi_index(places.T, bins))
 
 
 @pytest.mark.parametrize("name", ["yiq", "yuv", "ycrcb", "opp"])
 def test_rounding_does_not_scatter_greys_that_lie_on_an_edge(name):
-    assert set(labels(picture(GREYS), grid(SPACES[name], (1, 8, 8)))[0]) == {4 * 8 + 4}
+    assert set(quantize(picture(GREYS), grid(SPACES[name], (1, 8, 8)))[0]) == {4 * 8 + 4}
 
 
 def test_neighbours_wrap_round_hue_alone():
@@ -66,27 +73,27 @@ def test_nearness_is_mutual(quantizer):
 
 
 @pytest.mark.parametrize("name", ["lab", "luv"])
-def test_colour_ids_number_the_occupied_buckets_in_order(name):
+def test_colour_ids_number_the_occupied_bins_in_order(name):
     cube = picture((np.indices((86, 86, 86)) * 3).reshape(3, 86, -1).transpose(1, 2, 0))
-    occupied, ids = np.unique(labels(cube, grid(SPACES[name], (1, 8, 8))), return_inverse=True)
+    occupied, ids = np.unique(quantize(cube, grid(SPACES[name], (1, 8, 8))), return_inverse=True)
     quantizer = chroma(SPACES[name], (8, 8))
     assert quantizer.size == len(occupied) < 64
-    np.testing.assert_array_equal(labels(cube, quantizer).ravel(), ids.ravel())
+    np.testing.assert_array_equal(quantize(cube, quantizer).ravel(), ids.ravel())
 
 
 def test_codebook_finds_the_nearest_colour_in_its_space():
     rgb, words = noise(40, 40), np.array([RED, BLUE, WHITE, BLACK, (18, 52, 86)], np.uint8)
     nearest = cdist(color.rgb2lab(rgb).reshape(-1, 3), color.rgb2lab(words)).argmin(1)
-    quantizer = codebook(SPACES["lab"], canonical("f00-00f-fff-000-123456"))
-    np.testing.assert_array_equal(labels(picture(rgb), quantizer).ravel(), nearest)
+    quantizer = codebook_quantizer(SPACES["lab"], canonical_codebook("f00-00f-fff-000-123456"))
+    np.testing.assert_array_equal(quantize(picture(rgb), quantizer).ravel(), nearest)
     assert quantizer.near(1).tolist() == [1, 4]
 
 
 def test_codebook_measures_hue_round_the_circle():
-    assert labels(picture([[(255, 0, 9)]]), codebook(SPACES["hsv"], "0000ff-ff0000")) == 1
+    assert quantize(picture([[(255, 0, 9)]]), codebook_quantizer(SPACES["hsv"], "0000ff-ff0000")) == 1
 
 
 def test_codebook_spellings():
-    assert canonical("#f00-00f") == "ff0000-0000ff"
-    assert canonical(NAMED["vga"]) == "vga"
-    assert [codebook(SPACES["rgb"], name).size for name in ("vga", "web")] == [16, 216]
+    assert canonical_codebook("#f00-00f") == "ff0000-0000ff"
+    assert canonical_codebook(NAMED_CODEBOOKS["vga"]) == "vga"
+    assert [codebook_quantizer(SPACES["rgb"], name).size for name in ("vga", "web")] == [16, 216]

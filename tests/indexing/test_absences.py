@@ -8,6 +8,8 @@ import pytest
 from photo_kit import clean_build, contents, fill, names, put, unprivileged, update
 
 from cbir import CbirError
+from cbir.store.presence import presence
+from cbir.store.reader import IndexFile
 
 
 @pytest.mark.parametrize("drive", ["drive", "p/drive"])
@@ -20,7 +22,7 @@ def test_an_unplugged_root_keeps_its_rows_until_pruned(drive, mount_point_stays,
         os.mkdir(drive)
     put("p/new.jpg", 20)
     assert update(drive)[:5] == (1, 0, 0, 0, 5)
-    assert "keeping its 3 images; drop them with --prune" in caplog.text
+    assert "keeping its 3 images; --prune drops" in caplog.text
     with pytest.raises(CbirError, match="cannot get moments"):
         update(descriptors="moments")
     shutil.copy("cbir.h5", "pruned.h5")
@@ -106,3 +108,152 @@ def test_an_index_moved_first_alone_and_then_with_its_photos():
     update(index="a/cbir.h5")
     os.rename("a", "b")
     assert names("b/cbir.h5") == [f"b/p/00{n}.jpg" for n in range(3)]
+
+
+def states(index="cbir.h5", **options):
+    file = IndexFile(index)
+    found = presence(file, range(len(file.catalogue)), **options)
+    return {name: state.value for name, state in zip(names(index), found, strict=True)}
+
+
+@pytest.mark.parametrize("left_behind", ["an empty folder", "a link to one", "a hidden file"])
+def test_an_empty_mount_point_below_a_root_keeps_its_rows(left_behind, caplog):
+    fill("p", 2), fill("p/usb/2019", 3, first=10)
+    update("p")
+    os.rename("p/usb", "unplugged")
+    os.mkdir("empty" if left_behind == "a link to one" else "p/usb")
+    if left_behind == "a link to one":
+        os.symlink("../empty", "p/usb")
+    if left_behind == "a hidden file":
+        Path("p/usb/.DS_Store").touch()
+    assert list(states().values()) == ["current"] * 2 + ["out of reach"] * 3
+    put("p/new.jpg", 20)
+    assert update()[:5] == (1, 0, 0, 0, 5)
+    assert "p/usb/ is out of reach" in caplog.text and "keeping its 3 images" in caplog.text
+    os.remove("p/usb") if os.path.islink("p/usb") else shutil.rmtree("p/usb")
+    assert update().removed == 3
+
+
+def test_cards_that_take_turns_in_one_slot_all_keep_their_rows(caplog):
+    def swap(out, into):
+        os.rename("slot", out), os.rename(into, "slot")
+
+    fill("slot/DCIM", 3), fill("second/DCIM", 2, first=10)
+    update("slot")
+    swap("first", "second")
+    assert set(states().values()) == {"out of reach"}
+    assert update()[:5] == (2, 0, 0, 0, 3)
+    assert "may be another drive" in caplog.text
+    put("slot/DCIM/new.jpg", 20)
+    assert update()[:5] == (1, 0, 0, 0, 5)
+    swap("second", "first")
+    os.remove("slot/DCIM/000.jpg")
+    assert update()[:5] == (0, 0, 0, 1, 5)
+    swap("first", "second")
+    assert (update().described, len(names())) == (0, 5)
+
+
+def test_another_drive_s_file_of_the_same_name_and_size_does_not_vouch_for_a_volume():
+    fill("slot", 3)
+    update("slot")
+    os.rename("slot", "away")
+    os.utime(put("slot/000.jpg", 50), (1, 1))
+    assert list(states().values()) == ["changed", "out of reach", "out of reach"]
+    assert update()[:5] == (0, 1, 0, 0, 2)
+
+
+def test_a_drive_whose_mount_point_goes_with_it_keeps_its_rows(monkeypatch):
+    def lstat(path, real=os.lstat):
+        status = real(path)
+        times = {name: getattr(status, name) for name in ("st_mtime_ns", "st_ctime_ns")}
+        device = status.st_dev + (b"/usb/" in os.fsencode(path))
+        return os.stat_result((*status[:2], device, *status[3:]), times)
+
+    fill("media/disk", 2), fill("media/usb", 2, first=10)
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "lstat", lstat)
+        update("media")
+    os.rename("media/usb", "unplugged"), os.remove("media/disk/000.jpg")
+    assert list(states().values()) == ["gone", "current", "out of reach", "out of reach"]
+    assert update()[:5] == (0, 0, 0, 1, 3)
+
+
+@pytest.mark.parametrize("copy", ["usb", "a-usb"])
+def test_a_root_that_becomes_a_link_to_another_leaves_each_photo_once(copy):
+    fill("photos", 3), shutil.copytree("photos", copy)
+    update("photos", copy)
+    shutil.rmtree(copy), os.symlink("photos", copy)
+    assert update().removed == 3
+    assert contents() == clean_build("photos")
+
+
+@pytest.mark.parametrize("year", [1960, 2020, 2300])
+def test_a_file_is_changed_only_if_its_content_is(year):
+    files, when = fill("p", 4), (year - 1970) * 31_557_600 * 10**9
+    for file in files:
+        os.utime(file, ns=(when, when))
+    update("p")
+    files[0].chmod(0o600), files[1].touch(), os.utime(put(files[2], 9), ns=(when, when))
+    assert list(states().values()) == ["current", "current", "changed", "current"]
+    assert set(states(trust_mtime=True).values()) == {"current"}
+    assert update()[:5] == (0, 1, 0, 0, 3)
+
+
+def test_a_new_descriptor_waits_for_a_file_that_cannot_be_read_now():
+    fill("p", 2)
+    update("p")
+    before = contents()
+    with pytest.raises(CbirError, match=r"p/000\.jpg cannot get moments"):
+        update(descriptors="moments", max_megapixels=1e-6)
+    assert contents() == before
+
+
+def test_a_forgotten_folder_goes_whether_or_not_it_is_there():
+    fill("p", 2), fill("q", 1, first=10), fill("usb", 2, first=20), put("single/a.jpg", 30)
+    update("p", "q", "usb", "single/a.jpg")
+    shutil.rmtree("usb")
+    assert update(forget=["usb", "q/", "single"]).removed == 4
+    assert update()[:5] == (0, 0, 0, 0, 2)
+    assert contents() == clean_build("p")
+    for wrong in "q", "", "p/000.jpg":
+        with pytest.raises(CbirError, match="holds nothing in"):
+            update(forget=wrong)
+
+
+def test_a_forgotten_subfolder_stays_out_until_it_is_named():
+    fill("a/p", 1), fill("a/p/trip", 2, first=10), fill("a/p/Trip", 1, first=20)
+    update("a/p", index="a/cbir.h5")
+    assert update(index="a/cbir.h5", forget="a/p/trip").removed == 2
+    os.rename("a", "b")
+    assert update("b/p", index="b/cbir.h5", clear_excludes=True)[:5] == (0, 0, 0, 0, 2)
+    assert update("b/p/trip", index="b/cbir.h5").added == 2
+
+
+def test_folders_are_remembered_in_the_order_first_indexed():
+    fill("z", 1), fill("m", 1, first=1), fill("a", 1, first=2)
+    update("z", "m"), update("a", "z")
+    assert [os.path.relpath(folder) for folder in IndexFile("cbir.h5").scope.folders] == [b"z", b"m", b"a"]
+
+
+def test_what_is_left_out_of_a_folder_stays_out_when_it_is_renamed_or_pruned():
+    put("p/a.jpg", 0), put("p/trip/b.jpg", 1), put("p/private/c.jpg", 2), fill("q", 1, first=5)
+    update("p", "q", exclude=os.path.abspath("p/private")), update(forget="p/trip")
+    os.rename("p", "new")
+    assert update("new")[:5] == (0, 0, 1, 0, 1)
+    os.rename("new", ".away"), update(prune=True), update(), os.rename(".away", "new")
+    assert update("new").added == 1
+
+
+def test_touching_their_copies_does_not_make_an_unplugged_drive_s_photos_moved():
+    files = fill("p", 3)
+    shutil.copytree("p", "usb"), update("p", "usb"), os.rename("usb", "away")
+    for file in files:
+        file.chmod(0o600)
+    assert update()[:5] == (0, 0, 0, 0, 6)
+
+
+def test_an_empty_folder_moves_with_the_index():
+    fill("a/p", 1), os.mkdir("a/inbox")
+    update("a/p", "a/inbox", index="a/cbir.h5")
+    os.rename("a", "b"), put("b/inbox/new.jpg", 5)
+    assert update(index="b/cbir.h5").added == 1

@@ -5,19 +5,21 @@ import socket
 import subprocess
 import sys
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 import pytest
-from photo_kit import clean_build, contents, fill, put, update
+from photo_kit import CBIR, clean_build, contents, fill, put, update
 
 from cbir import CbirError
+from cbir.store.reader import IndexFile
 
 distributed = pytest.importorskip("distributed")
 
 WORKER = """
 import asyncio, os, sys, distributed
-from cbir.indexing import extract
+from cbir.indexing import extraction
 
-def read(path, *rest, read=extract._read):
+def read(path, *rest, read=extraction._decode):
     return os.kill(os.getpid(), 9) if os.fsencode(sys.argv[2]) in path else read(path, *rest)
 
 async def work():
@@ -27,7 +29,7 @@ async def work():
         print(flush=True)
         await worker.finished()
 
-extract._read = read
+extraction._decode = read
 asyncio.run(work())
 """
 
@@ -100,3 +102,14 @@ def test_an_unreachable_scheduler(monkeypatch):
         closed.bind(("127.0.0.1", 0))
         update("p", scheduler=f"tcp://127.0.0.1:{closed.getsockname()[1]}")
     assert not os.path.exists("cbir.h5")
+
+
+def test_workers_are_sent_a_plug_in(address):
+    source = "import cbir\n@cbir.descriptor('version', metric='l1')\ndef version(picture): return [picture.width, {}]"
+    fill("p", 3)
+    with workers(address, "none"):
+        for version in 1, 2:  # The worker lives on, and must not go on using the first.
+            Path("mine.py").write_text(source.format(version))
+            arguments = ["index", "p", "-d", "version", "-i", f"{version}.h5", "--scheduler", address]
+            subprocess.run([*CBIR, "--plugin", "mine.py", *arguments], check=True)
+            assert IndexFile(f"{version}.h5").matrices["version"].values.T.tolist() == [[48, version]] * 3

@@ -12,18 +12,18 @@ import pytest
 from photo_kit import clean_build, cli, contents, fill, names, put, update
 
 import cbir
-from cbir.indexing import extract
-from cbir.indexing.workers import Processes
 
 # `cbir index`, in which the decoder sticks at one file. By then the first 64 or more have been checkpointed.
 STICKING = """
-import os, time
+import os, signal, time
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background jobs ignore it.
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # So that the workers are forked, with these patches.
 from cbir.cli import main
-from cbir.indexing import extract, update
+from cbir.indexing import extraction, update
 
-read, absorb = extract._read, update.Update.absorb
-extract._read = lambda path, *rest: time.sleep(60) if path.endswith(b"139.jpg") else read(path, *rest)
-update.Update.absorb = lambda *both: (absorb(*both), os.write(1, b"checkpointed\\n"))
+read, absorb = extraction._decode, update.Update._checkpoint
+extraction._decode = lambda path, *rest: time.sleep(60) if path.endswith(b"139.jpg") else read(path, *rest)
+update.Update._checkpoint = lambda *both: (absorb(*both), os.write(1, b"checkpointed\\n"))
 main()
 """
 
@@ -81,7 +81,7 @@ def test_an_open_index_stays_as_it_was_through_an_update():
     update("p")
     with cbir.open_index("cbir.h5") as index:
         before = index.search("p/000.jpg")
-        os.remove("p/001.jpg"), update()
+        put("p/new.jpg", 9), update(drop="hsv166", descriptors="moments")
         assert index.search("p/000.jpg") == before
 
 
@@ -103,42 +103,52 @@ def test_a_full_disk(room, left_to_do):
     assert contents() == clean_build("p")
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="workers inherit the fault by forking")
-@pytest.mark.parametrize("jobs", [1, 2])
-def test_a_worker_that_dies_costs_one_file(jobs, monkeypatch):
-    def fragile(path, *rest, read=extract._read):
-        if b"fatal" in path or (b"005" in path and not os.path.exists("died once")):
-            Path("died once").touch()
-            os.kill(os.getpid(), signal.SIGKILL)
-        return read(path, *rest)
-
-    fill("p", 12), put("p/007-fatal.jpg", 50), put("p/fatal.jpg", 51)
-    monkeypatch.setattr(extract, "_read", fragile)
-    summary = update("p", jobs=jobs)
-    assert summary.skipped == dict.fromkeys(["p/007-fatal.jpg", "p/fatal.jpg"], "it crashed the decoder")
-    assert contents()["vectors"] == clean_build("p", exclude="*fatal*")["vectors"]
+def interrupted(*folders, **settings):
+    """Run an update that stops just before it writes the index."""
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(TypeError):
+        patch.setattr("cbir.store.writer.Writer.write", None)
+        update(*folders, **settings)
 
 
-def test_workers_stop_although_one_is_half_way_through_an_answer():
-    workers = Processes(1)
-    executor = workers.executor()
-    assert executor.submit(int).result() == 0
-    os.write(executor._result_queue._writer.fileno(), b"\0\0\1\0half")
-    workers.close()
-    assert not executor._processes
+@pytest.mark.parametrize("is_plugged_in", [True, False])
+def test_a_run_on_other_folders_leaves_the_checkpoint(is_plugged_in, caplog):
+    fill("p", 2), fill("usb", 5, first=10)
+    update("p"), interrupted("usb")
+    os.rename("usb", "usb" if is_plugged_in else "away"), put("p/new.jpg", 20)
+    assert update().described == 1
+    assert "still holds 5 images from an interrupted run" in caplog.text
+    os.rename("usb" if is_plugged_in else "away", "usb")
+    assert (update("usb").described, os.path.exists("cbir.h5.checkpoint")) == (0, False)
+    assert contents() == clean_build("p", "usb")
 
 
-def test_a_worker_does_not_collect_its_parent_s_garbage():
-    class Cycle:
-        def __del__(self):
-            Path(f"collected by {os.getpid()}").touch()
+def test_work_on_files_that_have_since_changed_is_not_kept():
+    files = fill("p", 3)
+    interrupted("p"), put(files[0], 9), files[1].unlink()
+    assert (update("p").described, os.path.exists("cbir.h5.checkpoint")) == (1, False)
 
-    workers = Processes(1)
-    gc.collect()
-    garbage = Cycle()
-    garbage.itself = garbage
-    del garbage
-    workers.executor().submit(gc.collect).result()
-    workers.close()
-    gc.collect()
-    assert os.listdir() == [f"collected by {os.getpid()}"]
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+@pytest.mark.parametrize(
+    "change",
+    [
+        update,
+        lambda: cbir.merge_indexes(["cbir.h5"], "cbir.h5"),
+        lambda: cbir.import_vectors("mine", [[1], [2], [3]], ["p/000.jpg", "p/001.jpg", "p/new.jpg"]),
+        lambda: cbir.write_index("cbir.h5", ["a"], {"mine": [[1]]}),
+    ],
+)
+def test_nothing_is_mapped_when_the_index_is_replaced(change, monkeypatch):
+    """Windows would refuse to replace it."""
+
+    def replace(draft, target, real=Path.replace):
+        gc.collect()
+        mapped.append(os.getcwd() in Path("/proc/self/maps").read_text())
+        return real(draft, target)
+
+    fill("p", 2)
+    update("p"), put("p/new.jpg", 9)
+    mapped = []
+    monkeypatch.setattr(Path, "replace", replace)
+    change()
+    assert mapped == [False]

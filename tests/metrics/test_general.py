@@ -1,5 +1,7 @@
 """The general metrics, against their definitions."""
 
+import sys
+
 import numpy as np
 import pytest
 from metric_oracles import ANY_VECTORS, ORACLES, POINTS, histograms, quadratic
@@ -7,15 +9,15 @@ from scipy.spatial import distance
 
 from cbir import metrics
 from cbir.descriptors import Descriptor
-from cbir.errors import UnsuitableMetric, UsageError
-from cbir.metrics import METRICS, Form, Rows
+from cbir.errors import CbirError, UnsuitableMetric, UsageError
+from cbir.metrics import METRICS, Form, Matrix
 from cbir.search.scan import measure
 
 HSV = Descriptor("hsv166").form
 
 
 def table(name, queries, stored, form=HSV):
-    rows = Rows(np.ascontiguousarray(np.asarray(stored, np.float32).T))
+    rows = Matrix(np.ascontiguousarray(np.asarray(stored, np.float32).T))
     return measure(metrics.suitable(name, form, "test", [rows]), np.asarray(queries, np.float32), rows)
 
 
@@ -119,3 +121,17 @@ def test_wrong_names_and_parameters(text, message):
 def test_spellings():
     assert metrics.canonical(" Minkowski:P=3.0") == "minkowski"
     assert metrics.canonical("minkowski:p=4.0") == "minkowski:p=4"
+
+
+def test_emd_names_its_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "ot", None)
+    with pytest.raises(CbirError, match="the metric emd needs the 'emd' extra"):
+        metrics.suitable("emd", HSV, "hsv166", [])
+
+
+def test_a_large_table_of_l1_is_scipys():
+    vectors = np.vstack([np.zeros(166), histograms(np.random.default_rng(8), 600, unit=False) / 7])
+    wide = vectors.astype(np.float32).astype(float)
+    assert np.array_equal(
+        table("l1", vectors, vectors), distance.cdist(wide, wide, "cityblock").astype(np.float32)
+    )

@@ -6,8 +6,8 @@ from descriptor_kit import BLUE, GREEN, RED, WHITE, flat, scene, vector
 
 from cbir.descriptors import Descriptor
 from cbir.errors import UsageError
+from cbir.metrics import Matrix
 from cbir.metrics.base import METRICS
-from cbir.metrics.rows import Rows
 
 YIQ = np.array([(0.299, 0.587, 0.114), (0.596, -0.274, -0.322), (0.211, -0.523, 0.312)])
 JACOBS = {
@@ -23,7 +23,7 @@ def measure(text, **options):
 
 
 def distances(text, query, pictures, **options):
-    rows = Rows(np.stack([vector(text, each) for each in pictures], 1))
+    rows = Matrix(np.stack([vector(text, each) for each in pictures], 1))
     return measure(text, **options).distances(vector(text, query).astype(float), rows)
 
 
@@ -42,12 +42,12 @@ def distances(text, query, pictures, **options):
 def test_a_rows_distance_is_the_same_in_any_block_and_0_from_itself(text, options):
     metric = measure(text, **options)
     values = np.stack([vector(text, each) for each in [*SCENES, flat(RED, 1, 1)]], 1)
-    many = Rows(np.tile(values, 2500))
+    many = Matrix(np.tile(values, 2500))
     for own, query in enumerate(values.T.astype(float)):
-        alone = [metric.distances(query, Rows(values[:, [row]]))[0] for row in range(5)]
+        alone = [metric.distances(query, Matrix(values[:, [row]]))[0] for row in range(5)]
         assert alone[own] == 0
         assert sorted(alone)[1] > 0
-        assert metric.distances(query, Rows(np.asfortranarray(values))).tolist() == alone
+        assert metric.distances(query, Matrix(np.asfortranarray(values))).tolist() == alone
     assert metric.distances(query, many).tolist() == alone * 2500
     assert metric.distances(query, many[:0]).shape == (0,)
 
@@ -160,7 +160,7 @@ def test_color_regions_tells_absolute_from_relative_position():
     assert swapped < moved
     rigid = np.array([[0.2, 1, 0, 0, 0.1, 0.5, 0.2, 0, 1, 0, 0.3, 0.5]] * 3, np.float32)
     rigid[1, [4, 10]], rigid[2, [4, 10]] = (0.6, 0.8), (0.3, 0.1)
-    got = measure("color-regions", position=0, relative=1).distances(rigid[0].astype(float), Rows(rigid.T))
+    got = measure("color-regions", position=0, relative=1).distances(rigid[0].astype(float), Matrix(rigid.T))
     np.testing.assert_allclose(got, [0, 0, 0.2], atol=1e-6)
 
 

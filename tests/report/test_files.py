@@ -11,6 +11,7 @@ import pytest
 from PIL import Image
 from report_samples import AWKWARD_NAMES, COLORS, answer, paint, result
 
+from cbir.copies.results import Copy, Group
 from cbir.errors import CbirError, UsageError
 from cbir.report import sheet, thumbnails
 from cbir.report.duplicates_page import write_duplicates_page
@@ -18,7 +19,7 @@ from cbir.report.evaluation_page import write_evaluation_page
 from cbir.report.plots import write_plot
 from cbir.report.query_page import write_query_page
 from cbir.report.sheet import write_sheet
-from cbir.search.results import Answer, Copy, Group
+from cbir.search.results import Answer
 
 
 def box_of(color, file="sheet.png"):
@@ -43,8 +44,8 @@ def test_a_sheet_takes_any_name_shape_and_kind_of_query():
 
 
 def test_each_file_is_decoded_once(monkeypatch):
-    loaded, load = [], thumbnails.load
-    monkeypatch.setattr(thumbnails, "load", lambda path, size: loaded.append(path) or load(path, size))
+    loaded, load = [], thumbnails.load_sizes
+    monkeypatch.setattr(thumbnails, "load_sizes", lambda path, size: loaded.append(path) or load(path, size))
     write_query_page([answer(), answer("green.png", ["red.png", "blue.png"])], "page.html")
     assert sorted(loaded) == ["blue.png", "green.png", "red.png"]
 

@@ -12,11 +12,12 @@ import pytest
 from report_samples import AWKWARD_NAMES, COLORS, answer, paint, result
 
 import cbir
+from cbir.copies.results import Copy, Group
 from cbir.evaluation.results import Comparison
 from cbir.report.duplicates_page import write_duplicates_page
 from cbir.report.evaluation_page import write_evaluation_page
 from cbir.report.query_page import write_query_page
-from cbir.search.results import Answer, Copy, Group
+from cbir.search.results import Answer
 from cbir.text import printable
 
 ECHO = ("printf", r"%s\0")
@@ -48,7 +49,7 @@ def test_a_query_page_shows_ranks_distances_and_missing_files(visit):
         "missing 3 broken.png 0.3750",
     ]
     assert page.eval_on_selector_all("img", "all => all.map(image => image.naturalWidth)") == [60, 60]
-    assert texts(page, "section")[1] == "no picture Query navy No results."
+    assert texts(page, "section")[1] == "Query navy navy No results."  # Its words stand in for a picture.
 
 
 def test_ticks_compose_a_command_that_bash_reads_back_whatever_the_names(visit):
@@ -107,24 +108,6 @@ def test_a_page_moved_with_its_photos_still_links_to_them(visit):
     write_query_page([answer(paint("old/a.png"), [])], "old/page.html")
     Path("old").rename("new")
     assert linked_files(visit("new/page.html")) == [Path("new/a.png").absolute()]
-
-
-def test_a_duplicates_page_tells_the_copies_apart(visit):
-    copies = [
-        Copy("red.png", 60, 40, 3000, 0.0, True),
-        Copy("green.png", 60, 40, 3000, 0.0, True),
-        Copy("old/gone.png", 30, 20, 500, 0.0123, False),
-    ]
-    write_duplicates_page([Group(copies)], "page.html")
-    page = visit()
-    assert "2 other files, taking 3.5 kB" in page.inner_text(".summary")
-    assert texts(page, ".tile") == [
-        "Best red.png 60 × 40 · 3.0 kB",
-        "Identical green.png 60 × 40 · 3.0 kB",
-        "missing Similar gone.png 0.0123 old 30 × 20 · 500 Bytes",
-    ]
-    write_duplicates_page([], "page.html")
-    assert texts(visit(), ".summary") == ["No duplicates were found."]
 
 
 def test_an_evaluation_page_has_scores_classes_curves_and_worst_queries(visit):

@@ -49,7 +49,8 @@ def on_terminal(replies, *flags):
     with suppress(OSError):  # Linux reports the end of a terminal's output as an error.
         while select.select([ours], [], [], 60)[0] and (chunk := os.read(ours, 65536)):
             output += chunk
-            os.write(ours, b"".join(reply for question, reply in replies.items() if question in chunk))
+            asked = sorted((question for question in replies if question in chunk), key=chunk.find)
+            os.write(ours, b"".join(map(replies.get, asked)))
     try:
         assert process.wait(10) == 0, output
     finally:

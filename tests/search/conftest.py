@@ -1,4 +1,5 @@
 import pytest
+from toy_model import toy_index  # noqa: F401
 
 import cbir
 

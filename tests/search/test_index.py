@@ -3,6 +3,7 @@
 import os
 import pickle
 import shutil
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -62,10 +63,11 @@ def test_one_query_a_batch_and_a_ranking_agree(index, method, rerank):
     paths = index.paths[::5]
     batch = index.search_many(paths, method, 7, rerank=rerank)
     assert batch[:3] == [index.search(path, method, 7, rerank=rerank) for path in paths[:3]]
-    rankings = index.searcher(method, rerank=rerank).rankings([cbir.Query(path) for path in paths])
-    for hits, ranking in zip(batch, rankings, strict=True):
-        assert len(set(ranking)) == len(ranking) == 99
-        assert [hit.path for hit in hits] == [index.paths[row] for row in ranking[:7]]
+    table = index.searcher(method, rerank=rerank).distances([cbir.Query(path) for path in paths])
+    for hits, distances in zip(batch, table, strict=True):
+        assert np.isfinite(distances).sum() == 99
+        assert [hit.distance for hit in hits] == [distances[index.row_of(hit.path)] for hit in hits]
+        assert [hit.distance for hit in hits] == sorted(distances)[:7]
         assert [hit.distance for hit in hits] == sorted(hit.distance for hit in hits)
 
 
@@ -207,5 +209,101 @@ def test_paths_follow_the_current_folder(index, samples, monkeypatch):
 
 
 def test_errors_cross_between_processes():
-    error = pickle.loads(pickle.dumps(cbir.ImageError("a.jpg", "it is empty", passing=True)))
-    assert (str(error), error.passing) == ("cannot read a.jpg: it is empty", True)
+    error = pickle.loads(pickle.dumps(cbir.ImageError("a.jpg", "it is empty", transient=True)))
+    assert (str(error), error.transient) == ("cannot read a.jpg: it is empty", True)
+
+
+def test_an_index_keeps_few_searchers(index):
+    first = weakref.ref(index.searcher("hsv166+lbp@0.5"))
+    assert index.searcher("hsv166+lbp@0.5") is first()
+    for weight in range(1, 50):
+        index.searcher(f"hsv166+lbp@{weight}")
+    assert first() is None
+
+
+@pytest.mark.parametrize("method", ["blend", "hsv166/l1", "lch+lbp@2"])
+@pytest.mark.parametrize("options", [{}, {"include_self": True}, {"rerank": "expand"}, {"max_distance": 0.7}])
+@pytest.mark.parametrize("k", [5, 120])
+def test_nearest_gives_the_hits_as_arrays(index, method, options, k):
+    stacks = [np.arange(0, 100, 5), index.paths[:3]]
+    if "+" not in method:
+        stacks.append(index.vectors(method.partition("/")[0])[:20])
+    for queries in stacks:
+        rows, distances = index.nearest(queries, method, k, **options)
+        assert rows.shape == distances.shape == (len(queries), k)
+        for at, hits in enumerate(index.search_many(queries, method, k, **options)):
+            unfilled = k - len(hits)
+            assert rows[at].tolist() == [index.paths.index(hit.path) for hit in hits] + [-1] * unfilled
+            assert distances[at].tolist() == [hit.distance for hit in hits] + [np.inf] * unfilled
+
+
+@pytest.mark.parametrize(
+    ("queries", "message"),
+    [
+        (np.array([3, 100]), "no row 100"),
+        (np.array([-1]), "no row -1"),
+        (np.ones((2, 5)), "128 finite numbers"),
+    ],
+)
+def test_nearest_refuses_wrong_arrays(index, queries, message):
+    with pytest.raises(cbir.UsageError, match=message):
+        index.nearest(queries)
+
+
+def test_a_picture_that_two_files_hold_counts_once_in_fusion(tmp_path):
+    random = np.random.default_rng(0)
+    paths, vectors = (
+        [f"{n:02}" for n in range(30)],
+        {"a": random.random((30, 3)), "b": random.random((30, 2))},
+    )
+    for name, part in {"whole": slice(30), "first": slice(20), "second": slice(10, 30)}.items():
+        cbir.write_index(tmp_path / name, paths[part], {key: each[part] for key, each in vectors.items()})
+    whole, both = (
+        cbir.open_index(tmp_path / "whole"),
+        cbir.open_index([tmp_path / "first", tmp_path / "second"]),
+    )
+    assert dict(both.search("15", "a+b", 30)) == pytest.approx(dict(whole.search("15", "a+b", 30)), abs=1e-6)
+
+
+def test_a_row_is_left_out_of_every_file_that_holds_its_path(index, sample_index):
+    twice = cbir.open_index([sample_index] * 2)
+    assert twice.search(3) == twice.search(103) == index.search(3)
+
+
+def test_under_follows_the_links_in_a_folder(samples, tmp_path):
+    photos, album = tmp_path / "photos", tmp_path / "album"
+    for name in "0.jpg", "1.jpg", "2.jpg", "trip/3.jpg", "z/4.jpg":
+        (photos / name).parent.mkdir(exist_ok=True)
+        shutil.copy(samples / Path(name).name, photos / name)
+    for folder in album, photos / "z":
+        (folder / "deep").mkdir(parents=True)
+        (folder / "soft.jpg").symlink_to(photos / "0.jpg")
+        os.link(photos / "1.jpg", folder / "deep/hard.jpg")
+        (folder / "trip").symlink_to(photos / "trip")
+        (folder / "up").symlink_to(tmp_path)
+        (folder / "loop").symlink_to(folder / "loop")
+        (folder / "dangling.jpg").symlink_to(tmp_path / "nothing.jpg")
+    cbir.build_index(photos, tmp_path / "i.h5")
+    with cbir.open_index(tmp_path / "i.h5") as index:
+        query = samples / "100.jpg"
+        assert sorted(names(index.search(query, under=album))) == ["0.jpg", "1.jpg", "3.jpg"]
+        assert sorted(names(index.search(query, under=photos / "z"))) == ["0.jpg", "1.jpg", "3.jpg", "4.jpg"]
+
+
+def test_stored_names_may_hold_a_slash(tmp_path):
+    random = np.random.default_rng(0)
+    vectors = {"openai/clip": random.normal(size=(9, 3)), "openai/clip/large": random.normal(size=(9, 4))}
+    cbir.write_index(tmp_path / "i.h5", list("abcdefghi"), vectors)
+    with cbir.open_index(tmp_path / "i.h5") as index:
+        name = index.searcher("openai/clip/large/cosine@2 + openai/clip").name
+        assert name == index.searcher(name).name == "openai/clip/large/cosine@2+openai/clip/l2"
+        nearest = cdist(*[vectors["openai/clip/large"]] * 2, "cityblock")[0, 1:].min()
+        assert index.search("a", "openai/clip/large/l1")[0].distance == pytest.approx(nearest)
+
+
+def test_imported_vectors_are_searched_by_their_stored_metric(tmp_path):
+    vectors, paths = np.array([[1, 0], [9, 1], [1, 1]]), [tmp_path / name for name in "abc"]
+    cbir.import_vectors("mine", vectors, paths, tmp_path / "i.h5", metric="cosine")
+    with cbir.open_index(tmp_path / "i.h5") as index:
+        assert names(index.search(paths[0])) == ["b", "c"]
+        assert names(index.search(paths[0], metric="l2")) == ["c", "b"]

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from metric_oracles import ANY_VECTORS, ORACLES, histograms
 
-from cbir import metrics
+from cbir import metrics, threads
 from cbir.descriptors import Descriptor
 from cbir.images.decode import load
-from cbir.metrics import Form, Rows
-from cbir.search import batch, ordering, scan
+from cbir.metrics import Form, Matrix, minkowski
+from cbir.search import batch, scan
 
 HSV = Descriptor("hsv166").form
 BOUNDED = [name for name in [*ORACLES, "mahalanobis"] if name != "emd"]
@@ -18,26 +18,33 @@ BOUNDED = [name for name in [*ORACLES, "mahalanobis"] if name != "emd"]
 def small_steps(monkeypatch):
     """Make a few thousand rows take every path that millions take."""
     for name, value in {
-        "WORTH_BOUNDING": 16,
-        "_SPAN": 1100,
-        "_SHORTEST_SPAN": 256,
-        "_FEW": 3,
+        "_WORTH_BOUNDING": 16,
+        "_LONGEST_BLOCK": 1100,
+        "_SHORTEST_SPAN": 20,
+        "_SPARE": 3,
+        "_WORTH_A_STAGE": 20,
         "_GROUP": 8,
         "ROWS_A_RESULT": 8,
     }.items():
         monkeypatch.setattr(scan, name, value)
-    monkeypatch.setattr(batch, "WORTH_BOUNDING", 16)
-    monkeypatch.setattr(batch, "_ROWS_AT_ONCE", 128)
+    for name, value in {"_ROWS_AT_ONCE": 128, "_QUERIES_AT_ONCE": 200, "_TILED_ROWS_A_RESULT": 8}.items():
+        monkeypatch.setattr(batch, name, value)
+    monkeypatch.setattr(metrics.Bound, "worth_threads", 1000)
+    monkeypatch.setattr("cbir.metrics.matrix._LONG", 1000)
+    monkeypatch.setattr(minkowski, "WORTH_OPENCV", 0)
+    with threads.one_blas_thread():  # Its own threads only slow products this small.
+        yield
 
 
 def prepared(name, vectors, form):
-    rows = Rows(np.ascontiguousarray(vectors.T, np.float32))
+    rows = Matrix(np.ascontiguousarray(vectors.T, np.float32))
     return metrics.suitable(name, form, "test", [rows]), rows
 
 
 def naive(distances, k, allowed=None, limit=np.inf):
-    rows = range(len(distances)) if allowed is None else allowed
-    return sorted((float(distances[row]), row) for row in rows if distances[row] <= limit)[:k]
+    rows = np.arange(len(distances)) if allowed is None else np.array(allowed)
+    rows = rows[np.argsort(distances[rows], kind="stable")[:k]].tolist()
+    return [(float(distances[row]), row) for row in rows if distances[row] <= limit]
 
 
 def pairs(found):
@@ -86,7 +93,7 @@ def test_ties_fall_as_in_an_independent_scan(name):
     vectors = vectors[vectors.any(axis=1)]
     metric, rows = prepared(name, vectors, HSV)
     for query in vectors[:4]:
-        distances = [ORACLES[name](query.astype(float), vector.astype(float)) for vector in vectors]
+        distances = np.array([ORACLES[name](query.astype(float), each) for each in vectors.astype(float)])
         assert pairs(scan.nearest(metric, query, rows, [range(len(rows))], 30)) == naive(distances, 30)
 
 
@@ -100,37 +107,124 @@ def test_emd_loses_no_result_and_solves_few_rows(monkeypatch):
     assert len(solved) < 200
 
 
-@pytest.mark.parametrize("kind", ["unit", "signed", "scaled"])
-@pytest.mark.parametrize("name", ["cosine", "l2", "sqeuclidean", "l1"])
-def test_a_batch_gives_what_each_query_gives(name, kind):
-    vectors = collection(kind, np.random.default_rng(2), 2000)
-    metric, rows = prepared(name, vectors[20:], HSV if kind == "unit" else Form())
+def lines(found):
+    """Each query's (distance, row) pairs, without the padding."""
+    assert np.array_equal(found[0] < 0, np.isinf(found[1]))
+    return [pairs((rows[rows >= 0], distances[rows >= 0])) for rows, distances in zip(*found, strict=True)]
+
+
+def close_pairs(chunks):
+    return sorted(pair for chunk in chunks for pair in zip(*(each.tolist() for each in chunk), strict=True))
+
+
+TILED = [(name, kind) for name in ("cosine", "l2", "l1") for kind in ("unit", "signed", "scaled", "sphere")]
+TILED += [("sqeuclidean", "noise"), ("intersection", "full"), ("swain", "full"), ("chi2", "counts")]
+
+
+@pytest.mark.parametrize(("name", "kind"), TILED)
+def test_a_batch_gives_what_measuring_every_row_gives(name, kind):
+    vectors = collection(kind, np.random.default_rng(2), 1500)
+    metric, rows = prepared(name, vectors[20:], HSV if vectors.min() >= 0 else Form())
     queries = np.vstack([vectors[:40], np.zeros_like(vectors[:1])])
     table = scan.measure(metric, queries, rows)
-    for k, spans in (7, [range(len(rows))]), (30, [range(3, 20), range(900, 1500)]), (30, [range(5, 30)]):
-        found = batch.nearest_each(metric, queries, rows, spans, k)
+    for k, spans, limit in [
+        (7, [range(len(rows))], np.inf),
+        (5, [range(len(rows))], float(np.sort(table[0])[2])),
+        (40, [range(3, 20), range(0), range(900, 1400)], np.inf),
+        (30, [range(5, 30)], np.inf),
+        (4, [range(start, start + 2) for start in range(0, 1400, 3)], np.inf),
+    ]:
         allowed = [row for span in spans for row in span]
-        assert [pairs(each) for each in found] == [naive(distances, k, allowed) for distances in table]
+        found = batch.nearest_rows(metric, queries, rows, k, spans, limit)
+        assert found[0].shape == found[1].shape == (len(queries), min(k, len(allowed)))
+        assert lines(found) == [naive(distances, k, allowed, limit) for distances in table]
+
+
+@pytest.mark.parametrize(("name", "kind"), TILED)
+def test_pairs_within_a_distance_are_those_of_the_whole_table(name, kind):
+    vectors = collection(kind, np.random.default_rng(3), 500)
+    metric, rows = prepared(name, vectors, HSV if vectors.min() >= 0 else Form())
+    table = scan.measure(metric, vectors, rows)
+    for limit in 0, float(np.sort(table.ravel())[3000]):
+        expected = [
+            (one, other, float(table[one, other])) for one, other in np.argwhere(table <= limit).tolist()
+        ]
+        assert close_pairs(batch.pairs_within(metric, rows, limit)) == [p for p in expected if p[0] < p[1]]
+        outside = batch.pairs_within(metric, rows, limit, vectors[:50])
+        assert close_pairs(outside) == [pair for pair in expected if pair[0] < 50]
+
+
+@pytest.mark.parametrize("kind", ["unit", "scaled", "sphere"])
+@pytest.mark.parametrize("name", ["cosine", "l2", "sqeuclidean"])
+def test_scores_below_the_floor_are_nearer(name, kind):
+    vectors = collection(kind, np.random.default_rng(4), 300)
+    metric, rows = prepared(name, vectors, Form())
+    table, bound = scan.measure(metric, vectors, rows), metric.table_bound(vectors, rows)
+    scores, levels = bound.scores(slice(0, 300)), np.sort(table)[:, [0, 3, 40, 200]].T
+    for each in scores, scores.T:
+        nearer, further = each < bound.floors(levels)[..., None], each > bound.cutoffs(levels)[..., None]
+        assert nearer.mean() > 0.05
+        assert not (nearer & (table >= levels[..., None])).any()
+        assert not (further & (table <= levels[..., None])).any()
+
+
+def awkward(random, count, way, *, signed):
+    """Clusters at an offset or a scale where float32 cancels, underflows or nearly overflows."""
+    vectors = histograms(random, count, unit=bool(random.integers(2))).astype(float)
+    vectors *= random.choice([-1, 1], 166) if signed else 1
+    match way:
+        case 0:
+            vectors[:, random.integers(166, size=2)] += 10.0 ** random.integers(2, 15)
+        case 1:
+            vectors *= 10.0 ** random.integers(-44, 13)
+        case 2:
+            vectors[random.integers(count, size=30)] *= 10.0 ** random.integers(-44, -37, (30, 1))
+        case 3:
+            vectors *= 10.0 ** random.integers(-13, 13, (count, 1))
+        case 4:
+            vectors *= 10.0 ** random.integers(-44, 13, 166)
+    return vectors.astype(np.float32)
+
+
+@pytest.mark.parametrize("name", BOUNDED)
+def test_pruning_changes_nothing_at_any_offset_or_scale(name):
+    for seed in range(10):
+        random, signed = np.random.default_rng([seed, BOUNDED.index(name)]), name in ANY_VECTORS and seed % 2
+        vectors = awkward(random, 300, seed % 5, signed=signed)
+        metric, rows = prepared(name, vectors[8:], Form() if signed else HSV)
+        expected = [naive(distances, 3) for distances in scan.measure(metric, vectors[:16], rows)]
+        assert lines(batch.nearest_rows(metric, vectors[:16], rows, 3)) == expected
+        for number in 0, 15:
+            assert lines(batch.nearest_rows(metric, vectors[number][None], rows, 3)) == [expected[number]]
 
 
 def test_equal_rows_come_in_row_order():
     metric, rows = prepared("cosine", np.full((3000, 12), 0.3), Form())
-    for found in batch.nearest_each(
-        metric, np.eye(12, dtype=np.float32).repeat(2, axis=0), rows, [range(3000)], 5
-    ):
-        assert found[0].tolist() == [0, 1, 2, 3, 4]
+    found, _ = batch.nearest_rows(metric, np.eye(12, dtype=np.float32).repeat(2, axis=0), rows, 5)
+    assert (found == np.arange(5)).all()
+
+
+def test_nothing_to_search_or_to_ask():
+    metric, rows = prepared("cosine", np.ones((3, 2)), Form())
+    assert batch.nearest_rows(metric, np.ones((0, 2), np.float32), rows, 2)[0].shape == (0, 2)
+    assert batch.nearest_rows(metric, np.ones((20, 2), np.float32), rows, 2, [])[0].shape == (20, 0)
+    assert not list(batch.pairs_within(metric, rows[:1], 1))
+    assert not list(batch.pairs_within(metric, rows[:0], 1, np.ones((20, 2), np.float32)))
 
 
 def test_negative_distances_sort_first():
     distances = np.array([0.5, -2, 0, -0.0, -1], np.float32)
-    assert pairs(ordering.best([(np.arange(5), distances)], 4)) == [(-2, 1), (-1, 4), (0, 2), (0, 3)]
+    assert pairs(scan.best([(np.arange(5), distances)], 4)) == [(-2, 1), (-1, 4), (0, 2), (0, 3)]
 
 
-def test_pruning_color_regions_changes_nothing(samples):
-    descriptor, random = Descriptor("color-regions"), np.random.default_rng(0)
+@pytest.mark.parametrize(
+    ("name", "text"), [("color-regions",) * 2, ("regions", "by-region:weights=3x1x0x1x2")]
+)
+def test_pruning_regions_changes_nothing(samples, name, text):
+    descriptor, random = Descriptor(name), np.random.default_rng(0)
     photos = [np.asarray(load(path, 64).image) for path in sorted(samples.iterdir())]
-    crops = [photo[random.integers(20) :, random.integers(30) :] for photo in photos * 5]
+    crops = [photo[random.integers(20) :, random.integers(30) :] for photo in photos * 3]
     vectors = np.array([descriptor(load(crop, 0)) for crop in crops])
-    metric, rows = prepared("color-regions", vectors[10:], descriptor.form)
+    metric, rows = prepared(text, vectors[10:], descriptor.form)
     for query, distances in zip(vectors[:20], scan.measure(metric, vectors[:20], rows), strict=True):
         assert pairs(scan.nearest(metric, query, rows, [range(len(rows))], 4)) == naive(distances, 4)

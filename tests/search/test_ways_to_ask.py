@@ -104,12 +104,14 @@ def test_a_rough_painting_finds_its_photo(index, samples):
 def test_examples_steer_the_results(index, samples, method):
     liked = [samples / f"{n}.jpg" for n in (300, 301, 302)]
 
-    def standing(**examples):
-        hits = [Path(hit.path).name for hit in index.search(samples / "100.jpg", method, 100, **examples)]
+    def standing(query, **examples):
+        hits = [Path(hit.path).name for hit in index.search(samples / query, method, 100, **examples)]
         assert not {path.name for paths in examples.values() for path in paths} & set(hits)
-        return np.mean([hits.index(f"{n}.jpg") for n in range(303, 310)])
+        others = [name for name in hits if samples / name not in liked]
+        return np.mean([others.index(f"{n}.jpg") for n in range(303, 310)])
 
-    assert standing(like=liked) < standing() <= standing(unlike=liked) + 3
+    assert standing("100.jpg", like=liked) < standing("100.jpg")
+    assert standing("200.jpg", unlike=liked) > standing("200.jpg")
 
 
 def test_feedback_trusts_the_descriptor_that_tells_the_examples_apart(tmp_path):
@@ -170,3 +172,27 @@ def test_one_example_may_stand_for_a_list(index, samples):
             cbir.Query(samples / "100.jpg", like=[one])
         )
         assert index.search_many(one) == [index.search(one)]
+
+
+@pytest.mark.parametrize("method", ["blend", "hsv166"])
+@pytest.mark.parametrize("size", [(128, 128), (166, 100), (90, 60)])
+def test_a_grey_array_is_one_example_even_if_it_is_as_wide_as_a_vector(index, samples, method, size):
+    grey = np.asarray(Image.open(samples / "300.jpg").convert("L").resize(size))
+    expected = index.search(samples / "100.jpg", method, like=Image.fromarray(grey))
+    assert index.search(samples / "100.jpg", method, like=grey) == expected
+    assert index.search(samples / "100.jpg", method, like=grey / 255) == expected
+
+
+@pytest.mark.parametrize("method", ["blend", "hsv166", "layout"])
+def test_a_stack_of_vectors_is_several_examples(index, method):
+    vectors = index.vectors(method)[30:34]
+    assert index.search(0, method, like=vectors) == index.search(0, method, like=list(vectors))
+
+
+def test_unliked_examples_push_the_query_away(tmp_path):
+    """Rocchio moves the query from 0, away from an unliked 4, to 1.25 × 0 − 0.25 × 4 = −1."""
+    places = {"query": 0, "unliked": 4, "towards": 0.5, "away": -1}
+    cbir.write_index(tmp_path / "i.h5", list(places), {"line": np.array([*places.values()])[:, None]})
+    with cbir.open_index(tmp_path / "i.h5") as index:
+        assert index.search("query", k=2) == [("towards", 0.5), ("away", 1)]
+        assert index.search("query", unlike="unliked") == [("away", 0), ("towards", 1.5)]

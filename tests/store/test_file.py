@@ -9,7 +9,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
-from photo_kit import clean_build, cli, contents, fill, names, put, unprivileged, update
+from photo_kit import cli, contents, fill, names, put, unprivileged, update
 
 import cbir
 
@@ -52,12 +52,33 @@ def test_a_changed_byte_is_noticed_or_harmless(index):
     assert noticed > 100
 
 
+def test_a_damaged_block_of_a_large_index_never_changes_an_answer(monkeypatch):
+    monkeypatch.setattr("cbir.store.layout._PIECE", 1 << 16)  # So that it is hashed in pieces, on threads.
+    chance = np.random.default_rng(0)
+    vectors = {name: chance.random((3000, 16)) for name in ("used", "other")}
+    cbir.write_index("cbir.h5", [f"folder {row}/a.jpg" for row in range(3000)], vectors)
+
+    def answer():
+        with cbir.open_index("cbir.h5") as index:
+            return index.search(vectors["used"][0], "used", k=200)
+
+    whole, expected, outcomes = Path("cbir.h5").read_bytes(), answer(), []
+    for start in range(0, len(whole) - 4096, 3 * 4096):
+        os.remove("cbir.h5")
+        Path("cbir.h5").write_bytes(whole[:start] + chance.bytes(4096) + whole[start + 4096 :])
+        try:
+            outcomes.append(answer() == expected)
+        except cbir.CbirError as error:
+            outcomes.append("left as it is" in str(error) and "refused")
+    assert set(outcomes) == {True, "refused"}  # Damage to the other descriptor does no harm.
+
+
 @pytest.mark.parametrize("kind", ["cut", "cut early", "newer", "text", "empty", "other HDF5"])
 def test_what_cannot_be_read_is_left_as_it_is(index, kind, capsys):
     shutil.copy(index, "good.h5")
     if kind in ("newer", "other HDF5"):
         with h5py.File(index, "r+" if kind == "newer" else "w") as hdf:
-            hdf.attrs["version"] = 2
+            hdf.attrs["version"] = 3
     else:
         whole = index.read_bytes()
         index.write_bytes(
@@ -92,18 +113,3 @@ def test_an_update_keeps_the_permissions_and_any_link_to_the_index(index):
     index.chmod(0o600), os.symlink(index, "link.h5"), put("photos/new.jpg", 9)
     update(index="link.h5")
     assert (len(names()), index.stat().st_mode & 0o777, os.path.islink("link.h5")) == (5, 0o600, True)
-
-
-def test_a_version_1_index_is_searched_and_updated():
-    shutil.copytree(ROOT / "tests/fixtures/version1", "old")
-    with cbir.open_index("old/cbir.h5") as old:
-        assert old.search("old/photos/2.png", k=1)[0].path == "old/photos/2-darker.png"
-    put("old/photos/new.jpg", 9)
-    summary = update(index="old/cbir.h5")
-    assert (summary.added, summary.unchanged, summary.described) == (1, 4, 1)
-    ours, clean = contents("old/cbir.h5"), clean_build("old/photos", descriptors=["hsv166", "moments"])
-    for name, vectors in ours.pop("vectors").items():
-        assert np.frombuffer(vectors, "f4") == pytest.approx(
-            np.frombuffer(clean["vectors"][name], "f4"), abs=1e-4
-        )
-    assert ours.items() <= clean.items()

@@ -1,1 +1,65 @@
-"""Reading ground truth: protocols, Oxford folders, text files, JSON and mappings."""
+"""Reading ground truth: a protocol's name, a text or JSON file, Oxford's files, or a Python mapping."""
+
+import logging
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from cbir.errors import CbirError, UsageError, unknown
+from cbir.evaluation.task import Folders, Truth
+from cbir.evaluation.truth.buildings import from_folder, from_revisited
+from cbir.evaluation.truth.documents import from_documents, read_json
+from cbir.evaluation.truth.names import Names
+from cbir.evaluation.truth.protocols import PROTOCOLS
+from cbir.evaluation.truth.text import from_text, read_text
+from cbir.search.index import Index
+from cbir.text import counted
+
+log = logging.getLogger("cbir")
+
+TruthLike = str | os.PathLike[str] | Mapping[Any, Any]
+
+
+def load_truth(
+    index: Index, source: TruthLike, folders: Folders, label_column: str | None = None
+) -> list[Truth]:
+    """A `Truth` for each figure that the benchmark reports: most have one, and revisited Oxford has three."""
+    try:
+        return list(map(folders.applied_to, _read(index, source, folders, label_column)))
+    except OSError as error:
+        raise CbirError(f"cannot read {error.filename}: {error.strerror}") from None
+
+
+def read_labels(index: Index, source: TruthLike, label_column: str | None = None) -> dict[int, list[str]]:
+    """The labels of each row that has any, from a protocol's name, a labels file or a mapping."""
+    truth = load_truth(index, source, Folders(index), label_column)[0]
+    if not truth.labels:
+        raise CbirError(f"read as {truth.protocol}, the ground truth labels no image; give path,label rows")
+    return {row: labels for row, labels in truth.labels.items() if isinstance(row, int)}
+
+
+def _read(index: Index, source: TruthLike, folders: Folders, label_column: str | None) -> list[Truth]:
+    if isinstance(source, Mapping):
+        return from_documents([source], Names(index, folders, "the ground truth"), label_column)
+    file = os.fspath(source)
+    protocol = PROTOCOLS.get(source.lower()) if isinstance(source, str) else None
+    if label_column and (protocol or os.path.isdir(file) or file.lower().endswith(".pkl")):
+        raise UsageError(f"--label chooses a column of a table, and {file} has none")
+    if protocol:
+        if skipped := len(index.skipped):
+            log.warning(f"the scores leave out {counted(skipped, 'skipped file')}; see `cbir info`")
+        return [protocol(index, folders)]
+    if re.fullmatch(r"[\w-]*", file) and not os.path.exists(file):
+        advice = f"choose from {', '.join(PROTOCOLS)}, or give a file or the folder of Oxford's *_query.txt"
+        raise unknown("protocol or ground-truth file", file, PROTOCOLS, advice)
+    if os.path.isdir(file):
+        return [from_folder(Path(file), Names(index, folders, file, file))]
+    names = Names(index, folders, file, os.path.dirname(file))
+    if file.lower().endswith(".pkl"):
+        return from_revisited(file, names)
+    text = read_text(file)
+    if file.lower().endswith((".json", ".jsonl")) or re.match(r'\s*(\[\s*)?\{\s*"', text):
+        return from_documents(read_json(text, file), names, label_column)
+    return from_text(text, names, label_column)

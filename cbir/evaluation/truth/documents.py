@@ -1,24 +1,24 @@
-"""Ground truth as JSON or as a Python mapping."""
+"""Ground truth as JSON or as a Python mapping, each turned into a table."""
 
 import json
 import os
+import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from numbers import Real
 from typing import Any
 
 from cbir.errors import CbirError
-from cbir.evaluation.truth.cases import Judgement, Truth, from_judgements
-from cbir.evaluation.truth.forms import from_rows
-from cbir.evaluation.truth.headers import from_columns, is_header, read_grade
-from cbir.evaluation.truth.names import Names
-from cbir.evaluation.truth.rows import Row
+from cbir.evaluation.task import Truth
+from cbir.evaluation.truth.names import Names, has_suffix
+from cbir.evaluation.truth.tables import Table, is_header, roles_of
+from cbir.evaluation.truth.text import without_header
 
 _FORMS = 'write {"query": ["relevant", ...]}, {"query": {"image": grade}} or {"image": "label"}'
 
 
 def read_json(text: str, source: str) -> list[Any]:
-    """The values in `text`: one, or as in JSON Lines several."""
+    """The items of a JSON list, or the objects of JSON Lines, of which there may be just one."""
 
     def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         if len(merged := dict(pairs)) < len(pairs):
@@ -26,86 +26,50 @@ def read_json(text: str, source: str) -> list[Any]:
             raise CbirError(f"{source} has the key {key!r} twice in one object; keep one")
         return merged
 
-    decoder = json.JSONDecoder(object_pairs_hook=without_repeats)
-    values, position = [], 0
+    text = text if text.lstrip().startswith("[") else "[" + re.sub(r"}(?=\s*\n\s*{)", "},", text) + "]"
     try:
-        while position < len(text):
-            if text[position].isspace():
-                position += 1
-            else:
-                value, position = decoder.raw_decode(text, position)
-                values.append(value)
+        return list(json.loads(text, object_pairs_hook=without_repeats))
     except (ValueError, RecursionError) as error:
         raise CbirError(f"{source} is not valid JSON: {error}") from None
-    return values
 
 
-def from_json(text: str, names: Names) -> Truth:
-    """An object as `from_mapping` takes it, or records such as `{"query": ..., "relevant": [...]}`."""
-    values = read_json(text, names.source)
-    records = values[0] if len(values) == 1 and isinstance(values[0], list) else values
-    if not records or not all(isinstance(record, dict) for record in records):
+def from_documents(documents: list[Any], names: Names, label_column: str | None) -> list[Truth]:
+    """From records whose keys are a header's titles, or from mappings whose keys are images."""
+
+    def cell(value: Any, where: str, *, nested: bool = False) -> str:
+        if isinstance(value, str | bytes | os.PathLike):
+            return os.fsdecode(value)
+        if value is None or isinstance(value, Real):
+            return "" if value is None else str(value).removesuffix(".0")
+        if nested or not isinstance(value, Iterable) or (isinstance(value, Mapping) and value):
+            raise CbirError(f"{names.source}, {where}: found a {type(value).__name__}, not a name; {_FORMS}")
+        return "\0".join(cell(item, where, nested=True) for item in value) + "\0"
+
+    def table(records: list[tuple[str, Any]]) -> list[Truth]:
+        titles = list(dict.fromkeys(key for _, record in records for key in record))
+        rows = [(where, [cell(record.get(key), where) for key in titles]) for where, record in records]
+        return Table((rows[0][0], list(map(str, titles))), rows, names, label_column).read()
+
+    if not any(documents) or not all(isinstance(document, Mapping) for document in documents):
         raise CbirError(f"{names.source} does not hold ground truth; {_FORMS}")
-    keys = list(dict.fromkeys(key for record in records for key in record))
-    if any(map(names.exists, keys)) or not is_header(keys, prose=False):
-        return _from_items([item for record in records for item in record.items()], names)
-    # Each key gets as many columns as its longest list.
-    tables = [
-        {key: _texts(record.get(key), f"record {n}", names) for key in keys}
-        for n, record in enumerate(records, 1)
-    ]
-    columns = [(key, at) for key in keys for at in range(max(1, *(len(table[key]) for table in tables)))]
-    rows = [
-        Row(f"record {number}", [table[key][at] if at < len(table[key]) else "" for key, at in columns])
-        for number, table in enumerate(tables, 1)
-    ]
-    return from_columns(Row("record 1", [key for key, _ in columns]), rows, names)
-
-
-def from_mapping(mapping: Mapping[Any, Any], names: Names) -> Truth:
-    """Queries to their relevant images or to a mapping of images to grades; or images to their labels."""
-    return _from_items(list(mapping.items()), names)
-
-
-def _from_items(items: list[tuple[Any, Any]], names: Names) -> Truth:
-    named = [(f"at {(name := _text(key, 'a key', names))!r}", name, value) for key, value in items]
-    if named and not any(_is_collection(value) for _, _, value in named):
-        return from_rows(
-            [Row(where, [name, _text(value, where, names)]) for where, name, value in named], names
-        )
-
-    def judgements() -> Iterator[Judgement]:
-        for where, query, value in named:
-            if not isinstance(value, Mapping) or not value:
-                yield Judgement(where, query, _texts(value, where, names))
-                continue
-            for image, grade in value.items():
-                worth = read_grade(_text(grade, where, names), where, names)
-                yield Judgement(where, query, [_text(image, where, names)], worth)
-
-    return from_judgements("lists", judgements(), names)
-
-
-def _is_collection(value: object) -> bool:
-    return isinstance(value, Iterable) and not isinstance(value, str | bytes)
-
-
-def _texts(value: Any, where: str, names: Names) -> list[str]:
-    if isinstance(value, Mapping) and value:
-        raise CbirError(f"{names.source}, {where}: found an object where names should be; {_FORMS}")
-    return [
-        _text(item, where, names)
-        for item in (value if _is_collection(value) else [value])
-        if item is not None
-    ]
-
-
-def _text(value: object, where: str, names: Names) -> str:
-    if isinstance(value, str | bytes | os.PathLike):
-        name = os.fsdecode(value)
-        return name if names.exists(name) else name.strip()
-    if value is None or isinstance(value, Real):
-        return "" if value is None else str(value).removesuffix(".0")
-    raise CbirError(
-        f"{names.source}, {where}: found a {type(value).__name__} where a name should be; {_FORMS}"
+    if is_header(list(map(str, documents[0])), names, label_column):
+        return table([(f"record {number}", record) for number, record in enumerate(documents, 1)])
+    items = [(f"at {cell(key, 'a key')!r}", key, value) for each in documents for key, value in each.items()]
+    if not (titles := next(([*map(str, v)] for *_, v in items if isinstance(v, Mapping) and v), [])):
+        rows = [(where, [cell(key, where), cell(value, where)]) for where, key, value in items]
+        values = [value for _, (_, value) in rows]
+        if "\0" not in "".join(values):
+            return without_header(rows, names, label_column)
+        are_tags = has_suffix(rows[0][1][0]) and not any(map(names.is_image, names.listed(values)))
+        return Table((rows[0][0], ["path", "labels" if are_tags else "relevant"]), rows, names).read()
+    are_records = all(isinstance(value, Mapping) for *_, value in items) and not all(
+        map(names.exists, titles)
     )
+    if are_records and is_header(["path", *titles], names, label_column):
+        title = "note" if "query" in roles_of(titles) else "path"
+        return table([(where, {title: key, **value}) for where, key, value in items])
+    records = []
+    for where, key, value in items:
+        for image, grade in value.items() if isinstance(value, Mapping) and value else [(value, 1)]:
+            records.append((where, {"topic": key, "image": image, "grade": grade}))
+    return table(records)

@@ -3,59 +3,73 @@
 import logging
 import os
 import re
-from collections import Counter
-from collections.abc import Callable
+from collections import Counter, defaultdict
+from itertools import zip_longest
 
 from cbir.errors import CbirError
-from cbir.evaluation.truth.cases import Truth, class_cases
+from cbir.evaluation.task import Folders, Image, Truth
+from cbir.evaluation.truth.cases import from_labels
 from cbir.search.index import Index
 from cbir.text import counted
 
 log = logging.getLogger("cbir")
 
 
-def folders(index: Index) -> Truth:
-    """Images in the same folder are relevant to each other."""
-    places = [os.path.dirname(os.path.abspath(path)) for path in index.paths]
-    distinct = set(places)
-    if len(distinct) < 2:
+def by_folder(index: Index, folders: Folders) -> Truth:
+    """Images in the same folder are relevant to each other. In `--queries`, `cat` asks for the gallery's `cat`."""
+    places = {image: os.path.dirname(os.path.abspath(path)) for image, path in folders.images.items()}
+    ranked = {place for image, place in places.items() if not folders.asks(image)}
+    if len(ranked) < 2:
         raise CbirError("-g folders needs a folder for each class, but all the images are in one")
-    top = os.path.commonpath(list(distinct))
-    labels = {place: os.path.relpath(place, top) for place in distinct}
-    return Truth("folders", class_cases({row: labels[place] for row, place in enumerate(places)}))
+    levels = zip_longest(*(place.split(os.sep) for place in ranked))
+    shared = next(depth for depth, names in enumerate(levels) if len(set(names)) > 1)
+    labels = {place: os.sep.join(place.split(os.sep)[shared:]) or os.curdir for place in ranked}
+    namesakes = defaultdict(list)
+    for label in sorted(labels.values()):
+        namesakes[os.path.basename(label)].append(label)
+    for place in sorted({*places.values()} - ranked):
+        alike = namesakes.get(os.path.basename(place), [place])
+        labels[place], *others = [label for label in alike if place.endswith(os.sep + label)] or alike
+        if others:
+            raise CbirError(f"{place} may be of the class {labels[place]} or {others[0]}; give a labels file")
+    if alike := [label for group in namesakes.values() if group[1:] for label in group]:
+        doubt = f"{alike[0]} and {alike[1]} are two classes; if one holds queries, give it as --queries"
+        if any(re.match(r"(?i)(query|queries|probe)[\\/]", label) for label in alike):
+            raise CbirError(f"by -g folders, {doubt}")
+        log.warning(doubt)
+    return from_labels("folders", {image: [labels[place]] for image, place in places.items()}, places)
 
 
-def corel(index: Index) -> Truth:
-    """Each hundred is a class: 0 to 99 and so on, or 1 to 100 in sets that count from 1."""
-    numbers = _numbers(index, "corel")
+def corel(index: Index, folders: Folders) -> Truth:
+    """Each hundred is a class (Wang et al. 2001): 0 to 99 and so on, or 1 to 100 in sets that count from 1."""
+    numbers = _numbers(folders, "corel", "[0-9]+")
     first = _first_number({*numbers.values(), *(n for n in map(_number, index.skipped) if n is not None)})
-    labels = {row: str((number - first) // 100) for row, number in numbers.items()}
-    if len(set(labels.values())) < 2:
+    classes = {image: [str((number - first) // 100)] for image, number in numbers.items()}
+    if len({label for (label,) in classes.values()}) < 2:
         raise CbirError("-g corel makes a class of each hundred, but all the images' numbers are in one")
-    return Truth("corel", class_cases(labels))
+    return from_labels("corel", classes, numbers)
 
 
-def ukbench(index: Index) -> Truth:
-    """Each four are a group, and the query counts as one of its own answers."""
-    labels = {row: str(number // 4) for row, number in _numbers(index, "ukbench").items()}
-    if short := sum(size < 4 for size in Counter(labels.values()).values()):
+def ukbench(index: Index, folders: Folders) -> Truth:
+    """Each four are a group, and the query counts as one of its own answers (Nistér and Stewénius 2006)."""
+    groups = {image: [str(n // 4)] for image, n in _numbers(folders, "ukbench", "ukbench[0-9]+").items()}
+    if short := sum(size < 4 for size in Counter(group for (group,) in groups.values()).values()):
         log.warning(f"N-S cannot reach 4: images are missing from {counted(short, 'group')} of four")
-    return Truth("ukbench", class_cases(labels, include_self=True), include_self=True, headline="N-S")
+    cases = [case._replace(ignored=()) for case in from_labels("ukbench", groups, groups).cases]
+    return Truth("ukbench", cases, include_self=True, headline="N-S", labels=groups)
 
 
-def holidays(index: Index) -> Truth:
-    """Each hundred is a group, whose query ends in 00."""
-    numbers = _numbers(index, "holidays")
-    cases = class_cases({row: str(number // 100) for row, number in numbers.items()})
-    asked = [case for case, number in zip(cases, numbers.values(), strict=True) if number % 100 == 0]
-    if lost := len({case.label for case in cases}) - len(asked):
+def holidays(index: Index, folders: Folders) -> Truth:
+    """Each hundred is a group, whose query ends in 00 (Jégou, Douze and Schmid 2008)."""
+    numbers = _numbers(folders, "holidays", "[0-9]{6}")
+    asked = [image for image, number in numbers.items() if number % 100 == 0]
+    if lost := len({number // 100 for number in numbers.values()}) - len(asked):
         log.warning(f"no query ending in 00 is indexed for {counted(lost, 'group')}")
-    return Truth("holidays", asked, trapezoid=True)
+    groups = {image: [str(number // 100)] for image, number in numbers.items()}
+    return from_labels("holidays", groups, asked)._replace(trapezoid=True)
 
 
-PROTOCOLS: dict[str, Callable[[Index], Truth]] = {
-    protocol.__name__: protocol for protocol in (corel, folders, ukbench, holidays)
-}
+PROTOCOLS = {"corel": corel, "folders": by_folder, "ukbench": ukbench, "holidays": holidays}
 
 
 def _number(path: str) -> int | None:
@@ -63,28 +77,27 @@ def _number(path: str) -> int | None:
     return int(digits[0]) if digits else None
 
 
-def _numbers(index: Index, protocol: str) -> dict[int, int]:
-    """Each row's number, in rising order of the numbers."""
-    rows: dict[int, int] = {}
-    advice = "index the set by itself, or give -g folders or a ground-truth file"
-    for row, path in enumerate(index.paths):
-        number = _number(path)
-        if number is None:
+def _numbers(folders: Folders, protocol: str, published: str) -> dict[Image, int]:
+    """Each image's number, in rising order. Beside names of the `published` form, any others are distractors."""
+    paths = folders.images
+    members = [image for image in paths if re.fullmatch(rf"{published}\.\w+", os.path.basename(paths[image]))]
+    if others := members and sorted(paths[image] for image in paths.keys() - members):
+        log.warning(f"-g {protocol} finds {counted(len(others), 'distractor')}, such as {others[0]}")
+    images: dict[tuple[int, bool], Image] = {}
+    advice = "set other images apart with --distractors, or give -g folders or a ground-truth file"
+    for image in members or paths:
+        if (number := _number(path := paths[image])) is None:
             raise CbirError(f"-g {protocol} needs names that end in a number, unlike {path}; {advice}")
-        if rows.setdefault(number, row) != row:
-            raise CbirError(
-                f"-g {protocol} finds the same number in {index.paths[rows[number]]} and {path}; {advice}"
-            )
-    return {rows[number]: number for number in sorted(rows)}
+        if (twin := images.setdefault((number, folders.asks(image)), image)) != image:
+            raise CbirError(f"-g {protocol} finds the same number in {paths[twin]} and {path}; {advice}")
+    return {images[key]: key[0] for key in sorted(images)}
 
 
 def _first_number(numbers: set[int]) -> int:
-    """Whether a set counts from 0 or 1. Only multiples of 100 depend on it; the wrong count strands one."""
-    if 0 in numbers or all(number % 100 for number in numbers):
-        return 0
+    """Whether a set counts from 0 or 1. The wrong choice leaves a multiple of 100 in a class of its own."""
     from_0, from_1 = (len({(number - first) // 100 for number in numbers}) for first in (0, 1))
-    if from_0 != from_1:
-        return int(from_1 < from_0)
+    if from_0 != from_1 or 0 in numbers or all(number % 100 for number in numbers):
+        return int(from_1 < from_0 and 0 not in numbers)
     first = int(min(numbers) % 100 == 1 and max(numbers) % 100 != 99)
     log.warning(
         f"the images' numbers may count from 0 or 1: classes are taken as {first} to {first + 99} and so on; "

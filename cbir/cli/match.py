@@ -1,0 +1,150 @@
+"""`cbir match`."""
+
+import sys
+from collections.abc import Iterable, Iterator
+
+import click
+
+from cbir.cli import options, output
+from cbir.cli.answers import check_targets
+from cbir.errors import CbirError, ImageError, UsageError
+from cbir.images.selection import parse_places
+from cbir.search.index import open_index
+from cbir.search.matching import Match, MatchAnswer, match
+
+NO_MATCH = 4
+_FILE = click.Path(readable=False, allow_dash=True)
+_COLUMNS = ["query", "rank", "path", "matches", "query_box", "box"]
+
+
+@click.command("match")
+@click.argument("places", metavar="[IMAGE|FOLDER]...", nargs=-1, type=_FILE)
+@options.files_from_option
+@options.indexes_option
+@click.option(
+    "-k", type=click.IntRange(1), metavar="N", help="At most this many hits a query.  [default: all]"
+)
+@options.format_option
+@options.null_option
+@click.option("--include-self", is_flag=True, help="Keep the query's own file in the results.")
+@click.option("--region", metavar="X,Y,W,H", help="Look for this box of the image, in pixels or percentages.")
+@click.option(
+    "--under", multiple=True, type=_FILE, metavar="FOLDER", help="Only hits in this folder. Repeatable."
+)
+@click.option("--html", type=_FILE, metavar="FILE", help="Also write a page, with the shared areas outlined.")
+@click.option("--sheet", type=_FILE, metavar="FILE.png", help="Also write a contact sheet.")
+@click.option("--show", is_flag=True, help="Draw the hits in the terminal.")
+def command(
+    places: tuple[str, ...],
+    files: list[str],
+    indexes: tuple[str, ...],
+    k: int | None,
+    form: str | None,
+    null: bool,
+    include_self: bool,
+    region: str | None,
+    under: tuple[str, ...],
+    html: str | None,
+    sheet: str | None,
+    show: bool,
+) -> int:
+    """Find this very picture or object, from a crop, a screenshot or a snapshot; - reads one from stdin.
+
+    Every hit is verified, and comes with the area that the two pictures share, as X,Y,W,H in each. The status is
+    4 if no query has a hit. The index needs `keypoints`.
+
+    \b
+    cbir index photos/ -d blend -d keypoints
+    cbir match screenshot.png --html found.html
+    cbir match wall.jpg --region 50%,0,50%,100% -f jsonl
+    """
+    chosen = output.chosen_format(form, null)
+    if not (places or files):
+        raise UsageError("give an image to look for")
+    box = None if region is None else parse_places(region, "X,Y,W,H")
+    check_targets(html, sheet)
+    collection = open_index(indexes or None).collection
+    names = _pictures(places, files)
+    piped = sys.stdin.buffer.read() if "-" in names else b""
+    images = [piped if name == "-" else name for name in names]
+    results = match(collection, images, k, region=box, under=under, include_self=include_self)  # type: ignore[arg-type]
+    statuses = {NO_MATCH}
+
+    def answered() -> Iterator[MatchAnswer]:
+        for name, image, hits in zip(names, images, results, strict=True):
+            if isinstance(hits, ImageError):
+                output.notice(f"error: {hits}")
+                statuses.add(1)
+            else:
+                statuses.add(0 if hits else NO_MATCH)
+                yield MatchAnswer(name, hits, image)
+
+    answers: Iterable[MatchAnswer] = answered()
+    if html or sheet or show:
+        answers = list(answers)
+        _draw(answers, html, sheet, show)
+    if not show or form or null:
+        _write(answers, chosen, null, several=len(names) > 1)
+    return 1 if 1 in statuses else min(statuses)
+
+
+def _pictures(places: tuple[str, ...], files: list[str]) -> list[str]:
+    from cbir.indexing.discovery import find_pictures
+
+    if not (names := find_pictures(places, files)):
+        raise CbirError(f"there are no pictures in {', '.join(places) or 'the list'}")
+    return names
+
+
+def _draw(answers: list[MatchAnswer], html: str | None, sheet: str | None, show: bool) -> None:
+    if html and answers:
+        from cbir.report.match_page import write_match_page
+
+        write_match_page(answers, html)
+    if sheet and answers:
+        from cbir.report.sheet import write_sheet
+
+        write_sheet(answers, sheet)
+    if show:
+        from cbir.report import terminal
+
+        terminal.show(answers)
+
+
+def _write(answers: Iterable[MatchAnswer], form: str, null: bool, several: bool) -> None:
+    if form == "jsonl":
+        output.write_jsonl(each for answer in answers for each in _objects(answer))
+    elif form == "paths":
+        output.write_paths((hit.path for _, _, hit in _hits(answers)), null=null)
+    elif form == "csv":
+        rows = [
+            (query, rank, hit.path, hit.matches, *_boxes(hit), hit.status)
+            for query, rank, hit in _hits(answers)
+        ]
+        output.write_csv([*_COLUMNS, "status"], rows)
+    elif found := list(_hits(answers)):
+        header = ["query", "rank", "matches", "query_box", "box", "path", "note"]
+        table = [(query, rank, hit.matches, *_boxes(hit), hit.path, hit.note) for query, rank, hit in found]
+        shown = slice(0 if several else 1, None if any(hit.note for _, _, hit in found) else -1)
+        output.write_table(header[shown], [row[shown] for row in table])
+
+
+def _hits(answers: Iterable[MatchAnswer]) -> Iterator[tuple[str, int, Match]]:
+    """Each hit with its query and rank. A query without any gets a notice."""
+    for answer in answers:
+        if not answer.hits:
+            output.notice(f"no match for {answer.query}")
+        yield from ((answer.query, rank, hit) for rank, hit in enumerate(answer.hits, 1))
+
+
+def _objects(answer: MatchAnswer) -> Iterator[dict[str, object]]:
+    """An object for each hit, or else one with the same keys and no hit."""
+    keys = [*_COLUMNS[2:], "query_outline", "outline", "mirrored", "status"]
+    for rank, hit in enumerate(answer.hits, 1):
+        yield {"query": answer.query, "rank": rank} | {key: getattr(hit, key) for key in keys}
+    if not answer.hits:
+        yield {"query": answer.query, "rank": None, **dict.fromkeys(keys), "matches": 0}
+
+
+def _boxes(hit: Match) -> list[str]:
+    return [",".join(map(str, box)) for box in (hit.query_box, hit.box)]

@@ -1,0 +1,220 @@
+"""Choosing the few pairs that are worth reading in full.
+
+Near vectors gather the files into sets of look-alikes. A set can be large, such as the pages of a book, so each
+of its photos is read once as a small sketch, and is then compared in full only with the few nearest sketches.
+"""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache, partial
+from typing import TypeVar
+
+import cv2
+import numpy as np
+
+from cbir import threads
+from cbir.arrays import Array, Bytes, Floats, Ints
+from cbir.copies.detail import Frame
+from cbir.copies.files import Photo, first_frame, may_match
+from cbir.copies.pixels import flattened, same_shape
+from cbir.errors import ImageError, UsageError
+from cbir.graphs import connected_components
+from cbir.images.frames import read_frames
+from cbir.metrics import Matrix
+from cbir.search.batch import Pairs, pairs_within
+from cbir.search.collection import Collection
+from cbir.search.method import Term, default_descriptor, read_method
+
+RADII = {"blend/cosine": 0.12, "dinov2/cosine": 0.2, "hsv166/intersection": 0.3}
+"""How far a recompressed copy, 200 pixels wide, may lie from its original. Chosen on the training set."""
+
+LARGE_SET = 64
+
+_RADIUS_SIDE = 200
+_SURE = 0.06  # Of the radius: every pair this near is a candidate.
+_NEARLY_NEAREST = 1.5
+_HUGE_SET = 20_000
+_ENCODING = ("size", "orientation", "wide_color", "bits", "lossless", "quantization")
+_TELLING_CELLS = 512
+_MOST_CHECKS = 4
+_SMALL_SET = 2
+_CACHED_PIXELS = 40_000_000
+
+T = TypeVar("T")
+
+
+class Space:
+    """The stored vectors that propose candidates. Without a method, those of a descriptor whose radius is known."""
+
+    def __init__(
+        self, collection: Collection, text: str | None, metric: str | None, threshold: float | None = None
+    ) -> None:
+        if len(collection.files) > 1:
+            raise UsageError("copies are found within one index; join these with `cbir merge`")
+        preferred = [name.split("/")[0] for name in RADII if threshold is None]
+        stored = collection.vector_descriptors or [*collection.descriptors]
+        method = read_method(text or default_descriptor(stored, preferred), collection, metric)
+        if "+" in method.name:
+            raise UsageError(
+                f"{method.name} is fused, so its distances are relative to each query; choose one term"
+            )
+        if threshold is not None and not 0 <= threshold < 1e18:
+            raise UsageError("the threshold must be a distance, 0 or more")
+        if not isinstance(method.scorer, Term):
+            raise UsageError(
+                f"{method.name} has no fixed distances to find copies by; use blend: cbir index -d blend"
+            )
+        if threshold is None and method.name not in RADII:
+            raise UsageError(
+                f"only {', '.join(RADII)} have a known distance for copies; "
+                f"add one with `cbir index -d blend`, or give a --threshold to `duplicates` for {method.name}"
+            )
+        self.descriptor, self.metric = method.scorer.descriptor, method.scorer.metric
+        (self.matrix,) = collection.matrices(self.descriptor)
+        self.radius, self.threshold = RADII.get(method.name, np.inf), threshold
+        records = collection.files[0].catalogue.records
+        self._sizes = np.array([records["width"], records["height"], records["size"]], np.float32)
+
+    def links_among(self, rows: Ints, advance: Callable[[int], object]) -> Iterator[tuple[Ints, Ints]]:
+        """The pairs of these sorted rows that may be copies, in batches."""
+        matrix = self.matrix if len(rows) == len(self.matrix) else self.matrix[rows]
+        sizes = self._sizes.take(rows, axis=1)
+        worth = np.lexsort((sizes[2], sizes[0])).argsort()
+        least = np.full(len(rows), np.inf, np.float32)
+        doubtful: list[list[Array]] = []
+        done = 0
+        for first, second, distances in self._pairs(matrix, sizes, None, sizes):
+            advance((reached := int(first.max(initial=done))) - done)
+            done = reached
+            sure = distances <= _SURE * self.radius
+            yield rows.take(first[sure]), rows.take(second[sure])
+            # Further away, a copy's original is still about the nearest of the files that are larger than it.
+            poorer = np.where(worth.take(first) < worth.take(second), first, second)
+            np.minimum.at(least, poorer, distances)
+            likely = ~sure & (distances <= _NEARLY_NEAREST * least.take(poorer))
+            doubtful.append([values[likely] for values in (first, second, distances, poorer)])
+        for first, second, distances, poorer in doubtful:
+            likely = distances <= _NEARLY_NEAREST * least.take(poorer)
+            yield rows.take(first[likely]), rows.take(second[likely])
+
+    def links_from(self, vectors: Floats, sizes: Floats) -> Iterator[tuple[Ints, Ints]]:
+        """For n pictures, the pairs of one and a row that may be copies. `sizes` is (3, n): width, height, bytes."""
+        return (pairs[:2] for pairs in self._pairs(self.matrix, self._sizes, vectors, sizes))
+
+    def _pairs(
+        self, matrix: Matrix, sizes: Floats, queries: Floats | None, query_sizes: Floats
+    ) -> Iterator[Pairs]:
+        """The pairs of one shape that are within reach of each other."""
+        reaches, query_reaches = self._reaches(sizes), self._reaches(query_sizes)
+        limit = max(reaches.max(initial=0), query_reaches.max(initial=0))
+        for first, second, distances in pairs_within(self.metric, matrix, limit, queries):
+            ours, theirs = query_sizes.take(first, axis=1), sizes.take(second, axis=1)
+            # A copy of the same size lies far only if it was compressed much harder. This rules out most bursts.
+            saved = 1 - np.minimum(ours[2], theirs[2]) / np.maximum(ours[2], theirs[2]).clip(1)
+            share = np.where(ours[0] == theirs[0], (2.5 * saved - 0.25).clip(0.25, 1), 1)
+            reach = share * np.maximum(query_reaches.take(first), reaches.take(second))
+            near = (distances <= reach) & same_shape(ours, theirs)
+            yield Pairs(first[near], second[near], distances[near])
+
+    def _reaches(self, sizes: Floats) -> Floats:
+        """How far from its original each picture may lie. Compression moves a small picture's vector further."""
+        reaches = self.radius * (_RADIUS_SIDE / sizes[:2].max(axis=0).clip(1)).clip(0.6, 2)
+        return np.asarray(reaches if self.threshold is None else np.minimum(reaches, self.threshold))
+
+
+def linked_sets(count: int, links: Iterable[tuple[Ints, Ints]]) -> list[Ints]:
+    """The sets of two or more of `count` items that some chain of links joins. The links come in batches."""
+    labels: Ints = np.arange(count)
+    for these, those in links:
+        these, those = labels.take(these), labels.take(those)
+        if (new := these != those).any():
+            labels = connected_components(count, these[new], those[new]).take(labels)
+    linked = np.flatnonzero(np.bincount(labels)[labels] > 1)
+    linked = linked[np.argsort(labels[linked], kind="stable")]
+    return np.split(linked, np.flatnonzero(np.diff(labels[linked])) + 1) if len(linked) else []
+
+
+def map_sets(function: Callable[[int], T], sets: Sequence[Sequence[Photo]]) -> Iterator[T]:
+    """`function` of each set's number, in any order. Small sets run side by side; a large one has every thread."""
+    alone = [len(photos) > LARGE_SET or _largest_area(photos) > _CACHED_PIXELS for photos in sets]
+    yield from threads.parallel_map(function, [at for at in range(len(sets)) if not alone[at]])
+    yield from map(function, np.flatnonzero(alone).tolist())
+
+
+def cached_reader(photos: Sequence[Photo]) -> Callable[[Photo], Frame]:
+    """Decodes first frames, and keeps the latest, since one keeper is compared with many photos."""
+    return lru_cache(max(2, _CACHED_PIXELS // max(_largest_area(photos), 1 << 18)))(first_frame)
+
+
+def _largest_area(photos: Sequence[Photo]) -> int:
+    return max(photo.file.size[0] * photo.file.size[1] for photo in photos)
+
+
+class Shortlist:
+    """For a set of look-alikes, the photos that each is most likely to be a copy of."""
+
+    def __init__(self, photos: Sequence[Photo], advance: Callable[[int], object]) -> None:
+        self._photos = photos
+        if len(photos) <= _SMALL_SET:  # A sketch would cost about as much as it could save.
+            advance(len(photos))
+            return
+        side = 128 if _largest_area(photos) > 1 << 18 and len(photos) < _HUGE_SET else 64
+        self._sketches = np.empty((len(photos), side * side * 9 // 8), np.uint8)
+        for at, sketch in enumerate(threads.parallel_map(partial(_sketch, side=side), photos)):
+            self._sketches[at] = sketch
+            advance(1)
+        self._telling = self._sketches.take(_most_varied(self._sketches), axis=1)
+        # What resizing and compression can do to a sketch, which is more where a cell has few pixels.
+        self._slack = np.array([12 + 60 * side / max(1, min(photo.file.size)) for photo in photos])
+
+    def nearest(self, at: int, among: Ints) -> list[int]:
+        """Those of the photos `among` that photo `at` may be a copy of: a few at most, the likeliest first."""
+        if len(self._photos) <= _SMALL_SET:
+            return list(map(int, among))
+        theirs = self._telling.take(among, axis=0)
+        gaps = np.maximum(theirs, self._telling[at]) - np.minimum(theirs, self._telling[at])
+        slack = np.maximum(self._slack[among], self._slack[at])
+        near = np.flatnonzero(gaps.max(axis=1) <= slack)
+        distances = np.einsum("nc,nc->n", close := gaps[near].astype(np.float32), close)
+        photo, chosen, had_twin = self._photos[at], list[int](), False
+        for place in near[np.argsort(distances, kind="stable")[: 8 * _MOST_CHECKS]].tolist():
+            other = int(among[place])
+            gap = cv2.norm(self._sketches[at], self._sketches[other], cv2.NORM_INF)
+            if gap > slack[place] or not may_match(photo, self._photos[other]):
+                continue
+            # Copies that were saved in one way have the same sketch, or nearly, so only the nearest can be one.
+            if (twin_gap := _twin_gap(photo, self._photos[other])) is not None:
+                if had_twin or gap > twin_gap:
+                    continue
+                had_twin = True
+            chosen.append(other)
+            if len(chosen) == _MOST_CHECKS:
+                break
+        return chosen
+
+
+def _sketch(photo: Photo, side: int) -> Bytes | int:
+    """A square of luminance cells, then two colour differences at a quarter of its side. 0 for an unreadable file."""
+    try:
+        image = next(read_frames(os.fsdecode(photo.file.path), (2 * side, 2 * side)))
+    except ImageError:
+        return 0
+    # A JPEG that is decoded at a small scale has aliasing, which the last halving smooths away.
+    cells = cv2.cvtColor(cv2.pyrDown(np.asarray(flattened(image, "gray"))), cv2.COLOR_RGB2YCrCb)
+    coarse = cv2.resize(cells, (side // 4, side // 4), interpolation=cv2.INTER_AREA)
+    return np.concatenate([cells[..., 0], coarse[..., 1:]], axis=None)
+
+
+def _most_varied(sketches: Bytes) -> Ints:
+    """The cells that best tell these sketches apart, such as the total on a form."""
+    sample = sketches[:: -(-len(sketches) // 256)].astype(np.float32)
+    return np.argpartition(sample.var(axis=0), -_TELLING_CELLS)[-_TELLING_CELLS:]
+
+
+def _twin_gap(one: Photo, other: Photo) -> int | None:
+    """For still photos of one size that were saved in one way, how far their sketches can differ if they are copies."""
+    ours, theirs = one.header, other.header
+    assert ours and theirs
+    if ours.frames > 1 or any(getattr(ours, field) != getattr(theirs, field) for field in _ENCODING):
+        return None
+    return 0 if ours.lossless else 4 if ours.quantization else None

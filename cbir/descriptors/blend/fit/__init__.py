@@ -1,1 +1,0 @@
-"""Fitting the learned numbers of `blend`. No query imports this package."""

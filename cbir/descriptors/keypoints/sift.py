@@ -1,0 +1,77 @@
+"""SIFT keypoints (Lowe, 2004), spread over the picture, with RootSIFT vectors (Arandjelović and Zisserman, 2012)."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cbir.arrays import Floats, Ints
+from cbir.images.picture import Picture, shared
+
+MIRROR: Ints = np.arange(128).reshape(4, 4, 8)[::-1, :, -np.arange(8)].ravel()
+"""`vectors[:, MIRROR]` are the vectors that the same keypoints have in a mirror image."""
+
+_SIGMA = 1.5
+_CONTRAST = 0.015  # Lowe's is 0.04. The lower one finds keypoints in the pale parts of a picture too.
+_STRONG = 0.015  # A response that noise and compression do not reach.
+_MOST_GAIN = 4.0
+_GRID = 6
+_LARGEST = 1024  # SIFT takes about 250 bytes a pixel, so a larger working size is reduced to this.
+
+
+class Keypoints(NamedTuple):
+    """N keypoints. Lengths are in pixels, from the picture's top left corner."""
+
+    points: Floats
+    """(N, 2): x and y."""
+    sizes: Floats
+    """(N,): diameters."""
+    angles: Floats
+    """(N,): orientations in radians, from the x axis towards the y axis."""
+    vectors: Floats
+    """(N, 128), of length 1."""
+    strong: int
+    """How many keypoints of high contrast the picture has, kept or not."""
+
+
+@shared
+def sift(picture: Picture, count: int, size_power: float = 0.3) -> Keypoints:
+    """At most `count` keypoints.
+
+    Lowe keeps the strongest, which would spend them all on a caption or a watermark. Here each also competes
+    with the others in its part of the picture, and its strength is multiplied by `size ** size_power`.
+    """
+    import cv2
+
+    step = -(-max(picture.image.size) // _LARGEST)
+    grey = np.asarray(picture.image.convert("L").reduce(step))
+    darkest, lightest = int(grey.min()), int(grey.max())
+    gain = min(_MOST_GAIN, 255 / max(1, lightest - darkest))
+    pixels = cv2.convertScaleAbs(grey, alpha=gain, beta=-gain * darkest)
+    mask = None if picture.mask is None else picture.mask[::step, ::step].astype(np.uint8)
+    found = cv2.SIFT.create(contrastThreshold=_CONTRAST, sigma=_SIGMA).detect(pixels, mask)
+    if not found:
+        return Keypoints(np.empty((0, 2)), np.empty(0), np.empty(0), np.empty((0, 128), np.float32), 0)
+
+    # OpenCV counts from the centre of the first pixel of a picture that it has doubled.
+    points = np.asarray(cv2.KeyPoint.convert(found), np.float64) + 0.25
+    sizes, degrees, responses = np.array([(each.size, each.angle, each.response) for each in found]).T
+    cells = (points * _GRID / grey.shape[::-1]).astype(int) @ (1, _GRID)
+    kept = _spread(responses * sizes**size_power, cells, count)
+
+    # Each keypoint is described one octave up, in a pyramid with half the blur. That is the same scale from a
+    # quarter of the pixels: it takes a third of the time, and matches as well.
+    chosen = [found[at] for at in kept.tolist()]
+    for keypoint, (x, y) in zip(chosen, (points[kept] - 0.5).tolist(), strict=True):
+        keypoint.octave = keypoint.octave & 0xFF00 | (keypoint.octave + 1) & 0xFF
+        keypoint.pt = x, y
+    histograms = np.asarray(cv2.SIFT.create(sigma=_SIGMA / 2).compute(pixels, chosen)[1], np.float32)
+    vectors = np.sqrt(histograms / np.maximum(1, histograms.sum(axis=1, keepdims=True)))
+    strong = int(np.count_nonzero(responses > _STRONG * gain))
+    return Keypoints(step * points[kept], step * sizes[kept], np.radians(degrees[kept]), vectors, strong)
+
+
+def _spread(strengths: Floats, cells: Ints, count: int) -> Ints:
+    """The `count` best, once each strength is divided by its rank within its cell."""
+    order = np.lexsort((-strengths, cells))
+    ranks = np.arange(len(order)) - np.searchsorted(cells[order], cells[order])
+    return order[np.argsort(-strengths[order] / (ranks + 3), kind="stable")[:count]]

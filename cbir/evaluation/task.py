@@ -1,0 +1,162 @@
+"""What is scored: the queries, the gallery that they search, and which of its images are relevant to each."""
+
+import logging
+import os
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from types import MappingProxyType
+from typing import NamedTuple
+
+import numpy as np
+from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
+
+from cbir.arrays import Floats, Ints, Mask
+from cbir.errors import CbirError, UsageError
+from cbir.paths import PathLike
+from cbir.search.index import Index
+from cbir.search.query import Query
+
+log = logging.getLogger("cbir")
+
+Image = int | str
+"""A row of the index, or the path of a file outside it."""
+
+
+class Case(NamedTuple):
+    """A query and its right answers."""
+
+    query: Query
+    groups: tuple[Ints, ...]
+    """Sorted rows of the index, an array for each of the query's labels. The queries of a class share it."""
+    label: str = ""
+    ignored: tuple[int, ...] = ()
+    """Rows that are taken out of the ranking: junk, and in most protocols the query's own."""
+    grades: Floats | None = None
+    """How relevant each row of the only group is, where that is not 1 throughout."""
+    topic: str = ""
+    """The query's own name, where one image may be the source of several queries."""
+
+    def relevant(self) -> tuple[Ints, Floats | None]:
+        """The relevant rows that the ranking will hold, and their grades."""
+        rows = self.groups[0] if len(self.groups) == 1 else np.unique(np.concatenate(self.groups))
+        kept = rows != self.ignored[0] if len(self.ignored) == 1 else ~np.isin(rows, self.ignored)
+        return rows[kept], None if self.grades is None else self.grades[kept]
+
+
+class Truth(NamedTuple):
+    """The cases, and the rules that they are scored by."""
+
+    protocol: str
+    cases: list[Case]
+    gallery: Mask = np.ones(1, bool)
+    """Which rows are ranked. The default stands for all."""
+    include_self: bool = False
+    trapezoid: bool = False
+    headline: str = "mAP"
+    labels: Mapping[Image, list[str]] = MappingProxyType({})
+    ids: Mapping[Image, str] = MappingProxyType({})
+    """What a qrels file calls each image, so that an exported run can be scored against that file."""
+
+
+class Folders:
+    """The images in the folders that `--queries` and `--distractors` name. Those of queries need not be indexed."""
+
+    def __init__(
+        self, index: Index, queries: Sequence[PathLike] = (), distractors: Sequence[PathLike] = ()
+    ) -> None:
+        if not len(index):
+            raise CbirError("the index holds no images; add some with `cbir index FOLDER`")
+        self._index, self.query_folders = index, [os.fspath(folder) for folder in queries]
+        self.queries, self.distractors = self._rows_in(queries), self._rows_in(distractors)
+        self.outside = self._unindexed()
+        """The query files that are not in the index."""
+        for folder in distractors:
+            if not self._rows_in([folder]).any():
+                raise CbirError(f"no image in {os.fspath(folder)} is indexed; add it with `cbir index`")
+        if queries and not (self.outside or self.queries.any()):
+            raise CbirError(f"there is no image in {self.query_folders[0]}")
+        if (self.queries & self.distractors).any():
+            raise UsageError("--queries and --distractors overlap; give separate folders")
+        if (self.queries | self.distractors).all():
+            raise UsageError("--queries and --distractors hold every indexed image, so none can be relevant")
+
+    @cached_property
+    def images(self) -> dict[Image, str]:
+        """The path of every image but the distractors."""
+        paths = self._index.paths
+        indexed: dict[Image, str] = {row: paths[row] for row in np.flatnonzero(~self.distractors).tolist()}
+        return indexed | {path: path for path in self.outside}
+
+    def asks(self, image: object) -> bool:
+        """Whether an image lies in a folder of queries."""
+        if isinstance(image, int):
+            return bool(self.queries[image])
+        return isinstance(image, str) and os.path.realpath(image) in self._real_outside
+
+    def applied_to(self, truth: Truth) -> Truth:
+        """`truth` with the queries out of its gallery, and the distractors in it but relevant to no query."""
+        gallery = truth.gallery & ~self.queries
+        may_be_relevant, cases = gallery & ~self.distractors, truth.cases
+        if self.query_folders:
+            cases = [case for case in cases if self.asks(case.query.image)]
+            if not cases:
+                raise CbirError(f"the ground truth has no query in {self.query_folders[0]}")
+            images = int(self.queries.sum()) + len(self.outside)
+            if unused := images - len({case.query.image for case in cases}):
+                log.warning(
+                    f"{unused:,} of the {images:,} images in --queries are not queries of this ground truth"
+                )
+        if not may_be_relevant.all():
+            groups = {id(group): group for case in cases for group in case.groups}
+            groups = {key: group[may_be_relevant[group]] for key, group in groups.items()}
+            cases = [
+                case._replace(
+                    groups=tuple(groups[id(group)] for group in case.groups),
+                    grades=None if case.grades is None else case.grades[may_be_relevant[case.groups[0]]],
+                )
+                for case in cases
+                if not (isinstance(case.query.image, int) and self.distractors[case.query.image])
+            ]
+        return truth._replace(cases=cases, gallery=gallery | self.distractors)
+
+    @cached_property
+    def _real_outside(self) -> set[str]:
+        return set(map(os.path.realpath, self.outside))
+
+    def _rows_in(self, folders: Sequence[PathLike]) -> Mask:
+        rows = self._index.collection.under(folders)
+        return np.zeros(len(self._index), bool) if rows is None else rows
+
+    def _unindexed(self) -> list[str]:
+        if not (on_disk := list(filter(os.path.isdir, self.query_folders))):
+            return []  # Imported vectors need no files.
+        from cbir.indexing.discovery import find_pictures
+
+        known = set(map(os.path.abspath, [*self._index.paths, *self._index.skipped]))
+        found = (path for path in find_pictures(on_disk) if os.path.abspath(path) not in known)
+        return [path for path in found if self._index.row_of(path) is None]
+
+
+def fingerprint(truth: Truth, index: Index) -> str:
+    """A short hash of the queries, the gallery and what is relevant.
+
+    An image's hash is that of its path below the indexed folder, and a set's is the sum of its images'. So the
+    order and form of a ground-truth file make no difference, and neither does moving the collection.
+    """
+    collection = index.collection
+    roots = tuple(sorted({root for file in collection.files for root in file.catalogue.roots}))
+    names = (path.removeprefix(next(filter(path.startswith, roots), b"")) for path in collection.paths())
+    hashes = np.array([xxh3_64_intdigest(name.replace(b"\\", b"/")) for name in names], np.uint64)
+    ranked = hashes * truth.gallery
+    total = int(ranked.sum())
+    for case in truth.cases:
+        image, (relevant, grades) = case.query.image, case.relevant()
+        query = hashes[image] if isinstance(image, int) else case.query.text or os.path.basename(str(image))
+        gains = (
+            hashes[relevant]
+            if grades is None
+            else hashes[relevant] * (1 + (grades - 1) * 1e6).astype(int).view(np.uint64)
+        )
+        ignored = sum(int(ranked[row]) for row in set(case.ignored))
+        total += xxh3_64_intdigest(ascii((str(query), case.query.region, int(gains.sum()), ignored)).encode())
+    return xxh3_64_hexdigest(b"%d" % total)

@@ -1,0 +1,73 @@
+"""A query's local features, from its pixels or from what an index stores for it."""
+
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from cbir.arrays import Array, Bytes, Floats, Ints
+from cbir.descriptors.keypoints import records
+from cbir.descriptors.keypoints.records import Frames
+from cbir.descriptors.keypoints.sift import sift
+from cbir.descriptors.keypoints.vocabulary import WORDS, Codes, vocabulary
+from cbir.images.decode import reduced
+from cbir.images.picture import Picture
+from cbir.store.inverted import InvertedFile
+
+SIZE = 800
+"""A query's working size: twice an indexed picture's, which may fill only a part of it."""
+
+_KEYPOINTS = 1500
+_SIZE_POWER = (
+    0.6  # A fragment shows much detail that is too fine to have been indexed, so large keypoints come first.
+)
+_GREY_SIZE = 256
+
+
+class Features(NamedTuple):
+    """The N keypoints of a query, and what verification needs of its pixels."""
+
+    frames: Frames
+    vectors: Floats
+    """(N, AXES), reduced."""
+    extent: complex
+    """Its width and height, in units of its longest side."""
+    grey: Bytes
+    """A small copy, not necessarily in proportion."""
+    thumbnail: Array
+
+
+def of_picture(picture: Picture) -> Features:
+    found, size = sift(picture, _KEYPOINTS, _SIZE_POWER), picture.image.size
+    small = picture.image.resize(reduced(size, _GREY_SIZE), Image.Resampling.BILINEAR)
+    return Features(
+        records.frames_of(found, size),
+        vocabulary().reduce(found.vectors),
+        complex(records.extent_of(size)),
+        np.asarray(small.convert("L")),
+        records.thumbnail_of(picture.image, found.strong),
+    )
+
+
+def of_records(stored: Array, extent: complex) -> Features:
+    """The features of an indexed picture, from its records in order of word."""
+    kept = stored[stored["word"] < WORDS]
+    frames, mirrored = records.unpack_frames(kept["frame"], np.asarray(extent))
+    vectors = vocabulary().decode(Codes(kept["word"], mirrored, kept["head"], kept["tail"]))
+    thumbnail = records.unpack_thumbnails(stored[len(kept) :]).reshape(())
+    return Features(frames, vectors, extent, thumbnail["luma"], thumbnail)
+
+
+def thumbnails(inverted: InvertedFile, rows: Ints) -> Array:
+    """The stored thumbnails of some rows."""
+    postings = rows[:, None] + inverted.starts[WORDS:-1]
+    pieces = np.empty(postings.shape, records.RECORD)
+    for name, values in inverted.fields.items():
+        pieces[name] = values[postings]
+    return records.unpack_thumbnails(pieces)
+
+
+def summaries(inverted: InvertedFile) -> tuple[Bytes, Bytes]:
+    """The fields `strong` (N,) and `mean` (N, 3) of every thumbnail, which open its first record."""
+    first = inverted.fields["frame"][inverted.starts[WORDS] : inverted.starts[WORDS + 1]]
+    return first[:, 0], first[:, 1:]

@@ -1,0 +1,43 @@
+"""The page of a labelling: each label's pictures, the least sure first."""
+
+from typing import NamedTuple
+
+from cbir.paths import PathLike
+from cbir.report.page import MAX_PICTURES, write_page
+from cbir.search.labels import Label, Labelling
+
+
+class Section(NamedTuple):
+    label: str | None
+    shown: list[Label]
+    total: int
+
+
+def write_labels_page(labelling: Labelling, file: PathLike) -> None:
+    """Write one self-contained HTML page. If it cannot hold every picture, it leaves out each label's surest."""
+    groups: dict[str | None, list[Label]] = {name: [] for name in labelling.names}
+    for each in sorted(labelling, key=lambda each: (each.confidence, each.path in labelling.examples)):
+        groups.setdefault(each.label, []).append(each)
+    if None in groups:
+        groups[None].reverse()  # Those that came nearest to getting a label are the ones worth a look.
+    most = _fair_share([len(group) for group in groups.values()], MAX_PICTURES)
+    sections = [Section(label, group[:most], len(group)) for label, group in groups.items()][:MAX_PICTURES]
+    pictures = [each.path for section in sections for each in section.shown]
+    note = f"Showing {len(pictures):,} of {len(labelling):,} pictures: the least sure of each label."
+    write_page(
+        "labels.html",
+        file,
+        pictures,
+        labelling=labelling,
+        sections=sections,
+        note=note if len(pictures) < len(labelling) else "",
+    )
+
+
+def _fair_share(sizes: list[int], limit: int) -> int:
+    """The most pictures, and at least one, that every section may show with no more than `limit` in all."""
+    for done, size in enumerate(sorted(sizes)):
+        if size > (share := limit // (len(sizes) - done)):
+            return max(1, share)
+        limit -= size
+    return max(sizes, default=0)

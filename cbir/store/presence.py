@@ -1,0 +1,153 @@
+"""Whether an indexed file is still there: the one rule that tells a deleted file from an unplugged drive.
+
+A missing file is **gone** only if the place where it was can be seen, which takes two things:
+
+- Its volume is there. A volume is the files that were last seen together, on one file system and below one
+  named folder. It is there if any one of them is. A folder that holds none of them may be another drive.
+- The nearest folder above it can be listed, and is not empty, as a mount point is without its drive.
+
+Any other missing file is **out of reach**. Its row is kept until the file comes back or the user drops it.
+"""
+
+import errno
+import os
+from collections.abc import Iterable
+from enum import Enum
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from cbir.store.catalogue import Catalogue, as_folder, fingerprint, mtime, stamp
+from cbir.store.contents import Scope
+
+if TYPE_CHECKING:
+    from cbir.store.reader import IndexFile
+
+ABSENT = os.strerror(errno.ENOENT)
+_NEIGHBORS, _SAMPLE = 4, 2000
+_MOST_READ = 8  # Files of one volume that are hashed to learn whether it is there.
+
+
+class Presence(Enum):
+    CURRENT = "current"
+    CHANGED = "changed"
+    GONE = "gone"
+    OUT_OF_REACH = "out of reach"
+    NO_FILE = "no file"
+    """The row's vectors were imported under a name that was no file."""
+
+
+class Obstacle(NamedTuple):
+    """Why a file is out of reach: the file or folder that is in the way, and what is wrong with it."""
+
+    place: bytes
+    reason: str
+
+
+def presence(index: "IndexFile", rows: Iterable[int], *, trust_mtime: bool = False) -> list[Presence]:
+    """What has become of the files of some rows.
+
+    A file whose size is the same, but which has been touched, moved or copied, is read to learn whether it has
+    changed. With `trust_mtime`, it is not read if its modification time is the same too.
+    """
+    inspector = Inspector(index.catalogue, index.scope, trust_mtime=trust_mtime)
+    return [inspector.presence(int(row)) for row in rows]
+
+
+class Inspector:
+    """One look at the disk, for any number of rows. Each folder and volume is examined once."""
+
+    def __init__(self, catalogue: Catalogue, scope: Scope, *, trust_mtime: bool = False) -> None:
+        self._catalogue, self._scope, self._trust_mtime = catalogue, scope, trust_mtime
+        self._stamp_of = catalogue.records["stamp"].item
+        self._folders: dict[bytes, Obstacle | None] = {}
+        self._volumes: dict[int, Obstacle | None] = {}
+        self.obstacles: dict[int, Obstacle] = {}
+        """For each row that was found to be out of reach, why."""
+
+    def presence(self, row: int) -> Presence:
+        if not (indexed_stamp := self._stamp_of(row)):
+            return Presence.NO_FILE
+        path = self._catalogue.path(row)
+        try:
+            status = os.stat(path)
+        except (FileNotFoundError, NotADirectoryError):
+            obstacle = self._volume_obstacle(row) or self._link_obstacle(path)
+            obstacle = obstacle or self._folder_obstacle(os.path.dirname(path))
+        except OSError as error:
+            obstacle = Obstacle(as_folder(os.path.dirname(path)), str(error.strerror))
+        else:
+            is_same = stamp(path, status) == indexed_stamp or _has_same_content(
+                self._catalogue.records[row], path, status, self._trust_mtime
+            )
+            return Presence.CURRENT if is_same else Presence.CHANGED
+        if obstacle is None:
+            return Presence.GONE
+        self.obstacles[row] = obstacle
+        return Presence.OUT_OF_REACH
+
+    def _link_obstacle(self, path: bytes) -> Obstacle | None:
+        return Obstacle(path, "it is a link that leads nowhere") if os.path.islink(path) else None
+
+    def _folder_obstacle(self, folder: bytes) -> Obstacle | None:
+        if folder not in self._folders:
+            place = as_folder(folder)
+            try:
+                with os.scandir(folder) as entries:
+                    is_empty = all(entry.name.startswith(b".") for entry in entries)
+                obstacle = (
+                    Obstacle(place, "it is empty, like a drive that is not mounted") if is_empty else None
+                )
+            except (FileNotFoundError, NotADirectoryError):
+                if self._scope.innermost(place) in (None, place):  # No walk would notice that it was deleted.
+                    obstacle = Obstacle(place, ABSENT)
+                else:
+                    obstacle = self._link_obstacle(folder) or self._folder_obstacle(os.path.dirname(folder))
+            except OSError as error:
+                obstacle = Obstacle(place, str(error.strerror))
+            self._folders[folder] = obstacle
+        return self._folders[folder]
+
+    def _volume_obstacle(self, row: int) -> Obstacle | None:
+        catalogue = self._catalogue
+        volumes = catalogue.records["volume"]
+        volume = int(volumes[row])
+        if volume not in self._volumes:
+            nearby = range(max(0, row - _NEIGHBORS), min(len(catalogue), row + _NEIGHBORS + 1))
+            obstacle = None
+            if not self._holds_any(other for other in nearby if volumes[other] == volume):
+                rows = np.flatnonzero(volumes == volume)
+                ends = (os.path.dirname(catalogue.path(int(end))) for end in (rows[0], rows[-1]))
+                place = as_folder(os.path.commonpath(list(ends)))
+                if not os.path.isdir(place):
+                    obstacle = Obstacle(place, ABSENT)
+                elif not self._holds_any(rows[:: len(rows) // _SAMPLE + 1].tolist()):
+                    obstacle = Obstacle(
+                        place, "it holds none of its indexed pictures, so it may be another drive"
+                    )
+            self._volumes[volume] = obstacle
+        return self._volumes[volume]
+
+    def _holds_any(self, rows: Iterable[int]) -> bool:
+        """Whether any of these rows' files is there with its indexed content."""
+        read = 0
+        for row in rows:
+            record, path = self._catalogue.records[row], self._catalogue.path(row)
+            try:
+                status = os.stat(path)
+            except OSError:
+                continue
+            if status.st_size == record["size"] and (
+                mtime(status) == record["mtime_ns"] or read < _MOST_READ
+            ):
+                if _has_same_content(record, path, status, trust_mtime=True):
+                    return True
+                read += 1
+        return False
+
+
+def _has_same_content(record: np.void, path: bytes, status: os.stat_result, trust_mtime: bool) -> bool:
+    if record["size"] != status.st_size:
+        return False
+    same_time, known = bool(record["mtime_ns"] == mtime(status)), tuple(record["fingerprint"].tolist())
+    return same_time if not any(known) or (same_time and trust_mtime) else fingerprint(path) == known

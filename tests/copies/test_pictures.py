@@ -1,0 +1,269 @@
+"""Which pictures are copies, and which of two copies is kept."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from copy_kit import CAMERA, checks, groups, indexed, invoice, save, scaled, scene  # noqa: F401
+from photo_kit import scratch  # noqa: F401
+from PIL import ExifTags, Image, ImageDraw, ImageEnhance, ImageFilter, ImageOps
+
+import cbir
+
+
+@pytest.mark.parametrize(
+    "picture", [scene(100), scene(500), invoice(1833)], ids=["photo", "other photo", "page"]
+)
+def test_resized_recompressed_and_converted_copies_are_spare(picture):
+    original = Image.open(save("z-original.jpg", picture))
+    copies = [
+        save("poor.jpg", original, quality=50),
+        save("resaved.jpg", original, quality=98),
+        save("again.jpg", original),
+        save("converted.png", original),
+        save("converted.webp", original, quality=70),
+        save("small.jpg", scaled(original, 0.6), quality=60),
+        save("small.png", scaled(original, 0.4, Image.Resampling.BILINEAR)),
+        save("enlarged.jpg", scaled(original, 1.5), quality=95),
+        save("enlarged.png", scaled(original, 2, Image.Resampling.NEAREST)),
+        shutil.copy("z-original.jpg", "z-original (1).jpg"),
+    ]
+    ((keeper, *spare),) = groups()
+    assert (keeper, sorted(spare)) == ("z-original.jpg", sorted(copies))
+
+
+@pytest.mark.parametrize("orientation", range(2, 9))
+def test_a_turned_original_beats_its_upright_export(orientation):
+    original = save("original.jpg", scene(), {"Orientation": orientation}, quality=85)
+    save("export.jpg", ImageOps.exif_transpose(Image.open(original)), quality=97)
+    assert groups() == [["original.jpg", "export.jpg"]]
+
+
+def marked(image, box, fill):
+    image = image.copy()
+    ImageDraw.Draw(image, "RGBA").ellipse(box, fill)
+    return image
+
+
+def noisy(image, seed, sigma=3):
+    pixels = np.asarray(image) + np.random.default_rng(seed).normal(0, sigma, (image.height, image.width, 1))
+    return Image.fromarray(pixels.clip(0, 255).astype(np.uint8))
+
+
+def dark(image):
+    return ImageEnhance.Brightness(image).enhance(0.05)
+
+
+DIFFERENT = {
+    "digit": (invoice(1833), invoice(1853)),
+    "comma": (invoice("18.330"), invoice("18,330")),
+    "ink": (invoice(1833, "#c00"), invoice(1833, "#070")),
+    "faint stamp": (invoice(1), marked(invoice(1), (60, 340, 200, 420), (0, 0, 0, 10))),
+    "spot": (scene(), marked(scene(), (60, 40, 68, 48), "red")),
+    "dark": (dark(scene()), dark(marked(scene(), (60, 40, 90, 70), "white"))),
+    "exposure": (scene(), ImageEnhance.Brightness(scene()).enhance(1.04)),
+    "saturation": (scene(), ImageEnhance.Color(scene()).enhance(1.25)),
+    "tint": (scene(), scene().convert("RGB", (1.03, 0, 0, 0, 0, 1, 0, 0, 0, 0, 0.97, 0))),
+    "lamp": tuple(
+        marked(Image.new("RGB", (300, 200), "#222"), (40, 40, 56, 56), hue) for hue in ("#e05050", "#c07000")
+    ),
+    "grey": (scene(), scene().convert("L")),
+    "shifted": (scene().crop((0, 0, 180, 120)), scene().crop((1, 0, 181, 120))),
+    "flat": (Image.new("RGB", (90, 60), "#808080"), Image.new("RGB", (90, 60), "#848080")),
+    "noise": tuple(noisy(Image.new("RGB", (200, 140), "#111"), seed) for seed in (1, 2)),
+}
+
+
+@pytest.mark.parametrize("kind", DIFFERENT)
+def test_pictures_that_differ_a_little_are_not_spare(kind):
+    """However each was saved, a file is spare only beside a file of its own picture."""
+    for number, picture in enumerate(DIFFERENT[kind]):
+        for name, scale, quality in ("a.png", 1, 0), ("b.jpg", 1, 85), ("c.webp", 1, 80), ("d.jpg", 0.7, 75):
+            if number == ("abcd".index(name[0]) % 2):
+                save(f"{number}-{name}", scaled(picture, scale), quality=quality)
+    assert all(len({path[0] for path in paths}) == 1 for paths in groups())
+    for number, picture in enumerate(DIFFERENT[kind]):
+        save(f"alike/{number}.jpg", picture, quality=80)
+    Path("cbir.h5").unlink()
+    assert groups("alike") == []
+
+
+def test_a_reduced_picture_is_not_spare_beside_one_with_a_blurred_part():
+    sharp, box = scaled(scene(300), 2), (120, 80, 260, 180)
+    (blurred := sharp.copy()).paste(sharp.filter(ImageFilter.GaussianBlur(1.5)).crop(box), box)
+    save("blurred.jpg", blurred)
+    save("sharp.jpg", scaled(sharp, 0.6), quality=80)
+    assert groups() == []
+
+
+def test_sharpening_and_a_burst_s_noise_make_no_copy():
+    save("original.jpg", noisy(scene(), 1, 2))
+    save("next.jpg", noisy(scene(), 2, 2))
+    save("sharpened.jpg", Image.open("original.jpg").filter(ImageFilter.UnsharpMask(1, 80, 0)), quality=97)
+    assert groups() == []
+
+
+def test_lossless_pictures_of_one_size_must_be_equal():
+    for name, level in ("a.png", 1), ("b.bmp", 1), ("c.png", 2):
+        save(name, marked(Image.new("RGB", (80, 60)), (10, 10, 14, 14), (level,) * 3))
+    assert groups() == [["a.png", "b.bmp"]]
+
+
+def test_transparency_counts():
+    for name, color, corners in ("a", "white", 3), ("b", "white", 4), ("c", "black", 3), ("d", "black", 4):
+        logo = Image.new("RGBA", (200, 200), (255, 255, 255, 0))
+        ImageDraw.Draw(logo).regular_polygon((100, 100, 80), corners, fill=color)
+        save(f"{name}.png", logo)
+    save("flattened.png", Image.alpha_composite(Image.new("RGBA", logo.size, "white"), logo).convert("RGB"))
+    save("small.png", scaled(logo, 0.5))
+    assert groups() == [["d.png", "small.png"]]
+
+
+@pytest.mark.parametrize("suffix", ["tif", "gif", "png", "webp"])
+def test_every_frame_and_page_counts(suffix):
+    cover, page, other = (
+        scene(number).resize((96, 64)).quantize(32).convert("RGB") for number in (100, 200, 300)
+    )
+    options = {"save_all": True, "duration": 100, "lossless": True}
+    options = {"save_all": True} if suffix == "tif" else options
+    cover.save(f"a.{suffix}", append_images=[page], **options)
+    cover.save(f"b.{suffix}", append_images=[other], **options)
+    cover.save(f"c.{suffix}", append_images=[page, other], **options)
+    Path(f"a2.{suffix}").write_bytes(Path(f"a.{suffix}").read_bytes() + bytes(2))
+    if suffix != "tif":
+        cover.save(f"slow.{suffix}", append_images=[page], **options | {"duration": 300})
+    save("cover.png", cover)
+    assert groups() == [[f"a.{suffix}", f"a2.{suffix}"]]
+
+
+def test_more_than_eight_bits_are_never_lost():
+    depths = np.asarray(scene().convert("L"), np.uint16) * 257
+    save("a.png", Image.fromarray(depths))
+    save("b.png", Image.fromarray(depths ^ 1))
+    shutil.copy("a.png", "a2.png")
+    assert groups() == [["a.png", "a2.png"]]
+
+
+def test_an_enlarged_thumbnail_does_not_replace_the_original():
+    save("original.jpg", scene())
+    save("enlarged.jpg", scaled(scaled(scene(), 0.5), 3), quality=98)
+    assert all("original.jpg" not in paths[1:] for paths in groups())
+
+
+def test_detail_comes_before_metadata_and_metadata_before_the_folder():
+    save("library/stripped.jpg", scene(100))
+    save("card/tagged.jpg", scene(100), CAMERA)
+    save("library/small.jpg", scaled(scene(500), 0.5), CAMERA)
+    save("card/large.jpg", scene(500))
+    save("card/a.jpg", scene(300))
+    shutil.copy("card/a.jpg", "library/a long name.jpg")
+    indexed("library")
+    assert sorted(groups("card")) == [
+        ["card/large.jpg", "library/small.jpg"],
+        ["card/tagged.jpg", "library/stripped.jpg"],
+        ["library/a long name.jpg", "card/a.jpg"],
+    ]
+
+
+def test_shots_taken_at_different_times_are_different():
+    save("a.jpg", scene(), CAMERA | {"SubsecTimeOriginal": "10"})
+    save("b.jpg", scene(), CAMERA | {"SubsecTimeOriginal": "20"})
+    assert groups() == []
+
+
+def test_nothing_is_spare_through_a_chain():
+    """Each is within compression's errors of the next, and the ends are not."""
+    for step, quality in enumerate([97, 93, 89, 85, 81, 77]):
+        save(f"{step}.jpg", scene().point(lambda level, step=step: level + step), quality=quality)
+    assert all(abs(int(path[0]) - int(paths[0][0])) <= 1 for paths in groups() for path in paths)
+
+
+def test_many_look_alikes_take_few_checks(checks):  # noqa: F811
+    page = scaled(invoice(""), 0.5)
+    for number in range(80):
+        ImageDraw.Draw(numbered := page.copy()).text((230, 190), f"{number:04}", "black", font_size=16)
+        save(f"pages/{number}.png", numbered)
+        save(f"frames/{number}.jpg", Image.new("RGB", (64, 48)), comment=f"{number:02}")
+    save("pages/copy.jpg", "pages/57.png", quality=70)
+    frames, pages = groups()
+    assert (len(frames), pages) == (80, ["pages/57.png", "pages/copy.jpg"])
+    assert len(checks) < 160
+
+
+def test_edits_appear_only_as_similar():
+    original = Image.open(save("original.jpg", scene(), CAMERA)).convert("RGB")
+    edits = {
+        "turned.jpg": original.rotate(90, expand=True),
+        "mirrored.jpg": ImageOps.mirror(original),
+        "bordered.jpg": ImageOps.expand(original, 20, "white"),
+        "relit.jpg": ImageEnhance.Brightness(original).enhance(1.2),
+        "grey.jpg": original.convert("L"),
+        "stamped.jpg": marked(original, (10, 10, 40, 30), "white"),
+    }
+    for name, image in edits.items():
+        save(name, image)
+    shutil.copy("relit.jpg", "relit copy.jpg")
+    for number in 200, 300, 101:
+        save(f"other{number}.jpg", scene(number))
+    assert groups() == [["relit.jpg", "relit copy.jpg"]]
+    (group,) = indexed().duplicates(similar=True)
+    statuses = {copy.path: copy.status for copy in group.copies}
+    assert statuses == {"original.jpg": "keep", "relit copy.jpg": "spare"} | dict.fromkeys(edits, "similar")
+    assert [copy.keeper for copy in group.copies if copy.keeper] == ["relit.jpg"]
+    assert [group.spare for group in indexed().duplicates(threshold=0.5) if group.spare] == [
+        ["relit copy.jpg"]
+    ]
+
+
+def test_a_crop_is_similar_where_keypoints_are_stored():
+    save("original.jpg", scaled(scene(), 2))
+    save("crop.jpg", scaled(scene(), 2).crop((120, 70, 330, 230)))
+    save("other.jpg", scene(500))
+    assert groups(similar=True) == []
+    cbir.build_index(".", "cbir.h5", "keypoints", jobs=1)
+    (group,) = cbir.open_index("cbir.h5").duplicates(similar=True)
+    assert (group.paths, group.spare) == (["original.jpg", "crop.jpg"], [])
+
+
+def test_tiny_and_thin_pictures():
+    for number, size in enumerate([(1, 1), (2, 3), (7, 5), (13, 17), (400, 1), (2, 300)]):
+        picture = scene(100 * number).resize(size)
+        save(f"{number}.png", picture)
+        save(f"{number}.bmp", picture)
+        save(f"{number}.jpg", picture)
+        save(f"{number}.webp", picture)
+        save(f"{number}-twice.jpg", scaled(picture, 2))
+    found = groups()
+    assert all(len({path[0] for path in paths}) == 1 for paths in found)
+    assert {paths[0][0] for paths in found} == set("012345")
+    assert groups(similar=True)
+
+
+def test_a_lossless_original_beats_its_finest_jpeg():
+    gradient = Image.linear_gradient("L").point(lambda level: level // 2 + 60).convert("RGB")
+    save("original.png", marked(gradient, (40, 40, 90, 90), "#a09a96"))
+    save("copy.jpg", "original.png", quality=100)
+    assert groups() == [["original.png", "copy.jpg"]]
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda image: image.filter(ImageFilter.UnsharpMask(0.6, 30, 0)),
+        lambda image: noisy(image, 1, 2),
+        lambda image: scaled(image, 2).filter(ImageFilter.UnsharpMask(1.5, 50, 0)),
+    ],
+    ids=["sharpened", "grain", "enlarged and sharpened"],
+)
+@pytest.mark.parametrize("quality", [85, 95])
+def test_an_original_is_not_spare_beside_a_crisper_export(edit, quality):
+    original = save("original.jpg", scene(), CAMERA, quality=quality)
+    save("export.jpg", edit(Image.open(original)), CAMERA, quality=98)
+    assert "original.jpg" not in [path for group in groups() for path in group[1:]]
+
+
+def test_the_only_copy_that_records_the_place_stays():
+    place = {"GPSInfo": {ExifTags.GPS.GPSLatitudeRef: "N"}}
+    save("small.jpg", scaled(Image.open(save("original.jpg", scene(), CAMERA)), 0.6), CAMERA | place)
+    assert groups() == []

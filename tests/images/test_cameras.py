@@ -1,0 +1,226 @@
+"""What cameras and phones write: RAW, HEIC with thumbnails, JPEG XL, HDR, and colour without a profile."""
+
+import io
+import sys
+
+import numpy as np
+import pytest
+from format_kit import (
+    adobe_rgb_jpeg,
+    deep_grey_tiff,
+    dng,
+    eight_bits,
+    hlg,
+    linear,
+    pq,
+    stored_as,
+    tiff,
+    with_code_points,
+)
+from photo_kit import photo, saved
+from PIL import Image
+
+import cbir
+from cbir.images.decode import load, load_sizes
+from cbir.images.formats import identify
+from cbir.images.frames import read_frames, read_header
+
+PHOTO = photo(1, (192, 128))
+OTHER = photo(2, (192, 128))
+
+
+def error(source, expected=PHOTO, size=48):
+    ours, theirs = (np.asarray(load(image, size).image, float) for image in (source, expected))
+    assert ours.shape == theirs.shape
+    return np.abs(ours - theirs).mean()
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_a_raw_is_upright_by_its_preview_and_when_developed(orientation):
+    data = dng(PHOTO, preview=OTHER.resize((72, 48)), orientation=orientation)
+    assert error(data, OTHER, 48) < 4
+    for size in 96, 150, 0:  # At half size, and twice in full.
+        assert error(data, PHOTO, size) < 4
+    assert load_sizes(data, [16]).full_size == read_header(data).size == PHOTO.size
+
+
+def test_a_preview_may_be_a_bitmap():
+    assert error(dng(PHOTO, preview=OTHER, orientation=6, bitmap=True), OTHER) < 0.5
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        b"II*\0\x10\0\0\0CR\2\0",
+        b"\0\0\0\x18ftypcrx ",
+        b"II\x1a\0\0\0HEAPCCDR",
+        b"FUJIFILMCCD-RAW ",
+        b"IIRO",
+        b"IIU\0",
+    ],
+)
+def test_other_makers_formats_go_to_libraw(start):
+    assert identify(io.BytesIO(start + bytes(100))) == "RAW"
+
+
+def test_a_raw_is_developed_where_its_preview_is_missing_barred_or_broken():
+    whole = dng(PHOTO, preview=OTHER)
+    scan = whole.index(b"\xff\xda") + 100
+    broken = whole[:scan] + b"\xff\xd9" + whole[scan + 2 :]
+    for data in dng(PHOTO), dng(PHOTO, preview=OTHER.resize((160, 120))), broken:
+        assert error(data) < 4
+
+
+def test_a_raw_is_known_by_its_content_and_read_by_any_name(tmp_path):
+    for name in "a.tif", "b.DNG", "é.nef":
+        (tmp_path / name).write_bytes(dng(PHOTO, preview=OTHER))
+        assert read_header(tmp_path / name).is_raw
+        assert error(tmp_path / name, OTHER) < 4
+    assert cbir.build_index(tmp_path, tmp_path / "raw.h5", "hsv166", jobs=1).added == 3
+
+
+def test_a_cameras_ordinary_tiff_is_no_raw():
+    data = saved(PHOTO, "TIFF", tiffinfo={271: "NIKON CORPORATION", 272: "NIKON D2H"})
+    assert not read_header(data).is_raw
+    assert error(data) == 0
+
+
+def test_a_cut_raw_is_refused_although_its_preview_is_whole():
+    data = dng(photo(1, (384, 256)), preview=OTHER)
+    for damaged in data[:-1000], data[: len(data) // 2].ljust(len(data), b"\0"):
+        with pytest.raises(cbir.ImageError, match="truncated"):
+            load(damaged, 48)
+
+
+def test_a_raw_that_libraw_cannot_read_is_never_taken_for_its_thumbnail():
+    thumbnail = {254: (4, 1), 256: 192, 257: 128, 258: (3, 8, 8, 8), 262: 2, 271: (2, *b"Maker\0"), 277: 3}
+    with pytest.raises(cbir.ImageError, match="LibRaw"):
+        load(tiff((thumbnail, PHOTO.tobytes()), ({256: 1, 257: 1}, b"\0")), 48)
+
+
+@pytest.fixture(scope="module")
+def heic():
+    """As a phone writes it, with the thumbnail's data before the picture's."""
+    noise = np.random.default_rng(0).normal(0, 8, (256, 384, 3))
+    grainy = Image.fromarray((np.asarray(photo(1, (384, 256))) + noise).clip(0, 255).astype("u1"))
+    data = saved(grainy, "HEIF", thumbnails=[96])
+    first, table = data.index(b"mdat") + 4, data.index(b"iloc")
+    offsets = data[table : table + int.from_bytes(data[table - 4 : table])]
+    # The table holds the picture's length, and the thumbnail's offset, which is that far after the first.
+    numbers = [int.from_bytes(offsets[at : at + 4]) for at in range(len(offsets))]
+    second = next(n for n in numbers if len(data) // 2 < n < len(data) and n - first in numbers)
+    moved = offsets.replace(first.to_bytes(4), (first + len(data) - second).to_bytes(4))
+    moved = moved.replace(second.to_bytes(4), first.to_bytes(4))
+    return data[:first].replace(offsets, moved) + data[second:] + data[first:second]
+
+
+def test_a_heics_thumbnail_serves_the_sizes_that_it_covers(heic):
+    whole = load(heic, 0).image
+    assert 0 < error(heic, whole, 96) < 8
+    assert error(heic, whole, 97) == 0
+    assert next(read_frames(heic, 96)) == load(whole, 96).image
+    assert load_sizes(heic, [48]).full_size == (384, 256)
+
+
+def test_a_cut_heic_is_refused_although_its_thumbnail_is_whole(heic):
+    for kept in len(heic) // 2, len(heic) - 400:
+        for damaged in heic[:kept], heic[:kept].ljust(len(heic), b"\0"):
+            with pytest.raises(cbir.ImageError):
+                load(damaged, 48)
+
+
+def test_no_picture_depends_on_the_other_sizes_asked_for(heic):
+    for data in heic, dng(PHOTO, preview=OTHER.resize((72, 48))):
+        for size, picture in load_sizes(data, [0, 16, 48, 96, 100]).pictures.items():
+            assert picture.image == load(data, size).image
+
+
+@pytest.mark.parametrize("form", ["HEIF", "AVIF", "PNG"])
+@pytest.mark.parametrize(
+    ("primaries", "codes", "curve"),
+    [
+        ("bt2020", (9, 16), pq),
+        ("p3", (12, 16), pq),
+        ("bt2020", (9, 18), hlg),
+        (
+            "p3",
+            (12, 13),
+            lambda light: np.where(light < 0.0031, 12.92 * light, 1.055 * light ** (1 / 2.4) - 0.055),
+        ),
+    ],
+)
+def test_colour_named_by_code_points_is_converted(form, primaries, codes, curve):
+    levels = curve(linear(PHOTO, primaries))
+    assert error(with_code_points(levels, form, *codes)) < 3.5 < 5 < error(eight_bits(levels))
+
+
+@pytest.mark.parametrize("codes", [(1, 1), (2, 2), (6, 6), (1, 13)])
+def test_code_points_that_encoders_write_by_default_change_nothing(codes):
+    assert error(with_code_points(np.asarray(PHOTO) / 255, "PNG", *codes)) == 0
+
+
+def test_hdr_highlights_keep_their_order_and_mid_tones_their_level():
+    light = np.repeat([0.18, 1, 2, 4, 8], 3).reshape(1, 5, 3)
+    levels = load(with_code_points(pq(light), "PNG", 9, 16), 0).planes[0, 0].astype(int)
+    assert abs(levels[0] - 118) <= 2
+    assert (np.diff(levels) > 3).all()
+    assert levels[-1] == 255
+
+
+def test_adobe_rgb_is_known_by_exif():
+    assert error(adobe_rgb_jpeg(PHOTO)) < 3 < 5 < error(adobe_rgb_jpeg(PHOTO, color_space=1))
+
+
+@pytest.mark.parametrize("order", "<>")
+@pytest.mark.parametrize("white_is_zero", [False, True])
+@pytest.mark.parametrize(("bits", "stored_bits"), [(12, None), (16, None), (12, 16), (14, 16)])
+def test_deep_grey_tiffs(bits, stored_bits, white_is_zero, order):
+    grey = PHOTO.convert("L")
+    data = deep_grey_tiff(grey, bits, stored_bits=stored_bits, white_is_zero=white_is_zero, order=order)
+    assert error(data, grey) == 0
+
+
+def jxl(image, **options):
+    pytest.importorskip("pillow_jxl", reason="needs the jxl extra")
+    return saved(image, "JXL", **options)
+
+
+@pytest.mark.parametrize("mode", ["RGB", "RGBA", "L"])
+@pytest.mark.parametrize("size", [(192, 128), (64, 48), (601, 37)])
+def test_jpeg_xl(mode, size):
+    image = PHOTO.resize(size).convert(mode)
+    data = jxl(image, lossless=True, effort=1)
+    assert read_header(data).size == size
+    assert error(data, image) == error(data + bytes(1000), image) == 0
+    with pytest.raises(cbir.ImageError, match="damaged"):
+        load(data[: len(data) // 2], 48)
+    with pytest.raises(cbir.ImageError, match="past the limit"):
+        load(data[:60], 48, max_megapixels=0.001)
+
+
+def test_a_jpeg_packed_as_jpeg_xl_gives_the_same_pixels(tmp_path):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    (path := tmp_path / "a.jpg").write_bytes(saved(stored_as(PHOTO, 6), "JPEG", exif=exif))
+    with Image.open(path) as image:
+        assert error(jxl(image, lossless_jpeg=True), path) == 0
+
+
+def test_without_its_extra_a_jpeg_xl_is_tried_again_later(monkeypatch):
+    data = jxl(PHOTO, effort=1)
+    monkeypatch.delitem(sys.modules, "_cbir_pillow_jxl", raising=False)
+    monkeypatch.setitem(sys.modules, "pillow_jxl", None)
+    with pytest.raises(cbir.ImageError, match="'jxl' extra") as caught:
+        load(data, 48)
+    assert caught.value.transient
+
+
+def test_the_public_raw_jpeg_xl_and_hdr_samples(shared_data):
+    folder = shared_data / "more-formats"
+    pytest.importorskip("pillow_jxl", reason="needs the jxl extra")
+    sizes = {"nikon_d2h.nef": (2482, 1648), "panasonic_lx7.rw2": (1368, 1368), "no_preview.dng": (1920, 1080)}
+    for name, size in (sizes | {"bench_oriented_brg.jxl": (606, 500)}).items():
+        assert load_sizes(folder / name, [128]).full_size == size
+        with pytest.raises(cbir.ImageError):
+            load((data := (folder / name).read_bytes())[: len(data) * 2 // 3], 128)
+    assert error(folder / "cosmos_hdr.avif", folder / "cosmos_sdr.avif") < 12

@@ -1,0 +1,58 @@
+"""Every frame of a file, and what its header says."""
+
+import numpy as np
+import pytest
+from format_kit import VIDEO, adobe_rgb_jpeg, cut_out, stored_as
+from photo_kit import photo, saved
+from PIL import Image
+
+from cbir.images.decode import load
+from cbir.images.frames import read_frames, read_header
+
+PHOTOS = [photo(seed, (96, 64)) for seed in range(3)]
+
+
+@pytest.mark.parametrize("form", ["GIF", "PNG", "WEBP", "TIFF", "MPO", "AVIF", "HEIF"])
+def test_every_frame_is_read_in_order(form):
+    data = saved(PHOTOS[0], form, save_all=True, append_images=PHOTOS[1:])
+    frames = list(read_frames(data, 0))
+    assert read_header(data).frames == len(frames) == 3
+    assert frames[0].tobytes() == load(data, 0).image.tobytes()
+    for frame, original in zip(frames, PHOTOS, strict=True):
+        assert np.abs(np.asarray(frame.convert("RGB"), int) - original).mean() < 6
+    assert [frame.size for frame in read_frames(data, (10, 20))] == [(10, 20)] * 3
+
+
+def test_frames_keep_their_alpha_and_duration():
+    shapes = [cut_out("white"), cut_out("red")]
+    frames = list(
+        read_frames(saved(shapes[0], "PNG", save_all=True, append_images=shapes[1:], duration=[30, 70]), 0)
+    )
+    assert [frame.tobytes() for frame in frames] == [shape.tobytes() for shape in shapes]
+    assert [frame.info["duration"] for frame in frames] == [30, 70]
+
+
+@pytest.mark.parametrize("form", ["JPEG", "PNG", "WEBP", "TIFF", "AVIF", "HEIF"])
+def test_the_header_has_the_upright_size_and_the_cameras_tags(form):
+    exif = Image.Exif()
+    exif.update({0x0112: 6, 0x010F: "Maker"})
+    exif.get_ifd(0x8769)[0x9003] = "2020:01:02 03:04:05"
+    header = read_header(saved(stored_as(PHOTOS[0], 6), form, exif=exif.tobytes()))
+    assert (header.format, header.size, header.exif["Make"]) == (form, (96, 64), "Maker")
+    assert header.exif["DateTimeOriginal"] == "2020:01:02 03:04:05"
+    assert header.lossless == (form in ("PNG", "TIFF"))
+    assert not (header.is_raw or header.is_motion or header.has_extras or header.wide_color)
+
+
+def test_the_header_tells_what_the_frames_do_not_show():
+    jpeg, heic = saved(PHOTOS[0], "JPEG"), saved(PHOTOS[0], "HEIF")
+    assert read_header(jpeg + VIDEO).is_motion
+    assert read_header(jpeg[:-2] + VIDEO).is_motion
+    assert read_header(heic + (len(VIDEO) + 8).to_bytes(4) + b"mpvd" + VIDEO).is_motion
+    assert read_header(jpeg + VIDEO[12:]).has_extras
+    assert not read_header(jpeg + bytes(10_000)).has_extras
+    assert read_header(saved(PHOTOS[0].convert("CMYK"), "JPEG")).has_extras
+    assert read_header(saved(PHOTOS[0], "TIFF", tiffinfo={37724: b"layers"})).has_extras
+    assert not read_header(saved(cut_out("red"), "AVIF")).has_extras
+    assert read_header(adobe_rgb_jpeg(PHOTOS[0])).wide_color
+    assert read_header(saved(PHOTOS[0], "WEBP", lossless=True)).lossless

@@ -1,0 +1,79 @@
+"""Indexes that released versions wrote open whole, and migrate on their next update."""
+
+import os
+import shutil
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+from photo_kit import clean_build, cli, contents, names, put, update
+
+import cbir
+from cbir.store.layout import VERSION
+from cbir.store.reader import IndexFile
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+
+
+@pytest.fixture(params=sorted(folder.name for folder in FIXTURES.glob("version*")))
+def version(request):
+    shutil.copytree(FIXTURES / request.param, ".", dirs_exist_ok=True)
+    return int(request.param.removeprefix("version"))
+
+
+def assert_like_a_clean_build(index, *folders, **settings):
+    ours = contents(index)
+    clean = clean_build(*folders, descriptors=list(IndexFile(index).descriptors), **settings)
+    for name, vectors in ours.pop("vectors").items():
+        assert np.frombuffer(vectors, "f4") == pytest.approx(
+            np.frombuffer(clean["vectors"][name], "f4"), abs=1e-4
+        )
+    assert ours.items() <= clean.items()
+
+
+def test_it_is_searched_as_it_is(version):
+    with cbir.open_index("cbir.h5") as index, h5py.File("cbir.h5") as hdf:
+        assert index.search("photos/2.png", "hsv166", k=1)[0].path == "photos/2-darker.png"
+        assert np.array_equal(index.vectors("moments"), hdf["descriptors/moments/matrix"][:].T)
+        assert list(index.skipped) == ["photos/empty.png"]
+    assert IndexFile("cbir.h5").version == version
+
+
+def test_an_update_migrates_it_without_decoding_what_it_holds(version):
+    before = contents()
+    assert update()[:5] == (0, 0, 0, 0, 4)
+    assert (contents(), IndexFile("cbir.h5").version) == (before, VERSION)
+    put("photos/new.jpg", 9)
+    assert update().described == 1
+    assert_like_a_clean_build("cbir.h5", "photos")
+
+
+def test_it_migrates_with_its_drive_unplugged(version):
+    before = contents()
+    os.rename("photos", "away")
+    assert update().unchanged == 4
+    assert contents()["vectors"] == before["vectors"]
+
+
+def test_what_was_misread_or_skipped_is_read_and_what_was_excluded_is_not(version):
+    summary = update(index="merged.h5")
+    assert (summary.added, summary.updated, summary.described) == ((1, 1, 2) if version == 1 else (0, 0, 0))
+    assert_like_a_clean_build("merged.h5", "hard", "other", exclude="hard/private")
+    os.rename("hard", "moved")
+    assert update("moved", index="merged.h5")[:5] == (0, 0, 3, 0, 1)
+
+
+def test_users_own_vectors_stay_their_own(version):
+    with cbir.open_index("own.h5") as index:
+        assert index.search(np.array([0.0, 3, 0]), k=1) == [("photos/1.png", 2)]
+    (info,) = IndexFile("own.h5").descriptors.values()
+    assert (info.origin, info.metric, len(names("own.h5"))) == ("imported", "l2", 3)
+
+
+def test_damage_is_noticed(version):
+    with h5py.File("cbir.h5") as hdf:
+        offset = hdf["descriptors/hsv166/matrix"].id.get_offset()
+    with open("cbir.h5", "r+b") as file:
+        file.seek(offset), file.write(b"\1")
+    assert cli("query", "photos/2.png", "-d", "hsv166") == 1

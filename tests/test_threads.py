@@ -1,0 +1,76 @@
+"""Our threads leave the host program's BLAS as they found it."""
+
+import threading
+import time
+
+import pytest
+from threadpoolctl import threadpool_limits
+
+from cbir import threads
+
+
+def blas_threads():
+    """The counts of the libraries that have threads. Some builds of OpenCV bring a BLAS that has none."""
+    libraries = threads._blas().lib_controllers
+    return {each.num_threads for each in libraries if getattr(each, "threading_layer", "") != "disabled"}
+
+
+@pytest.fixture(autouse=True)
+def two_cores(monkeypatch):
+    if not blas_threads():
+        pytest.skip("threadpoolctl cannot control this NumPy's BLAS")
+    monkeypatch.setattr(threads, "count", lambda: 2)
+    monkeypatch.setattr(threads, "_blas_limit", threads._BlasLimit())
+    before = [library.num_threads for library in threads._blas().lib_controllers]
+    threads._BlasLimit._set([2] * len(before))
+    yield
+    threads._BlasLimit._set(before)
+
+
+def test_tasks_run_with_one_blas_thread():
+    assert list(threads.parallel_map(lambda _: blas_threads(), range(9))) == [{1}] * 9
+    assert blas_threads() == {2}
+
+
+def test_the_first_of_two_threads_may_finish_first():
+    held, first_done, seen = threading.Event(), threading.Event(), []
+
+    def second():
+        with threads.one_blas_thread():
+            held.set()
+            first_done.wait(60)
+            seen.append(blas_threads())
+
+    other = threading.Thread(target=second)
+    with threads.one_blas_thread():
+        other.start()
+        held.wait(60)
+    first_done.set()
+    other.join()
+    assert seen == [{1}]
+    assert blas_threads() == {2}
+
+
+def test_a_suspended_iterator_holds_no_limit():
+    results = threads.parallel_map(abs, range(100))
+    assert next(results) == 0
+    deadline = time.monotonic() + 60  # The few calls that run ahead must end first.
+    while blas_threads() != {2} and time.monotonic() < deadline:
+        time.sleep(0.001)
+    assert blas_threads() == {2}
+    assert list(results) == list(range(1, 100))
+
+
+def test_an_error_lifts_the_limit():
+    with pytest.raises(ZeroDivisionError):
+        threads.parallel_each(lambda number: 1 / number, [1, 0])
+    assert blas_threads() == {2}
+
+
+def test_the_host_can_still_set_its_own_limit():
+    threads.parallel_each(abs, range(9))
+    with threadpool_limits(1):
+        assert blas_threads() == {1}
+        threads.parallel_each(abs, range(9))
+        assert blas_threads() == {1}
+    assert blas_threads() == {2}
