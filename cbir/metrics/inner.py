@@ -8,6 +8,7 @@ import numpy as np
 from cbir.arrays import Floats, Ints, Mask, Vector
 from cbir.metrics.base import CANCELLED, Bound, Expanded, TableBound, metric, slack
 from cbir.metrics.matrix import Matrix, Schedule, inverse, pieces
+from cbir.metrics.quantization import CosineBound
 
 _SHARES = (0.06, 0.015, 0.002)  # Of q·q, still unread where each stage ends.
 
@@ -71,7 +72,7 @@ class SquaredEuclidean(Expanded):
         return (1 << 19) // dimensions  # They are all copied to float64.
 
     def bound(self, query: Vector, matrix: Matrix) -> Bound | None:
-        return (_ByPrefix if matrix.signed else _ByLength)(query, matrix, self.squared)
+        return _ByLength(query, matrix, self.squared)
 
     def table_bound(self, queries: Floats, matrix: Matrix) -> TableBound | None:
         return _LengthTable(np.asarray(queries, np.float64), matrix, self.squared)
@@ -129,41 +130,58 @@ class Cosine(SquaredEuclidean):
         return table, np.sign(lengths)
 
     def bound(self, query: Vector, matrix: Matrix) -> Bound | None:
-        query, energy = query / math.sqrt(float(query @ query)), matrix.rough_sums(2)
-        if matrix.signed and not energy.ndim and energy:  # At equal lengths, |q − t|² is 2 t·t (1 − cos).
-            return _ByPrefix(query * math.sqrt(energy), matrix, lambda distance: 2 * float(energy) * distance)
-        return _ByAngle(query, matrix)
+        return _ByAngle(query / math.sqrt(float(query @ query)), matrix)
 
     def table_bound(self, queries: Floats, matrix: Matrix) -> TableBound | None:
         return _AngleTable(np.asarray(queries, np.float64), matrix)
 
 
-class _HeaviestFirst(Bound):
-    """The running total is −r·t, where r is the query with zeros in the dimensions that are still unread."""
+class _InnerProduct(Bound):
+    """The running total is at most −r·t, where r is the query with zeros in the dimensions that are still unread.
+
+    The query's heaviest dimensions are read first. An embedding has no few heavy ones, so there the first stage reads
+    every dimension from the quantised copy, and the second reads them in float32.
+    """
 
     worth_threads = 1 << 18
 
     def __init__(self, query: Vector, matrix: Matrix) -> None:
         self._query, self._matrix = -query.astype(np.float32), matrix
         self._energies = matrix.rough_sums(2)
-        self._schedule = Schedule(query * query, _SHARES)
-        if 3 * len(self._schedule.dimensions(range(1))) > len(query):  # One product of everything is cheaper.
+        self._cosines = matrix.quantized and CosineBound(query, matrix.quantized)
+        self._schedule = Schedule(query * query, () if self._cosines else _SHARES)
+        if self._cosines:
+            self.worth_threads = (1 << 24) // len(query)
+        elif 3 * len(self._schedule.dimensions(range(1))) > len(
+            query
+        ):  # One product of everything is cheaper.
             self._schedule = Schedule(query * query, ())
+        self._whole, self._unread = self._schedule.weight, [0.0] * bool(self._cosines) + self._schedule.unread
         self._slack = slack(len(query))
-        self.stages = len(self._schedule)
+        self.stages = len(self._unread)
 
     def advance(self, stages: range, rows: slice | Ints, totals: Floats) -> None:
+        if self._cosines:
+            if stages.stop == 1:
+                self._cosines.fill(rows, totals)
+                totals -= self._cosines.margin
+                totals *= np.sqrt(self._energy_of(rows)) * math.sqrt(self._whole)
+                return
+            totals[:], stages = 0, range(1)
         dimensions = self._schedule.dimensions(stages)
-        if stages.stop == self.stages and isinstance(rows, slice) and 2 * len(dimensions) > len(self._query):
-            np.matmul(
-                self._query, self._matrix.values[:, rows], out=totals
-            )  # Cheaper than picking dimensions.
+        is_last = stages.stop == len(self._schedule)
+        if is_last and isinstance(rows, slice) and 2 * len(dimensions) > len(self._query):
+            # This is cheaper than picking dimensions.
+            np.matmul(self._query, self._matrix.values[:, rows], out=totals)
             return
         for some, block in pieces(self._matrix.values, dimensions, rows):
             totals += self._query[some] @ block if len(some) > 1 else self._query[some[0]] * block[0]
 
+    def _energy_of(self, rows: slice | Ints) -> Floats:
+        return self._energies[rows] if self._energies.ndim else self._energies
 
-class _ByLength(_HeaviestFirst):
+
+class _ByLength(_InnerProduct):
     """By the triangle inequality, |r − t| ≤ |q − t| + |q − r|. The score is ½(|r − t|² − |r|²)."""
 
     def __init__(self, query: Vector, matrix: Matrix, squared: Callable[[float], float]) -> None:
@@ -171,59 +189,27 @@ class _ByLength(_HeaviestFirst):
         self._squared = squared
 
     def scores(self, stage: int, rows: slice | Ints, totals: Floats) -> Floats:
-        scores = (self._energies[rows] if self._energies.ndim else self._energies) * (0.5 - self._slack)
+        scores = self._energy_of(rows) * (0.5 - self._slack)
         scores += totals
         return scores
 
     def cutoff(self, stage: int, distance: float) -> float:
-        whole, unread = self._schedule.weight, self._schedule.unread[stage]
+        whole, unread = self._whole, self._unread[stage]
         reach = math.sqrt(self._squared(distance)) + math.sqrt(unread)
         return (reach * reach - (whole - unread)) / 2 + self._slack * whole
 
 
-class _ByAngle(_HeaviestFirst):
+class _ByAngle(_InnerProduct):
     """Likewise, angle(r, t) ≤ angle(q, t) + angle(q, r). The score is −|r| cos angle(r, t)."""
 
     def scores(self, stage: int, rows: slice | Ints, totals: Floats) -> Floats:
         return totals * self._matrix.inverse_lengths[rows] if self._energies.ndim else totals
 
     def cutoff(self, stage: int, distance: float) -> float:
-        whole, unread = self._schedule.weight, self._schedule.unread[stage]
+        whole, unread = self._whole, self._unread[stage]
         angle = math.acos(max(-1, 1 - distance)) + math.asin(math.sqrt(unread / whole))
         length = math.sqrt((whole - unread) * (1 if self._energies.ndim else float(self._energies)))
         return length * (self._slack - math.cos(min(angle, math.pi)))
-
-
-class _ByPrefix(Bound):
-    """The squared distance over the first dimensions, which is no more than the whole. The score leaves out q·q.
-
-    This suits embeddings, whose weight is spread over all dimensions but falls from the first to the last.
-    `squared` turns a distance into a squared Euclidean one.
-    """
-
-    worth_threads = 1 << 18  # Below this, BLAS's own threads start sooner.
-
-    def __init__(self, query: Vector, matrix: Matrix, squared: Callable[[float], float]) -> None:
-        self._query, self._matrix, self._squared = -2 * query.astype(np.float32), matrix, squared
-        self._cuts = sorted({0, *(len(query) * eighths // 8 for eighths in (1, 2, 3, 4, 6)), len(query)})
-        self._read = np.cumsum(query * query)
-        self._slack = slack(len(query))
-        self.stages = len(self._cuts) - 1
-
-    def advance(self, stages: range, rows: slice | Ints, totals: Floats) -> None:
-        start, stop = self._cuts[stages.start], self._cuts[stages.stop]
-        values = self._matrix.values[start:stop]
-        if isinstance(rows, slice):
-            totals += self._query[start:stop] @ values[:, rows]
-            totals += self._matrix.partial_energy(start, stop)[rows]
-        else:
-            block = values.take(rows, axis=1, mode="clip")
-            totals += self._query[start:stop] @ block + np.einsum("dn,dn->n", block, block)
-
-    def cutoff(self, stage: int, distance: float) -> float:
-        squared, read = self._squared(distance), float(self._read[self._cuts[stage + 1] - 1])
-        # A row that is near has t·t under 2(q·q + squared), which limits its rounding.
-        return squared - read + 4 * self._slack * (float(self._read[-1]) + squared)
 
 
 class _LengthTable(TableBound):

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from cbir.arrays import Floats, Ints, Vector
+from cbir.metrics.quantization import Quantized
 
 LARGEST = 1e15
 """No value of a vector reaches this, so that sums of squares fit in float32."""
@@ -20,14 +21,19 @@ class Matrix:
 
     A row is one image's vector, as in the index, although it lies down a column of `values`. An index stores `sums`
     and `signed` beside the matrix, so that a scan need not read every dimension to learn them. Where they are not
-    given they are computed on first use.
+    given they are computed on first use. For embeddings, it also stores a `quantized` copy.
     """
 
-    def __init__(self, values: Floats, sums: Floats | None = None, signed: bool | None = None) -> None:
-        self.values = values
+    def __init__(
+        self,
+        values: Floats,
+        sums: Floats | None = None,
+        signed: bool | None = None,
+        quantized: Quantized | None = None,
+    ) -> None:
+        self.values, self.quantized = values, quantized
         self._sums = sums
         self._signed = signed
-        self._partial: dict[tuple[int, int], Floats] = {}
         self._runs: dict[tuple[int, int], Matrix] = {}
         self._rough: dict[int, Floats] = {}
 
@@ -91,16 +97,6 @@ class Matrix:
             low, high = sums.min(), sums.max()
             self._rough[power] = np.asarray(high if high - low <= 1e-6 * high else sums, np.float32)
         return self._rough[power]
-
-    def partial_energy(self, start: int, stop: int) -> Floats:
-        """Each vector's sum of squares over a run of dimensions, with float32's rounding of its whole energy."""
-        if (start, stop) not in self._partial:
-            if 0 < 2 * start < stop == len(self.values):  # Reading the others is less work.
-                energy = (self.sums[1] - self.partial_energy(0, start)).astype(np.float32)
-            else:
-                energy = np.einsum("dn,dn->n", self.values[start:stop], self.values[start:stop])
-            self._partial[start, stop] = energy
-        return self._partial[start, stop]
 
     @cached_property
     def inverse_lengths(self) -> Floats:

@@ -4,7 +4,7 @@ Most updates change few rows. Then the old data is handed to the writer in long 
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise, starmap
 from typing import Any, NamedTuple
 
@@ -13,6 +13,7 @@ import numpy as np
 from cbir import threads
 from cbir.arrays import Array, Ints
 from cbir.metrics import Matrix
+from cbir.metrics.quantization import FEWEST_DIMENSIONS, Quantized, code_length, quantize
 from cbir.store.inverted import InvertedFile
 
 _TILE_BYTES = 32 << 20
@@ -42,14 +43,26 @@ def gather(sources: Sequence[Matrix | InvertedFile], origin: Ints) -> Gather:
     return _InvertedFiles([source for source in sources if isinstance(source, InvertedFile)], origin)
 
 
+class _Part(NamedTuple):
+    """Some rows of one source, and their places in a tile."""
+
+    source: Matrix
+    rows: slice | Ints
+    places: slice | Ints
+
+
 class _Matrices(Gather):
     def __init__(self, sources: Sequence[Matrix], origin: Ints) -> None:
         self._sources, self._origin, self._dimensions = sources, origin, len(sources[0].values)
+        signed = any(source.signed for source in sources)
+        self.attributes = {"signed": np.uint8(signed)}
         self.shapes = {
             "matrix": ((self._dimensions, len(origin)), np.dtype("<f4")),
             "sums": ((2, len(origin)), np.dtype("<f8")),
         }
-        self.attributes = {"signed": np.uint8(any(source.signed for source in sources))}
+        if signed and self._dimensions >= FEWEST_DIMENSIONS:
+            self.shapes["codes"] = (len(origin), code_length(self._dimensions)), np.dtype("i1")
+            self.shapes["errors"] = (len(origin),), np.dtype("<f4")
 
     def pieces(self) -> Iterator[Piece]:
         total = len(self._origin)
@@ -59,36 +72,51 @@ class _Matrices(Gather):
         }
         if len(cuts := np.flatnonzero(np.diff(self._origin) != 1) + 1) <= total // 4096:
             edges.update(cuts.tolist())
-        for tile in starmap(slice, pairwise(sorted(edges))):
-            matrix = self._tile(self._origin[tile])
-            for name, array in ("matrix", matrix.values), ("sums", matrix.sums):
-                for number, line in enumerate(array):
-                    yield name, (number * total + tile.start) * array.itemsize, line
+        for start, stop in pairwise(sorted(edges)):
+            parts = self._parts(self._origin[start:stop])
+            matrices = [part.source[part.rows] for part in parts]
+            values, sums = [each.values for each in matrices], [each.sums for each in matrices]
+            for name, arrays in ("matrix", values), ("sums", sums):
+                for number, line in enumerate(_joined(parts, arrays, axis=1)):
+                    yield name, (number * total + start) * line.itemsize, line
+            if "codes" in self.shapes:
+                fields = zip(*map(_quantized, parts, matrices), strict=True)
+                for name, arrays in zip(Quantized._fields, map(list, fields), strict=True):
+                    array = _joined(parts, arrays, axis=0)
+                    yield name, start * array[0].nbytes, array
 
-    def _tile(self, origin: Ints) -> Matrix:
+    def _parts(self, origin: Ints) -> list[_Part]:
+        """A tile as runs of rows or, if those would be short, as the rows of each source."""
         sources, firsts = self._sources, [0, *accumulate(map(len, self._sources))]
         owner = np.searchsorted(firsts, origin, side="right") - 1
         rows = origin - np.take(firsts, owner)
-        cuts = [
-            0,
-            *(np.flatnonzero((np.diff(origin) != 1) | (np.diff(owner) != 0)) + 1).tolist(),
-            len(origin),
-        ]
-        if len(cuts) == 2:
-            return sources[int(owner[0])][int(rows[0]) : int(rows[-1]) + 1]
-        parts: Iterable[tuple[slice | Ints, Matrix]]
-        if len(cuts) <= 2 + len(origin) // 64:
-            parts = (
-                (slice(start, stop), sources[owner[start]][rows[start] : rows[stop - 1] + 1])
-                for start, stop in pairwise(cuts)
-            )
-        else:
-            groups = ((own, np.flatnonzero(owner == own)) for own in np.unique(owner))
-            parts = ((places, sources[own][rows[places]]) for own, places in groups)
-        values, sums = np.empty((self._dimensions, len(origin)), np.float32), np.empty((2, len(origin)))
-        for places, part in parts:
-            values[:, places], sums[:, places] = part.values, part.sums
-        return Matrix(values, sums)
+        cuts = np.flatnonzero((np.diff(origin) != 1) | (np.diff(owner) != 0)) + 1
+        if len(cuts) <= len(origin) // 64:
+            return [
+                _Part(sources[owner[start]], slice(rows[start], rows[stop - 1] + 1), slice(start, stop))
+                for start, stop in pairwise([0, *cuts.tolist(), len(origin)])
+            ]
+        groups = ((own, np.flatnonzero(owner == own)) for own in np.unique(owner))
+        return [_Part(sources[own], rows[places], places) for own, places in groups]
+
+
+def _quantized(part: _Part, matrix: Matrix) -> Quantized:
+    """The codes that a part's source has stored, or else new ones for `matrix`, which holds the part's rows."""
+    if stored := part.source.quantized:
+        return Quantized(stored.codes[part.rows], stored.errors[part.rows])
+    return quantize(matrix.values.T)
+
+
+def _joined(parts: list[_Part], arrays: list[Array], axis: int) -> Array:
+    """A tile from an array for each of its parts. The rows lie along `axis`."""
+    if len(parts) == 1:
+        return arrays[0]
+    shape = list(arrays[0].shape)
+    shape[axis] = sum(array.shape[axis] for array in arrays)
+    tile = np.empty(shape, arrays[0].dtype)
+    for part, array in zip(parts, arrays, strict=True):
+        tile[(slice(None),) * axis + (part.places,)] = array
+    return tile
 
 
 class _Renumbered(NamedTuple):

@@ -13,6 +13,7 @@ import numpy as np
 from cbir.arrays import Array
 from cbir.errors import CbirError, UsageError
 from cbir.metrics import Matrix
+from cbir.metrics.quantization import Quantized
 from cbir.paths import PathLike, shown, shown_one
 from cbir.store import version1
 from cbir.store.catalogue import RECORD, Catalogue, as_folder
@@ -153,9 +154,9 @@ class IndexFile:
         self.descriptors[info.name] = info
         check = partial(group.verify, self.path)
         if info.kind == "matrix":
-            self.matrices.add(
-                info.name, Matrix(arrays["matrix"], arrays["sums"], bool(attributes["signed"])), check
-            )
+            quantized = Quantized(arrays["codes"], arrays["errors"]) if "codes" in arrays else None
+            matrix = Matrix(arrays["matrix"], arrays["sums"], bool(attributes["signed"]), quantized)
+            self.matrices.add(info.name, matrix, check)
         else:
             fields = {key.removeprefix("field_"): arrays[key] for key in arrays if key.startswith("field_")}
             inverted = InvertedFile(arrays["starts"], arrays["rows"], fields, arrays["counts"])

@@ -8,6 +8,7 @@ from cbir import metrics, threads
 from cbir.descriptors import Descriptor
 from cbir.images.decode import load
 from cbir.metrics import Form, Matrix, minkowski
+from cbir.metrics.quantization import quantize
 from cbir.search import batch, scan
 
 HSV = Descriptor("hsv166").form
@@ -76,7 +77,21 @@ CASES += [(name, kind) for name in ANY_VECTORS for kind in ("noise", "signed", "
 def test_pruning_changes_nothing(name, kind):
     random = np.random.default_rng(CASES.index((name, kind)))
     vectors = collection(kind, random, 2500)
-    metric, rows = prepared(name, vectors[8:], HSV if vectors.min() >= 0 else Form())
+    check_pruning(*prepared(name, vectors[8:], HSV if vectors.min() >= 0 else Form()), vectors, random)
+
+
+@pytest.mark.parametrize("name", ["cosine", "l2", "sqeuclidean"])
+@pytest.mark.parametrize("kind", ["signed", "scaled", "sphere", "offset"])
+def test_a_quantized_copy_changes_nothing(name, kind):
+    """With an offset, all the vectors have nearly one direction, so the copy rules out none."""
+    random = np.random.default_rng(3)
+    vectors = collection(kind, random, 2500) + np.float32(100 * (kind == "offset"))
+    metric, rows = prepared(name, vectors[8:], Form())
+    rows.quantized = quantize(rows.values.T)
+    check_pruning(metric, rows, vectors, random)
+
+
+def check_pruning(metric, rows, vectors, random):
     queries = np.vstack([vectors[:16], np.zeros_like(vectors[:1])])
     for query, distances in zip(queries, scan.measure(metric, queries, rows), strict=True):
         k = int(random.choice([1, 2, 10, 60, 400]))
