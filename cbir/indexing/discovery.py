@@ -1,21 +1,18 @@
-"""Finding picture files without opening any, and matching them with the rows of an index by name."""
+"""Finding an update's files without opening any, and matching them with the rows of the old index by name."""
 
-import fnmatch
+import errno
 import os
-import re
 import stat
 import struct
 import time
 from array import array
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from cbir.arrays import Ints, Mask, lookup
-from cbir.images.formats import SUPPORTED, UNSUPPORTED
 from cbir.paths import PathLike, located
 from cbir.store.catalogue import (
     COARSE_TICK_NS,
@@ -36,11 +33,9 @@ from cbir.store.catalogue import (
 from cbir.store.contents import IMPORTED, Scope
 from cbir.store.presence import ABSENT, Inspector, Obstacle, Presence
 from cbir.store.reader import IndexFile
+from cbir.store.walk import Walk
 
-_CLUTTER = {b"@eadir", b"#recycle", b"#snapshot", b"@recycle", b"$recycle.bin", b"recycler", b"recycled"}
-_CLUTTER |= {b"__macosx", b"system volume information", b"lost+found"}
-_COMMONEST = b".jpg", b".JPG", b".png", b".HEIC"  # These need no closer look at their suffix.
-_WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
+IS_FOLDER = os.strerror(errno.EISDIR)
 _pack_record = struct.Struct(f"<8xQqq{RECORD.itemsize - 32}x").pack  # A record's stamp, size and mtime.
 _SECOND = 10**9
 
@@ -71,10 +66,9 @@ def find_pictures(places: Iterable[PathLike], files: Iterable[PathLike] = ()) ->
     for place in (os.fspath(place) for place in places):
         if os.path.isdir(place):
             folder = as_folder(os.path.realpath(os.fsencode(place)))
-            walk = Walk(Scope((folder,)))
-            walk.folders()
+            inventory = Inventory(Scope((folder,)))
             # What cannot be looked at is kept too, so that the command says why it cannot read it.
-            paths = sorted([*walk.found(), *filter(_is_worth_naming, walk.unreadable)])
+            paths = sorted([*inventory.distinct(), *filter(_is_worth_naming, inventory.unreadable)])
             found += [os.path.join(place, os.fsdecode(path.removeprefix(folder))) for path in paths]
         else:
             found.append(place)
@@ -99,46 +93,63 @@ def discover(
         forgotten: Folders whose old rows are dropped without being looked for.
     """
     old, skipped = (index.catalogue, index.skipped.files) if index else (EMPTY, EMPTY)
-    # Imported vectors cannot be made again, and each name of a file may have its own.
-    is_precious = bool(index and any(info.origin == IMPORTED for info in index.descriptors.values()))
-    walk = Walk(scope, old, keeps_held_names=is_precious)
-    walk.folders()
-    outside = (path for path in located(listed) if not path.startswith(scope.folders))
-    new_files = set(filter(walk.is_picture, {*located(named), *outside}))
-    wanted = ~old.under(*forgotten) | old.under(
-        *(each for each in scope.folders if each.startswith(tuple(forgotten)))
-    )
-    single = old.paths(wanted & ~old.under(*scope.folders) & (old.records["stamp"] != 0))
-    retried = skipped.paths(~skipped.under(*scope.folders, *forgotten))
-    walk.files(new_files.union(single, retried), [*old.roots, *scope.folders])
-    found = walk.found()
-    untouched, same_path = _match(found, old)
+    has_imported = bool(index and any(info.origin == IMPORTED for info in index.descriptors.values()))
+    named_again = [folder for folder in scope.folders if folder.startswith(tuple(forgotten))]
+    wanted = ~old.under(*forgotten) | old.under(*named_again)
 
+    inventory = Inventory(scope)
+    outside = (path for path in located(listed) if not path.startswith(scope.folders))
+    new_singles = set(filter(inventory.walk.is_picture, {*located(named), *outside}))
+    old_singles = old.paths(wanted & ~old.under(*scope.folders) & (old.records["stamp"] != 0))
+    skipped_singles = skipped.paths(~skipped.under(*scope.folders, *forgotten))
+
+    def add_and_match(singles: Iterable[bytes]) -> tuple[Catalogue, Ints, Ints]:
+        inventory.add(singles, old.roots)
+        # Each indexed name of one file may have an imported vector of its own.
+        found = _share(inventory.distinct(also=old if has_imported else EMPTY), scope, old)
+        return found, *_match(found, old)
+
+    found, untouched, same_path = add_and_match(new_singles.union(old_singles, skipped_singles))
     wanted[same_path[same_path >= 0]] = False
-    out_of_reach, passed_over, gone = _look_for(old, wanted, scope, walk)
-    if is_precious:
+    out_of_reach, passed_over, gone = _look_for(old, wanted, scope, inventory.walk)
+    if has_imported:
         passed_over += _renamed(old, [row for row in gone if not old.path(row).startswith(scope.folders)])
     if passed_over:
-        walk.files(passed_over, [*old.roots, *scope.folders])
-        found = walk.found()
-        untouched, same_path = _match(found, old)
-    walk.wait_for_clock()
+        found, untouched, same_path = add_and_match(passed_over)
+    inventory.wait_for_clock()
 
+    # A single file of the old index that is simply missing has been dealt with above, and is not "skipped".
     unreadable = {
         path.rstrip(SEP): why
-        for path, why in walk.unreadable.items()
+        for path, why in inventory.unreadable.items()
         if _is_worth_naming(path)
-        and (why != ABSENT or path in new_files or path.startswith(scope.folders) or os.path.islink(path))
+        and (why != ABSENT or path in new_singles or path.startswith(scope.folders) or os.path.islink(path))
     }
-    return Discovery(found, untouched, same_path, out_of_reach, unreadable, dict(walk.unsupported))
+    return Discovery(found, untouched, same_path, out_of_reach, unreadable, dict(inventory.walk.unsupported))
+
+
+def _share(found: Catalogue, scope: Scope, old: Catalogue) -> Catalogue:
+    """The files of the scope's shard, and any others that its index already holds.
+
+    A file's shard follows from its path below the named folder or, for a single file, from its name.
+    """
+    number, shards = scope.shard
+    if shards == 1:
+        return found
+    cuts = np.zeros(len(found), int)
+    for folder in outermost(scope.folders):
+        cuts[found.under(folder)] = len(folder)
+    keys = (path[cut:] if cut else os.path.basename(path) for path, cut in zip(found, cuts, strict=True))
+    return found.select((_hashes(keys) % shards == number) | (lookup(_hashes(found), _hashes(old)) >= 0))
 
 
 def _look_for(
-    old: Catalogue, missing: Mask, scope: Scope, walk: "Walk"
+    old: Catalogue, missing: Mask, scope: Scope, walk: Walk
 ) -> tuple[dict[Obstacle, list[int]], list[bytes], list[int]]:
-    """Sort the old rows that a walk did not find: those out of reach, the paths that it passed over, and those gone.
+    """What has become of the `missing` old rows, whose files the walk did not find.
 
-    A walk passes over hidden files, files without a picture's suffix, and further names of a file.
+    Gives the rows that are out of reach, the paths that are there but were passed over, and the rows that are
+    gone. A walk passes over hidden files, files without a picture's suffix, and further names of a file.
     """
     inspector = Inspector(old, scope, trust_mtime=True)
     out_of_reach: dict[Obstacle, list[int]] = {}
@@ -165,13 +176,9 @@ def _renamed(old: Catalogue, gone: list[int]) -> list[bytes]:
     roots = [
         root for root, rows in zip(old.roots, old.spans, strict=True) if is_gone[rows.start : rows.stop].any()
     ]
-    walk = Walk(Scope(tuple(roots)))
-    walk.folders()
-    nearby, records = walk.found(), old.records[is_gone]
-    known, contents = (
-        set(records[["size", "mtime_ns"]].tolist()),
-        set(map(tuple, records["fingerprint"].tolist())),
-    )
+    nearby, lost = Inventory(Scope(tuple(roots))).distinct(), old.records[is_gone]
+    known = set(lost[["size", "mtime_ns"]].tolist())
+    contents = set(map(tuple, lost["fingerprint"].tolist()))  # Zeros stand for files that were never read.
     return [
         path
         for path, key in zip(nearby, nearby.records[["size", "mtime_ns"]].tolist(), strict=True)
@@ -201,154 +208,65 @@ def _is_worth_naming(path: bytes) -> bool:
     return not path.endswith(SEP) or os.path.isdir(path)
 
 
-class Walk:
-    """One look at the files of a scope. Call `folders` and `files`, and then `found`.
-
-    A shard keeps the files that the old index `held`, whatever its share. With `keeps_held_names`, they are
-    also kept where they are further names of one file.
+class Inventory:
+    """The status of files on the disk: first of the pictures in a scope's folders, and then of any that are added.
 
     Attributes:
+        walk: The walk through the folders.
         unreadable: Files and folders that could not be looked at, and why.
-        unsupported: How many files there were of each known type that is not read.
     """
 
-    def __init__(self, scope: Scope, held: Catalogue = EMPTY, *, keeps_held_names: bool = False) -> None:
+    def __init__(self, scope: Scope) -> None:
+        self.walk, self._folders = Walk(scope), scope.folders
         self.unreadable: dict[bytes, str] = {}
-        self.unsupported: Counter[str] = Counter()
-        self._scope, self._held, self._keeps_held_names = scope, held, keeps_held_names
-        self._patterns = [(_compile_glob(glob), exempt) for glob, exempt in scope.excludes]
-        self._leaves_out = bool(scope.excludes or scope.forgotten)
-        self._tops: list[bytes] = []
-        self._visited: set[tuple[int, int]] = set()
         self._newest_change = 0
         self._parts: list[Catalogue] = []
         self._inodes, self._devices = array("q"), array("Q")  # Of each file of the parts, in turn.
-        self._links = array("q")
+        self._links = array("q")  # Which of those files are symbolic links.
+        for lists in self.walk.rounds():
+            self._read_status(lists, scope.folders)
+        self.unreadable |= self.walk.unreadable
 
-    def folders(self) -> None:
-        """Walk the scope's folders. Those behind links wait until last, so that real names are preferred."""
-        behind_links = [
-            folder for folder in self._scope.folders if as_folder(os.path.realpath(folder)) != folder
-        ]
-        for waiting in [folder for folder in self._scope.folders if folder not in behind_links], behind_links:
-            while tops := outermost(waiting):
-                waiting = list(set(waiting).difference(tops))
-                self._tops += tops
-                runs = (run for top in tops for run in self._descend(top, waiting))
-                self._collect(self._scope.folders, runs)
+    def add(self, paths: Iterable[bytes], roots: Iterable[bytes] = ()) -> None:
+        """Look at single files. Each gets its own folder as its root, unless it lies below the scope's or `roots`."""
+        if paths := sorted(path for path in paths if not self.walk.is_excluded(path)):
+            self._read_status([paths], {*roots, *self._folders, *map(folder_of, paths)})
 
-    def files(self, paths: Iterable[bytes], roots: Iterable[bytes]) -> None:
-        """Look at single files. Each gets its own folder as its root, unless it lies below one of `roots`."""
-        if paths := sorted(path for path in paths if not self.is_excluded(path)):
-            folders = set(map(folder_of, paths))
-            self._collect([*roots, *folders], [paths])
+    def files(self) -> Catalogue:
+        """Every path that could be looked at."""
+        return self._joined()[0]
 
-    def found(self) -> Catalogue:
-        """The files of this shard, each under one name."""
-        parts = [part for part in self._parts if len(part)]
-        origin: Ints
-        if len(parts) == 1:
-            found, origin = parts[0], np.arange(len(parts[0]))
-        else:
-            found, origin = merge([(part, None) for part in parts])
+    def distinct(self, also: Catalogue = EMPTY) -> Catalogue:
+        """Each file under one name, preferably no symbolic link, and under any further names that `also` holds."""
+        found, origin = self._joined()
+        inodes = np.array(self._inodes)[origin]
+        if np.diff(np.sort(inodes)).all():
+            return found
+        order = np.lexsort((origin, np.isin(origin, self._links), inodes))
+        further = order[1 + np.flatnonzero(np.diff(inodes[order]) == 0)].tolist()
         chosen = np.ones(len(found), bool)
-        further = self._further_names(origin).tolist()
-        if self._keeps_held_names:
-            further = [row for row in further if self._held.find(found.path(row)) is None]
-        chosen[further] = False
-        if self._scope.shard[1] > 1:
-            chosen &= self._share(found) | (lookup(_hashes(found), _hashes(self._held)) >= 0)
-        found, devices = found.select(chosen), np.array(self._devices)[origin[chosen]]
-        distinct = np.unique(np.append(devices[:1], devices[1:][devices[1:] != devices[:-1]]))
-        found.records["volume"] = np.searchsorted(distinct, devices)
-        found.number_volumes(self._tops)
-        return found
-
-    def is_excluded(self, path: bytes) -> bool:
-        """Whether the scope leaves out a path, or the place in its folders that the path leads to by links."""
-        if not self._leaves_out:
-            return False
-        real = os.path.realpath(path)
-        return self._is_below_left_out(path) or (
-            real != path and real.startswith(self._scope.folders) and self._is_below_left_out(real)
-        )
-
-    def is_picture(self, name: bytes) -> bool:
-        """Whether a file's suffix is that of a supported format. Those of unsupported ones are counted."""
-        stem, _, suffix = name.rpartition(b".")
-        suffix = suffix.lower()
-        if stem and suffix in UNSUPPORTED:
-            self.unsupported[suffix.decode()] += 1
-        return bool(stem) and suffix in SUPPORTED
+        chosen[[row for row in further if also.find(found.path(row)) is None]] = False
+        return found.select(chosen)
 
     def wait_for_clock(self) -> None:
         """Wait out the clock tick of the newest change: a second change within it would give the same stamp."""
         tick = _SECOND // 50 if self._newest_change % COARSE_TICK_NS else 2 * _SECOND
         time.sleep(min(tick, max(0, self._newest_change + tick - time.time_ns())) / _SECOND)
 
-    def _descend(self, top: bytes, linked: list[bytes]) -> Iterator[list[bytes]]:
-        """Sorted runs of the picture files below `top`. A folder sorts with its closing separator."""
-        stack = [self._list(top, linked)]
-        while stack:
-            run: list[bytes] = []
-            for path in stack[-1]:
-                if path.endswith(SEP):
-                    stack.append(self._list(path, linked))
-                    break
-                run.append(path)
-            else:
-                stack.pop()
-            yield run
-
-    def _list(self, folder: bytes, linked: list[bytes]) -> Iterator[bytes]:
-        """A folder's pictures and subfolders, sorted. Links to folders are added to `linked` instead."""
-        paths = []
-        try:
-            status = os.stat(folder)
-            if status.st_ino and (status.st_dev, status.st_ino) in self._visited:
-                return iter(())
-            self._visited.add((status.st_dev, status.st_ino))
-            with os.scandir(folder) as entries:
-                for entry in entries:
-                    name, path = entry.name, entry.path
-                    if name.startswith(b".") or (self._leaves_out and self._is_left_out(path)):
-                        continue
-                    is_link = entry.is_symlink()
-                    if is_link and self.is_excluded(path):
-                        continue
-                    if is_link and not os.path.isfile(path):
-                        if not os.path.isdir(path) and self.is_picture(name):
-                            paths.append(path)  # It dangles, and will be named as unreadable.
-                        elif not _leads_up(path):
-                            linked.append(path + SEP)
-                    elif entry.is_dir():
-                        if name.lower() not in _CLUTTER:
-                            paths.append(path + SEP)
-                    elif name.endswith(_COMMONEST) or self.is_picture(name):
-                        paths.append(path)
-        except NotADirectoryError:
-            return iter(())
-        except OSError as error:
-            self.unreadable[folder] = str(error.strerror)
-            return iter(())
-        return iter(sorted(paths))
-
-    def _collect(self, roots: Iterable[bytes], runs: Iterable[list[bytes]]) -> None:
-        """Take the status of each file, and add a catalogue of them to the parts."""
+    def _read_status(self, lists: Iterable[list[bytes]], roots: Iterable[bytes]) -> None:
+        """Take the status of each of some sorted paths, and add a catalogue of them to the parts."""
         builder, records = CatalogueBuilder(roots), bytearray()
         newest, devices, inodes = self._newest_change, self._devices, self._inodes
         found: list[bytes] = []
-        for run in runs:
-            for path in run:
+        for paths in lists:
+            for path in paths:
                 try:
                     status = os.lstat(path)
-                    if is_link := stat.S_ISLNK(status.st_mode):
-                        status = os.stat(path)
+                    if not stat.S_ISREG(status.st_mode):
+                        status = self._follow(path, status)
                 except OSError as error:
                     self.unreadable[path] = str(error.strerror)
                     continue
-                if is_link:
-                    self._links.append(len(inodes))
                 devices.append(device := status.st_dev)
                 inodes.append(hash((device, status.st_ino or path)))
                 if (changed := changed_at(status)) > newest:
@@ -362,57 +280,26 @@ class Walk:
         self._parts.append(builder.finish(np.frombuffer(records, RECORD)))
         self._newest_change = newest
 
-    def _further_names(self, origin: Ints) -> Ints:
-        """The rows that are further names of one file. A name that is no symbolic link is preferred."""
-        inodes = np.array(self._inodes)[origin]
-        if np.diff(np.sort(inodes)).all():
-            return origin[:0]
-        order = np.lexsort((origin, np.isin(origin, self._links), inodes))
-        return order[1 + np.flatnonzero(np.diff(inodes[order]) == 0)]
+    def _follow(self, path: bytes, own_status: os.stat_result) -> os.stat_result:
+        """The status of what the next path leads to, which must not be a folder."""
+        status = os.stat(path)
+        if stat.S_ISDIR(status.st_mode):
+            raise IsADirectoryError(errno.EISDIR, IS_FOLDER)
+        if stat.S_ISLNK(own_status.st_mode):
+            self._links.append(len(self._inodes))
+        return status
 
-    def _share(self, found: Catalogue) -> Mask:
-        """The files of this shard, by their paths below the named folders or, for single files, by their names."""
-        number, shards = self._scope.shard
-        cuts = np.zeros(len(found), int)
-        for folder in outermost(self._scope.folders):
-            cuts[found.under(folder)] = len(folder)
-        keys = (path[cut:] if cut else os.path.basename(path) for path, cut in zip(found, cuts, strict=True))
-        return np.asarray(_hashes(keys) % shards == number)
-
-    def _is_below_left_out(self, path: bytes) -> bool:
-        """Whether the scope leaves out `path` or a folder above it, short of the folders that were named."""
-        while path.rstrip(SEP) + SEP not in self._scope.folders:
-            if self._is_left_out(path):
-                return True
-            path, child = os.path.dirname(path), path
-            if path == child:
-                break
-        return False
-
-    def _is_left_out(self, path: bytes) -> bool:
-        if path + SEP in self._scope.forgotten:
-            return True
-        text = os.fsdecode(b"/" + path.replace(SEP, b"/"))
-        for pattern, exempt in self._patterns:
-            if pattern.search(text):
-                folder = self._scope.innermost(path)
-                if not (folder in exempt if folder else path.startswith(exempt)):
-                    return True
-        return False
-
-
-def _leads_up(link: bytes) -> bool:
-    """Whether a link leads to a folder above itself. That is a loop, and a way to everything beside the roots."""
-    return as_folder(os.path.realpath(os.path.dirname(link))).startswith(as_folder(os.path.realpath(link)))
-
-
-def _compile_glob(glob: str) -> re.Pattern[str]:
-    """A pattern to search a path for: it finds the glob in the last names of the path, in any letter case.
-
-    Only `**` crosses folders. If `*` did, `*old*` would leave out all that lies anywhere below `/home/harold`.
-    """
-    glob = glob.replace(os.sep, "/").rstrip("/").removeprefix("./")
-    tokens = re.findall(r"\*\*/?|\[!?.[^]]*\]|.", glob, re.DOTALL)
-    # fnmatch closes each translation with a two-character anchor.
-    translated = "".join(_WILDCARDS.get(token) or fnmatch.translate(token)[:-2] for token in tokens)
-    return re.compile(f"/{translated}\\Z", re.IGNORECASE | re.DOTALL)
+    def _joined(self) -> tuple[Catalogue, Ints]:
+        """One catalogue of all parts, with a volume for each device and folder, and each row's place in the parts."""
+        parts = [part for part in self._parts if len(part)]
+        origin: Ints
+        if len(parts) == 1:
+            found, origin = parts[0], np.arange(len(parts[0]))
+        else:
+            found, origin = merge([(part, None) for part in parts])
+        devices = np.array(self._devices)[origin]
+        # Neighbours nearly always share a device, so only the changes need sorting.
+        distinct = np.unique(np.append(devices[:1], devices[1:][devices[1:] != devices[:-1]]))
+        found.records["volume"] = np.searchsorted(distinct, devices)
+        found.number_volumes(self.walk.tops)
+        return found, origin

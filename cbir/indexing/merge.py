@@ -3,7 +3,6 @@
 import logging
 import os
 from collections.abc import Iterable, Sequence
-from itertools import accumulate
 
 import numpy as np
 
@@ -33,10 +32,6 @@ def _merge(sources: Iterable[PathLike], index: PathLike, writer: Writer) -> int:
         IndexFile(index)
         raise CbirError(f"{os.fspath(index)} exists; name it as a source too, or choose another output")
     catalogue, origin = merge([(part.catalogue, None) for part in parts])
-    # Each source numbers its volumes from 0.
-    volumes = [0, *accumulate(int(part.catalogue.records["volume"].max(initial=0)) + 1 for part in parts)]
-    source = np.searchsorted([*accumulate(len(part.catalogue) for part in parts)], origin, side="right")
-    catalogue.records["volume"] += np.array(volumes, np.uint32)[source]
     descriptors = {
         info: gather([part.stored(name) for part in parts], origin)
         for name, info in parts[0].descriptors.items()

@@ -120,7 +120,7 @@ class Update:
         catalogue.records["decoder"] = DECODER_VERSION
         if self.failures or kept.any():
             catalogue, order = merge([(self.files, self.readable), (self.old, kept)])
-            self._renumber_volumes(catalogue.records["volume"], order >= len(self.files))
+            self._join_volumes(catalogue, order - len(self.files))
         gathers = {}
         for info in self._descriptors:
             sources, origin = self.sources(info)
@@ -295,15 +295,16 @@ class Update:
         for name, results in outcome.results.items():
             self._logs[name].append(paths, outcome.records, results)
 
-    def _renumber_volumes(self, volumes: Ints, is_kept: Mask) -> None:
-        """A kept row joins the new volume of a file that it was last seen with, or else keeps a volume apart."""
-        before, places = np.unique(volumes[is_kept], return_inverse=True)
-        seen = np.flatnonzero((self.same_content >= 0) & (self.same_content == self._found.same_path))
-        witnesses = lookup(before, self.old.records["volume"][self.same_content[seen]])
-        now = self.files.records["volume"]
-        after = int(now.max(initial=0)) + 1 + np.arange(len(before))
-        after[witnesses >= 0] = now[seen[witnesses[witnesses >= 0]]]
-        volumes[is_kept] = after[places]
+    def _join_volumes(self, catalogue: Catalogue, old_rows: Ints) -> None:
+        """Put each kept row in the new volume of an unchanged file that shared its old volume, if there is one.
+
+        `old_rows` gives the old row of each kept row of the new `catalogue`, and is negative for the others.
+        """
+        before, now = self.old.records["volume"], self.files.records["volume"]
+        unchanged = np.flatnonzero((self.same_content >= 0) & (self.same_content == self._found.same_path))
+        kept = np.flatnonzero(old_rows >= 0)
+        partners = lookup(before[old_rows[kept]], before[self.same_content[unchanged]])
+        catalogue.records["volume"][kept[partners >= 0]] = now[unchanged[partners[partners >= 0]]]
 
 
 def read_fingerprints(files: Catalogue, rows: Ints, progress: bool) -> Array:

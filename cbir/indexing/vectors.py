@@ -3,9 +3,7 @@
 import logging
 import os
 import re
-import stat
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from itertools import compress, groupby, islice, zip_longest
 
 import numpy as np
@@ -19,7 +17,7 @@ from cbir.errors import CbirError, UnsuitableMetric, UsageError
 from cbir.images.decode import MAX_MEGAPIXELS
 from cbir.images.versions import DECODER_VERSION
 from cbir.indexing.checkpoint import Log
-from cbir.indexing.discovery import Discovery, Walk
+from cbir.indexing.discovery import IS_FOLDER, Discovery, Inventory
 from cbir.indexing.extraction import Settings
 from cbir.indexing.update import Update, read_fingerprints
 from cbir.metrics import LARGEST, Form, Matrix
@@ -27,11 +25,12 @@ from cbir.models import Weights, model_folders
 from cbir.outputs import replacing
 from cbir.paths import PathLike, index_path, listed, located, shown_one
 from cbir.search.index import open_index
-from cbir.store.catalogue import EMPTY, SEP, Catalogue, folder_of, merge, mtime, stamp
+from cbir.store.catalogue import EMPTY, RECORD, SEP, Catalogue, folder_of, merge
 from cbir.store.contents import IMPORTED, DescriptorInfo, Scope, Skipped
 from cbir.store.gather import gather
-from cbir.store.presence import Presence, presence
+from cbir.store.presence import Inspector, Presence, presence
 from cbir.store.reader import IndexFile
+from cbir.store.walk import Walk
 from cbir.store.writer import Contents, Writer, writing
 from cbir.text import counted
 
@@ -166,6 +165,8 @@ class _Import:
             )
 
         catalogue, order = merge([(update.files, None), (self._held, None)])
+        if self._old:
+            self._join_volumes(catalogue, order < len(update.files))
         gathers = {}
         for name, info in self._descriptors.items():
             if self._old and info in self._others:
@@ -242,23 +243,22 @@ class _Import:
                 "there is no file for %s, such as %s", counted(len(new) - len(files), "path"), missing
             )
         new.records["fingerprint"][files] = read_fingerprints(new, files, self._settings.progress)
-        self._join_volumes(new)
         nowhere = np.full(len(new), -1)
         found = Discovery(new, nowhere, nowhere, {}, {}, {})
         return Update(self._writer.checkpoint_dir, None, found, self._others, (), self._settings)
 
-    def _join_volumes(self, new: Catalogue) -> None:
-        """Put new files in the volume of an indexed file that is there in the same folder, or else in new volumes."""
-        new.records["volume"] += int(self._held.records["volume"].max(initial=0)) + 1
-        if not self._old:
-            return
-        for folder, group in groupby(enumerate(new), lambda entry: folder_of(entry[1])):
-            rows = [row for span in self._held.spans_under(folder) for row in (*span[:2], *span[-2:])]
-            beside = [row for row in rows if folder_of(self._held.path(row)) == folder]
-            states = presence(self._old, beside, trust_mtime=True)
-            if Presence.CURRENT in states:
-                volume = self._held.records["volume"][beside[states.index(Presence.CURRENT)]]
-                new.records["volume"][[at for at, _ in group]] = volume
+    def _join_volumes(self, catalogue: Catalogue, is_new: Mask) -> None:
+        """Put each new file in the volume of an old one that is still there in the same folder, if there is one."""
+        inspector, volumes = Inspector(catalogue, self._scope, trust_mtime=True), catalogue.records["volume"]
+        for folder, rows in groupby(
+            np.flatnonzero(is_new).tolist(), lambda row: folder_of(catalogue.path(row))
+        ):
+            old = [row for span in self._held.spans_under(folder) for row in (*span[:2], *span[-2:])]
+            beside = (path for path in map(self._held.path, old) if folder_of(path) == folder)
+            for row in map(catalogue.find, beside):
+                if row is not None and not is_new[row] and inspector.presence(row) is Presence.CURRENT:
+                    volumes[list(rows)] = volumes[row]
+                    break
 
 
 def _catalogue(paths: list[bytes]) -> tuple[Catalogue, Ints]:
@@ -268,21 +268,19 @@ def _catalogue(paths: list[bytes]) -> tuple[Catalogue, Ints]:
     for path, following in zip_longest(paths, islice(paths, 1, None)):
         if path == following or b"\0" in path or path.endswith(SEP):
             raise UsageError(f"each path must name a file, once, and {shown_one(path)!r} does not")
-    catalogue = Catalogue.of(set(map(folder_of, paths)), paths)
-    records, devices = catalogue.records, dict[int, int]()
+    folders = set(map(folder_of, paths))
+    # The paths may be millions of mere names, so none is looked for in a folder that is missing or empty.
+    occupied = {folder for folder in folders if os.path.isdir(folder) and os.listdir(folder)}
+    inventory, records = Inventory(Scope()), np.zeros(len(paths), RECORD)
+    if occupied:
+        inventory.add(path for path in paths if folder_of(path) in occupied)
+        for path, reason in inventory.unreadable.items():
+            if reason == IS_FOLDER:
+                raise UsageError(f"each path must name a file, and {shown_one(path)} is a folder")
+        exists = [folder_of(path) in occupied and path not in inventory.unreadable for path in paths]
+        records[exists] = inventory.files().records
     records["decoder"] = DECODER_VERSION
-    for root, rows in zip(catalogue.roots, catalogue.spans, strict=True):
-        if os.path.isdir(root) and os.listdir(root):
-            for row in rows:
-                with suppress(OSError):
-                    status = os.stat(path := paths[row])
-                    if stat.S_ISDIR(status.st_mode):
-                        raise UsageError(f"each path must name a file, and {shown_one(path)} is a folder")
-                    records["stamp"][row], records["size"][row] = stamp(path, status), status.st_size
-                    records["mtime_ns"][row] = mtime(status)
-                    records["volume"][row] = devices.setdefault(status.st_dev, len(devices))
-    catalogue.number_volumes(())
-    return catalogue, order
+    return Catalogue.of(folders, paths, records), order
 
 
 def _checked(name: str, vectors: ArrayLike, count: int, size: int | None) -> tuple[DescriptorInfo, Matrix]:

@@ -3,8 +3,7 @@
 import os
 import shlex
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import accumulate, chain
 
@@ -16,6 +15,7 @@ from cbir.errors import CbirError
 from cbir.metrics import Matrix
 from cbir.paths import PathLike, located
 from cbir.store.catalogue import as_folder, mtime
+from cbir.store.contents import Scope
 from cbir.store.presence import Presence, presence
 from cbir.store.reader import IndexFile
 
@@ -162,17 +162,7 @@ class Collection:
             or self._named(os.path.abspath(os.fsencode(path)))
         ):
             return rows
-        if not os.path.isfile(name):
-            return []
-        status = os.stat(name)
-        same_size = np.flatnonzero(self._sizes == status.st_size % (1 << 32)).tolist()
-        return [
-            row
-            for row in same_size
-            if self.record(row)["mtime_ns"] == mtime(status)
-            and os.path.exists(self.path(row))
-            and os.path.samefile(self.path(row), name)
-        ]
+        return self._same_files([name])
 
     def presence(self, rows: Sequence[int], *, trust_mtime: bool = True) -> dict[int, Presence]:
         """What has become of the files of some rows. This looks at the disk."""
@@ -194,34 +184,38 @@ class Collection:
         return np.concatenate([file.catalogue.under(folder) for file in self.files])
 
     def _linked_from(self, top: bytes) -> Ints:
-        """The rows that symbolic and hard links in a folder lead to. An index lists a file under one name only."""
-        rows, linked = [], np.zeros(len(self), bool)
-        inside = np.split(self._below(top), self.firsts[1:])
-        listed = {
-            path for file, part in zip(self.files, inside, strict=True) for path in file.catalogue.paths(part)
-        }
+        """The rows of the pictures in a folder that the index holds under another name, because of links."""
+        from cbir.store.walk import Walk
+
+        own = {path for file in self.files for path in file.catalogue.paths(file.catalogue.under(top))}
         # A folder above the indexed ones may be a whole disk, so only those are looked through.
-        roots = [root for file in self.files for root in file.catalogue.roots if root.startswith(top)]
-        waiting, seen = roots or [top], set()
-        while waiting:
-            if (folder := waiting.pop()) in seen:
-                continue
-            seen.add(folder)
-            with suppress(OSError), os.scandir(folder) as entries:
-                for entry in entries:
-                    if entry.path in listed or entry.name.startswith(b"."):
-                        continue
-                    with suppress(OSError):
-                        if not entry.is_dir():
-                            if entry.is_symlink() or entry.stat().st_nlink > 1:
-                                rows += self.rows_of(os.fsdecode(entry.path))
-                        elif not entry.is_symlink():
-                            waiting.append(as_folder(entry.path))
-                        elif not folder.startswith(target := as_folder(os.path.realpath(entry.path))):
-                            linked |= self._below(target)
-                            waiting.append(target)
-        linked[rows] = True
-        return np.flatnonzero(linked)
+        roots = tuple(root for file in self.files for root in file.catalogue.roots if root.startswith(top))
+        rounds = Walk(Scope(roots or (top,))).rounds()
+        others = [path for lists in rounds for paths in lists for path in paths if path not in own]
+        rows = self._same_files(others)
+        # A file that has changed since it was indexed can only be found by the name that its links lead to.
+        targets = {
+            os.path.realpath(path) if os.path.islink(path) else path
+            for path in located(map(os.fsdecode, others))
+        }
+        rows += chain.from_iterable(map(self._named, targets.difference(map(self.path, rows))))
+        return np.array(rows, np.intp)
+
+    def _same_files(self, paths: Iterable[bytes]) -> list[int]:
+        """The rows whose files are unchanged, and are the very files that these paths lead to."""
+        statuses = [status for status in map(_status, paths) if status]
+        if not statuses:
+            return []
+        times, inodes = {mtime(each) for each in statuses}, {(each.st_dev, each.st_ino) for each in statuses}
+        sizes = np.array([each.st_size for each in statuses]).astype(np.uint32)
+        same_size = np.isin(self._sizes, sizes, kind="sort")  # A table of all sizes would be far larger.
+        return [
+            row
+            for row in np.flatnonzero(same_size).tolist()
+            if int(self.record(row)["mtime_ns"]) in times
+            and (status := _status(self.path(row)))
+            and (status.st_dev, status.st_ino) in inodes
+        ]
 
     @cached_property
     def _sizes(self) -> Ints:
@@ -230,3 +224,10 @@ class Collection:
     def _named(self, path: bytes) -> list[int]:
         found = (file.catalogue.find(path) for file in self.files)
         return [first + row for first, row in zip(self.firsts, found, strict=True) if row is not None]
+
+
+def _status(path: bytes) -> os.stat_result | None:
+    try:
+        return os.stat(path)
+    except (OSError, ValueError):
+        return None

@@ -172,10 +172,15 @@ class Catalogue:
                 found += os.path.getsize(at + self.path(row)[len(folder) :]) == int(self.records["size"][row])
         return found
 
+    @property
+    def volume_count(self) -> int:
+        """One more than the highest volume number."""
+        return int(self.records["volume"].max(initial=0)) + 1
+
     def number_volumes(self, folders: Iterable[bytes]) -> None:
-        """Split the volumes so that none reaches across a root or one of `folders`."""
+        """Renumber the volumes, so that files in different roots, or in different `folders`, never share one."""
         volumes = self.records["volume"]
-        before, count = volumes.copy(), int(volumes.max(initial=0)) + 1
+        before, count = volumes.copy(), self.volume_count
         for number, folder in enumerate(sorted({*self.roots, *folders})):  # Inner folders come later.
             for rows in self.spans_under(folder):
                 volumes[rows.start : rows.stop] = before[rows.start : rows.stop] + number * count
@@ -242,9 +247,11 @@ EMPTY = Catalogue.of([], [])
 def merge(parts: Sequence[tuple[Catalogue, Mask | None]]) -> tuple[Catalogue, Ints]:
     """One catalogue of the chosen rows of several; of equal paths, the earliest part's is kept.
 
-    Also gives the origin of each row, numbering the rows of all parts one after another.
+    Also gives the origin of each row, numbering the rows of all parts one after another. Volumes are numbered
+    in the same way, so that the first part's stay as they are and no two parts share one.
     """
     firsts = [0, *accumulate(len(part) for part, _ in parts)]
+    first_volumes = [0, *accumulate(part.volume_count for part, _ in parts[:-1])]
     streams = [
         _entries(part, chosen, first)
         for first, (part, chosen) in zip(firsts, parts, strict=False)
@@ -264,9 +271,13 @@ def merge(parts: Sequence[tuple[Catalogue, Mask | None]]) -> tuple[Catalogue, In
     records = np.empty(len(origin), RECORD)
     for start in range(0, len(origin), _CHUNK):
         wanted = origin[start : start + _CHUNK]
-        for (first, beyond), (part, _) in zip(pairwise(firsts), parts, strict=True):
+        for (first, beyond), first_volume, (part, _) in zip(
+            pairwise(firsts), first_volumes, parts, strict=True
+        ):
             mine = (first <= wanted) & (wanted < beyond)
-            records[start : start + _CHUNK][mine] = part.records[wanted[mine] - first]
+            taken = part.records[wanted[mine] - first]
+            taken["volume"] += np.uint32(first_volume % 2**32)
+            records[start : start + _CHUNK][mine] = taken
     return builder.finish(records), origin
 
 

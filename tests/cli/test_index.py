@@ -90,7 +90,7 @@ def test_odd_names_survive_a_list_and_every_output_format():
 
     odd = {str(put(f"{name}.jpg", seed)) for seed, name in enumerate(ODD)}
     put(".query.jpg", 99)
-    output("index", "--files-from", "-", "-d", "hsv166", input=os.fsencode("\0".join(odd)))
+    output("index", "--files-from", "-", "-d", "hsv166", input=os.fsencode("\0".join(sorted(odd))))
     assert set(map(os.path.normpath, query("-0").split("\0")[:-1])) == odd
     assert {os.path.normpath(json.loads(line)["path"]) for line in query("-f", "jsonl").splitlines()} == odd
     cells = {row["path"] for row in csv.DictReader(io.StringIO(query("-f", "csv"), newline=""))}

@@ -290,6 +290,21 @@ def test_under_follows_the_links_in_a_folder(samples, tmp_path):
         assert sorted(names(index.search(query, under=photos / "z"))) == ["0.jpg", "1.jpg", "3.jpg", "4.jpg"]
 
 
+def test_under_finds_a_folder_that_was_indexed_through_a_link(samples, tmp_path):
+    for name in "photos/0.jpg", "photos/1.jpg", "drive/2.jpg":
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        shutil.copy(samples / Path(name).name, tmp_path / name)
+    (tmp_path / "photos/link").symlink_to(tmp_path / "drive")
+    cbir.build_index(tmp_path / "photos", tmp_path / "i.h5")
+    (tmp_path / "drive/soft.jpg").symlink_to(tmp_path / "photos/1.jpg")
+    os.utime(tmp_path / "photos/1.jpg", (1, 1))
+    with cbir.open_index(tmp_path / "i.h5") as index:
+        assert sorted(names(index.search(samples / "100.jpg", under=tmp_path / "drive"))) == [
+            "1.jpg",
+            "2.jpg",
+        ]
+
+
 def test_stored_names_may_hold_a_slash(tmp_path):
     random = np.random.default_rng(0)
     vectors = {"openai/clip": random.normal(size=(9, 3)), "openai/clip/large": random.normal(size=(9, 4))}
