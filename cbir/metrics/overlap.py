@@ -7,17 +7,22 @@ the sum of its bins.
 
 import math
 from abc import abstractmethod
+from collections.abc import Sequence
 from typing import ClassVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from cbir.arrays import Floats, Ints, Vector
+from cbir.arrays import Bytes, Floats, Ints, Vector
 from cbir.metrics.base import Bound, Expanded, Form, TableBound, metric, slack
 from cbir.metrics.matrix import Matrix, Schedule, inverse, pieces, total
 from cbir.metrics.minkowski import WORTH_OPENCV, Minkowski, byte_table
 
 _SHARES = (0.3, 0.2, 0.1, 0.03)  # Of the query's mass, still unread where each stage ends.
+_BYTE_SHARES = (0.17, 0.07, 0.02)
 _STEPS = np.linspace(0, 1, 100)
+
+_rounded_bins: WeakKeyDictionary[Matrix, dict[int, Bytes]] = WeakKeyDictionary()
 
 
 class Overlap(Expanded):
@@ -70,10 +75,12 @@ class Overlap(Expanded):
 class _UnreadMass(Bound):
     """The running total is −S. Where all rows have one mass, that is the score, and testing it is one pass."""
 
-    def __init__(self, metric: Overlap, query: Vector, matrix: Matrix) -> None:
+    def __init__(
+        self, metric: Overlap, query: Vector, matrix: Matrix, shares: Sequence[float] = _SHARES
+    ) -> None:
         self._metric, self._query, self._values = metric, query.astype(np.float32), matrix.values
         self._masses = matrix.rough_sums(1)
-        self._schedule = Schedule(query, _SHARES)
+        self._schedule = Schedule(query, shares)
         self._slack = slack(len(query))
         self.stages = len(self._schedule)
         if metric.one_pass:
@@ -111,6 +118,33 @@ class _UnreadMass(Bound):
         return self._metric.overlap(query, mass) if query else np.zeros_like(mass)
 
 
+class _BytesFirst(_UnreadMass):
+    """For S = Σ min(q, t), where all rows have one mass. The first stage reads bins that are rounded up to bytes.
+
+    That can only raise S, and a pass over bytes takes a quarter of the time. `rounded` keeps each bin that a query
+    has needed, for later ones.
+    """
+
+    def __init__(self, metric: Overlap, query: Vector, matrix: Matrix, rounded: dict[int, Bytes]) -> None:
+        super().__init__(metric, query, matrix, _BYTE_SHARES)
+        self._step, bins = self._masses / np.float32(254), self._schedule.dimensions(range(1))
+        steps = np.ceil(query[bins] / self._step)
+        self._bins: list[tuple[np.uint8, Bytes]] = []
+        if steps.sum() <= 255:  # Otherwise S might not fit in a byte.
+            for new in set(bins.tolist()) - rounded.keys():
+                rounded[new] = np.ceil(matrix.values[new] / self._step).astype(np.uint8)
+            self._bins = list(zip(steps.astype(np.uint8), map(rounded.__getitem__, bins), strict=True))
+
+    def advance(self, stages: range, rows: slice | Ints, totals: Floats) -> None:
+        if stages.stop > 1 or not self._bins:
+            super().advance(stages, rows, totals)
+            return
+        overlap = np.zeros(len(totals), np.uint8)
+        for ours, theirs in self._bins:
+            overlap += theirs[rows].clip(np.uint8(0), ours)
+        np.multiply(overlap, -self._step, out=totals)
+
+
 class _Minimum(Overlap):
     """S is the histogram intersection Σ min(q, t), which is also (Σq + Σt − Σ |q − t|) / 2."""
 
@@ -135,6 +169,14 @@ class _Minimum(Overlap):
                 block.clip(zeros[:count], query[bins, None], out=block)
                 sums[:] = cv2.reduce(block, 0, cv2.REDUCE_SUM, dtype=cv2.CV_64F)
         return table
+
+    def bound(self, query: Vector, matrix: Matrix) -> Bound | None:
+        # Rounding a bin takes longer than reading it, so a matrix's first query, often its only one, does without.
+        is_first, mass = matrix not in _rounded_bins, matrix.rough_sums(1)
+        rounded = _rounded_bins.setdefault(matrix, {})
+        if is_first or mass.ndim or not mass:
+            return super().bound(query, matrix)
+        return _BytesFirst(self, query, matrix, rounded)
 
     def table_bound(self, queries: Floats, matrix: Matrix) -> TableBound | None:
         if (mass := matrix.rough_sums(1)).ndim:

@@ -91,6 +91,12 @@ def test_a_quantized_copy_changes_nothing(name, kind):
     check_pruning(metric, rows, vectors, random)
 
 
+def test_histograms_with_more_bins_than_a_byte_can_count():
+    random = np.random.default_rng(4)
+    vectors = random.dirichlet(np.ones(400), 2500).astype(np.float32)
+    check_pruning(*prepared("l1", vectors[8:], Form(histogram=True)), vectors, random)
+
+
 def check_pruning(metric, rows, vectors, random):
     queries = np.vstack([vectors[:16], np.zeros_like(vectors[:1])])
     for query, distances in zip(queries, scan.measure(metric, queries, rows), strict=True):
