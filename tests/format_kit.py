@@ -5,7 +5,7 @@ import struct
 import zlib
 
 import numpy as np
-from photo_kit import saved
+from photo_kit import photo, saved
 from PIL import Image
 
 # From linear sRGB to linear RGB in other primaries, as ITU-R BT.2087, SMPTE EG 432-1 and Adobe publish them.
@@ -15,6 +15,8 @@ FROM_SRGB = {
     "p3": [[0.8225, 0.1775, 0], [0.0332, 0.9668, 0], [0.0171, 0.0724, 0.9105]],
     "adobe": [[0.7152, 0.2848, 0], [0, 1, 0], [0, 0.0412, 0.9588]],
 }
+_GRAIN = np.random.default_rng(0).normal(0, 8, (256, 384, 3))
+GRAINY = Image.fromarray((np.asarray(photo(1, (384, 256))) + _GRAIN).clip(0, 255).astype("u1"))
 
 
 def linear(image, primaries="srgb"):
@@ -85,6 +87,11 @@ def dng(scene, preview=None, orientation=1, *, bitmap=False):
     if bitmap:
         return tiff((tags | camera | {259: 1, 262: 2}, preview.tobytes()), (sensor, samples))
     return tiff((tags | camera, saved(preview, "JPEG")), (sensor, samples))
+
+
+def tiled_heic(thumbnails=()):
+    """`GRAINY` as a grid of six tiles. Phones store their pictures so."""
+    return saved(GRAINY, "HEIF", tile_size=128, thumbnails=list(thumbnails))
 
 
 def png_chunk(name, content):

@@ -8,6 +8,7 @@ from cbir.errors import ImageError
 from cbir.images import color, pixels
 from cbir.images.decode import open_file, reading
 from cbir.images.formats import identify, open_reader
+from cbir.images.readers.heif import HeifReader
 from cbir.images.readers.scanning import read_at
 
 DECODER_VERSION = 2
@@ -33,6 +34,8 @@ def _was_misread_by_version_1(file: IO[bytes]) -> bool:
         return True
     reader = open_reader(file, math.inf)
     if isinstance(reader.space, color.Encoding):  # It knew only ICC profiles.
+        return True
+    if isinstance(reader, HeifReader) and reader.lacks_data():  # It left the missing tiles blank.
         return True
     image = reader.image
     if format == "TIFF" and (image.mode == "F" or image.mode.startswith("I;16")):

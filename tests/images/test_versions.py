@@ -2,7 +2,17 @@
 
 import numpy as np
 import pytest
-from format_kit import adobe_rgb_jpeg, cut_out, deep_grey_tiff, dng, keyed_png, linear, pq, with_code_points
+from format_kit import (
+    adobe_rgb_jpeg,
+    cut_out,
+    deep_grey_tiff,
+    dng,
+    keyed_png,
+    linear,
+    pq,
+    tiled_heic,
+    with_code_points,
+)
 from photo_kit import photo, saved
 
 from cbir.images.readers.base import Reader
@@ -14,6 +24,7 @@ MISREAD = {
     "raw": lambda: dng(PHOTO, preview=PHOTO),
     "pq": lambda: with_code_points(pq(linear(PHOTO, "bt2020")), "HEIF", 9, 16),
     "p3": lambda: with_code_points(np.asarray(PHOTO) / 255, "AVIF", 12, 13),
+    "cut heic": lambda: tiled_heic()[:-5000],
     "adobe": lambda: adobe_rgb_jpeg(PHOTO),
     "12-bit": lambda: deep_grey_tiff(GREY, 12),
     "negative": lambda: deep_grey_tiff(GREY, 16, white_is_zero=True),

@@ -49,8 +49,6 @@ class IsoBox(NamedTuple):
     """Of its content."""
     end: int
     """As the box states it, which is past the end of a truncated file."""
-    has_size: bool
-    """A box that states no size reaches to the end of the file, wherever that was cut."""
 
 
 def iso_boxes(file: IO[bytes], start: int, end: int) -> Iterator[IsoBox]:
@@ -62,5 +60,5 @@ def iso_boxes(file: IO[bytes], start: int, end: int) -> Iterator[IsoBox]:
         stop = end if size == 0 else start + (long_size if size == 1 else size)
         if stop < content or not kind.replace(b" ", b"").isalnum():
             return
-        yield IsoBox(kind, content, stop, size != 0)
+        yield IsoBox(kind, content, stop)
         start = stop
