@@ -23,7 +23,7 @@ def located(paths: Iterable[PathLike]) -> Iterator[bytes]:
     separator = os.fsencode(os.sep)
     real: dict[bytes, bytes] = {}
     for path in map(os.fsencode, paths):
-        folder, slash, name = path.rpartition(separator)
+        folder, slash, name = path.replace(b"/", separator).rpartition(separator)  # Windows takes both.
         folder += slash
         if folder not in real:
             real[folder] = os.path.join(os.path.realpath(folder), b"")
@@ -33,11 +33,11 @@ def located(paths: Iterable[PathLike]) -> Iterator[bytes]:
 def shown(paths: Iterable[bytes]) -> list[str]:
     """Absolute paths as results give them: relative where they lie below the current folder."""
     here = os.path.join(os.getcwdb(), b"")
-    joined = b"\0".join(
-        [path.removeprefix(here) or b"." for path in paths]
-    )  # One decoding is quicker than many.
+    # Decoding them all at once is quicker than one by one.
+    joined = b"\0".join([path.removeprefix(here) or b"." for path in paths])
     names = os.fsdecode(joined).split("\0") if joined else []
-    return [os.path.join(os.curdir, name) if name[0] == "-" else name for name in names]  # Never an option.
+    # A name that starts with a dash would be taken for an option by the next command.
+    return [os.path.join(os.curdir, name) if name[0] == "-" else name for name in names]
 
 
 def shown_one(path: bytes) -> str:
