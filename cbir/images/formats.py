@@ -38,7 +38,16 @@ _SIGNATURES = {  # How a file of each format starts. The first that matches deci
 _SIGNATURE = re.compile(
     b"|".join(b"(?P<%s>%s)" % (name.encode(), start) for name, start in _SIGNATURES.items()), re.DOTALL
 )
-_MODULES = {"AVIF": "heif", "GIF": "base", "BMP": "base", "PPM": "base"}  # The others have one of their name.
+_READERS = {  # The module and the class. Each is imported, with its library, when its first file is met.
+    "JPEG": ("jpeg", "JpegReader"),
+    "PNG": ("png", "PngReader"),
+    "WEBP": ("webp", "WebpReader"),
+    "AVIF": ("heif", "AvifReader"),
+    "HEIF": ("heif", "HeifReader"),
+    "RAW": ("raw", "RawReader"),
+    "TIFF": ("tiff", "TiffReader"),
+    "JXL": ("jxl", "JxlReader"),
+}
 
 
 def identify(file: IO[bytes]) -> str:
@@ -71,6 +80,6 @@ def open_reader(file: IO[bytes], max_megapixels: float) -> Reader:
 
 @cache
 def _reader_class(format: str) -> type[Reader]:
-    """Each reader, and the library behind it, is imported when its first file is met."""
-    module = import_module(f"cbir.images.readers.{_MODULES.get(format, format.lower())}")
-    return getattr(module, f"{format.title()}Reader", Reader)
+    module, name = _READERS.get(format, ("base", "Reader"))
+    reader: type[Reader] = getattr(import_module(f"cbir.images.readers.{module}"), name)
+    return reader

@@ -26,7 +26,7 @@ GreyRange = tuple[float, float]
 STRIP_PIXELS = 1 << 20
 _BYTES_OF_COPIES = 24  # For each pixel of a strip or a result, in all the copies that converting it makes.
 _REDUCING_GAP = 2.0  # Blocks are averaged down to twice the target or more, and the last step is bilinear.
-_BLANK = 1 / 8  # On white, a white shape shows less than this share of the contrast of its outline.
+_BLANK = 1 / 8  # Laid on white, a white shape has less than this share of its alpha's standard deviation.
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -36,7 +36,8 @@ _UPRIGHT = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
-_PREMULTIPLIED = {"LA": "La", "RGBA": "RGBa"}
+PREMULTIPLIED = {"LA": "La", "RGBA": "RGBa"}
+"""For each of Pillow's modes with alpha, the one whose colours are multiplied by it."""
 _STRAIGHT = {"La": "LA", "RGBa": "RGBA"}
 
 
@@ -95,8 +96,8 @@ def is_white_shape(image: PIL.Image.Image, leniency: float = 1) -> bool:
     """Whether an "RGBA" image varies much less when it is laid on white than its alpha does."""
     from PIL.ImageStat import Stat
 
-    outline = Stat(image.getchannel("A")).var[0]
-    return outline > 0 and max(Stat(_laid_on("white", image)).var) < outline * (_BLANK * leniency) ** 2
+    alpha = Stat(image.getchannel("A")).var[0]
+    return alpha > 0 and max(Stat(_laid_on("white", image)).var) < alpha * (_BLANK * leniency) ** 2
 
 
 def _laid_on(background: str, image: PIL.Image.Image) -> PIL.Image.Image:
@@ -142,8 +143,8 @@ def average_blocks(
     result, top = None, 0
     for strip in strips:
         strip = _eight_bit(strip, greys)
-        if strip.mode in _PREMULTIPLIED:
-            strip = strip.convert(_PREMULTIPLIED[strip.mode])
+        if strip.mode in PREMULTIPLIED:
+            strip = strip.convert(PREMULTIPLIED[strip.mode])
         strip = strip.reduce(block)
         result = result or Image.new(strip.mode, (strip.width, -(-full[1] // block[1])))
         result.paste(strip, (0, top))
@@ -165,7 +166,7 @@ def _eight_bit(image: Image.Image, greys: GreyRange | None) -> Image.Image:
         if "transparency" in image.info:
             grey.putalpha(Image.fromarray(samples != image.info["transparency"]))
         return grey
-    if image.mode in _STRAIGHT or image.mode in _PREMULTIPLIED:
+    if image.mode in _STRAIGHT or image.mode in PREMULTIPLIED:
         return image
     if image.has_transparency_data:
         return image.convert("LA" if image.mode in ("1", "L") else "RGBA")

@@ -1,11 +1,14 @@
 """What cameras and phones write: RAW, HEIC with thumbnails, JPEG XL, HDR, and colour without a profile."""
 
 import io
+import struct
 import sys
 
 import numpy as np
 import pytest
 from format_kit import (
+    GRAINY,
+    VIDEO,
     adobe_rgb_jpeg,
     deep_grey_tiff,
     dng,
@@ -15,6 +18,7 @@ from format_kit import (
     pq,
     stored_as,
     tiff,
+    tiled_heic,
     with_code_points,
 )
 from photo_kit import photo, saved
@@ -92,6 +96,13 @@ def test_a_cut_raw_is_refused_although_its_preview_is_whole():
             load(damaged, 48)
 
 
+def test_a_raw_that_overstates_its_length_is_whole():
+    stated = [struct.pack("<HHII", 279, 4, 1, 2 * 192 * 128 + more) for more in (0, 5000)]
+    data = dng(PHOTO, preview=OTHER)
+    assert stated[0] in data
+    assert error(data.replace(*stated), OTHER) < 4
+
+
 def test_a_raw_that_libraw_cannot_read_is_never_taken_for_its_thumbnail():
     thumbnail = {254: (4, 1), 256: 192, 257: 128, 258: (3, 8, 8, 8), 262: 2, 271: (2, *b"Maker\0"), 277: 3}
     with pytest.raises(cbir.ImageError, match="LibRaw"):
@@ -101,9 +112,7 @@ def test_a_raw_that_libraw_cannot_read_is_never_taken_for_its_thumbnail():
 @pytest.fixture(scope="module")
 def heic():
     """As a phone writes it, with the thumbnail's data before the picture's."""
-    noise = np.random.default_rng(0).normal(0, 8, (256, 384, 3))
-    grainy = Image.fromarray((np.asarray(photo(1, (384, 256))) + noise).clip(0, 255).astype("u1"))
-    data = saved(grainy, "HEIF", thumbnails=[96])
+    data = saved(GRAINY, "HEIF", thumbnails=[96])
     first, table = data.index(b"mdat") + 4, data.index(b"iloc")
     offsets = data[table : table + int.from_bytes(data[table - 4 : table])]
     # The table holds the picture's length, and the thumbnail's offset, which is that far after the first.
@@ -127,6 +136,31 @@ def test_a_cut_heic_is_refused_although_its_thumbnail_is_whole(heic):
         for damaged in heic[:kept], heic[:kept].ljust(len(heic), b"\0"):
             with pytest.raises(cbir.ImageError):
                 load(damaged, 48)
+
+
+@pytest.mark.parametrize("thumbnails", [[], [96]])
+def test_a_heic_that_lacks_a_tile_is_refused(thumbnails):
+    data = tiled_heic(thumbnails)
+    assert error(data, GRAINY) < 8
+    assert error(data + VIDEO, data) == 0
+    size_at, third = data.index(b"mdat") - 4, len(data) // 3
+    unsized = data[:size_at] + bytes(4) + data[size_at + 4 :]  # Its data runs to the end of the file.
+    assert error(unsized, data) == 0
+    damaged = [whole[: len(data) * tenths // 10] for whole in (data, unsized) for tenths in (3, 6, 9)]
+    damaged += [cut.ljust(len(data), b"\0") for cut in damaged]
+    for each in *damaged, data[:third] + bytes(third) + data[2 * third :]:
+        with pytest.raises(cbir.ImageError, match="truncated"):
+            load(each, 48)
+
+
+def test_a_thumbnail_that_is_turned_otherwise_is_not_used():
+    exif = Image.Exif()
+    exif[0x0112] = 3
+    data = bytearray(saved(stored_as(PHOTO, 3), "HEIF", exif=exif.tobytes(), thumbnails=[96]))
+    assert 0 < error(bytes(data), load(bytes(data), 0).image) < 8
+    table = data.index(b"ipma") - 4
+    data[table + int.from_bytes(data[table : table + 4]) - 1] = 0  # The last item loses its last property.
+    assert error(bytes(data), load(bytes(data), 0).image) == 0
 
 
 def test_no_picture_depends_on_the_other_sizes_asked_for(heic):
@@ -180,6 +214,18 @@ def test_deep_grey_tiffs(bits, stored_bits, white_is_zero, order):
     assert error(data, grey) == 0
 
 
+@pytest.mark.parametrize(
+    ("tags", "cause"),
+    [
+        ({258: (3, 32, 32, 32), 262: 2, 277: 3, 339: (3, 3, 3, 3)}, "3 channels of 32-bit floats"),
+        ({258: 14, 262: 1}, "1 channel of 14-bit integers"),
+    ],
+)
+def test_a_tiff_that_pillow_cannot_decode_is_not_called_damaged(tags, cause):
+    with pytest.raises(cbir.ImageError, match=rf"a kind that is not read \({cause}\)"):
+        load(tiff(({256: 2, 257: 2, **tags}, bytes(48))), 48)
+
+
 def jxl(image, **options):
     pytest.importorskip("pillow_jxl", reason="needs the jxl extra")
     return saved(image, "JXL", **options)
@@ -192,10 +238,25 @@ def test_jpeg_xl(mode, size):
     data = jxl(image, lossless=True, effort=1)
     assert read_header(data).size == size
     assert error(data, image) == error(data + bytes(1000), image) == 0
-    with pytest.raises(cbir.ImageError, match="damaged"):
+    with pytest.raises(cbir.ImageError, match=r"damaged .*cannot decode its data"):
         load(data[: len(data) // 2], 48)
     with pytest.raises(cbir.ImageError, match="past the limit"):
         load(data[:60], 48, max_megapixels=0.001)
+
+
+@pytest.mark.parametrize(
+    ("codestream", "levels"),
+    [  # 20% grey, 60% grey and a transparent pixel, written by libjxl: as 16 bits, and as floats of linear light.
+        ("ff0a000004e047515c080808100054004b188b15420ad8b80002fd64668e99f99819fdb11f", [51, 153, 255]),
+        (
+            "ff0a00000430124600458b0810100064004b188b15c2396c5c06767c81030002c099499d3933ad385125",
+            [124, 203, 255],
+        ),
+    ],
+)
+def test_deep_grey_with_alpha_in_jpeg_xl(codestream, levels):
+    pytest.importorskip("pillow_jxl", reason="needs the jxl extra")
+    assert np.abs(load(bytes.fromhex(codestream), 0).planes[0, 0] - np.array(levels)).max() <= 1
 
 
 def test_a_jpeg_packed_as_jpeg_xl_gives_the_same_pixels(tmp_path):
@@ -221,6 +282,8 @@ def test_the_public_raw_jpeg_xl_and_hdr_samples(shared_data):
     sizes = {"nikon_d2h.nef": (2482, 1648), "panasonic_lx7.rw2": (1368, 1368), "no_preview.dng": (1920, 1080)}
     for name, size in (sizes | {"bench_oriented_brg.jxl": (606, 500)}).items():
         assert load_sizes(folder / name, [128]).full_size == size
-        with pytest.raises(cbir.ImageError):
-            load((data := (folder / name).read_bytes())[: len(data) * 2 // 3], 128)
+        data = (folder / name).read_bytes()
+        for percent in 66, 80, 98:
+            with pytest.raises(cbir.ImageError):
+                load(data[: len(data) * percent // 100], 128)
     assert error(folder / "cosmos_hdr.avif", folder / "cosmos_sdr.avif") < 12

@@ -99,6 +99,20 @@ def test_memory_is_reserved_before_each_decoding_and_never_twice_at_once():
     assert eighth < 4 * 4096 * 2048 < whole
 
 
+def test_the_pixels_are_freed_before_their_reservation_ends(monkeypatch):
+    cores, holders, render = [], [], pixels.render
+    monkeypatch.setattr(pixels, "render", lambda image, *rest: cores.append(image.im) or render(image, *rest))
+
+    @contextmanager
+    def reserve(_):
+        yield
+        cores.append(object())
+        holders.extend(map(sys.getrefcount, cores))
+
+    decode(io.BytesIO(saved(photo(1), "BMP")), [16], 400, reserve)
+    assert holders[0] == holders[1]  # Only this test still holds them.
+
+
 @pytest.mark.parametrize(
     ("color_type", "channels", "depth"),
     [

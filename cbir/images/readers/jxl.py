@@ -7,6 +7,8 @@ import io
 from functools import partial
 from typing import IO
 
+import numpy as np
+
 from cbir.errors import ImageError, missing_extra
 from cbir.images import color, metadata, pixels
 from cbir.images.libraries import Image, private_copy
@@ -15,8 +17,7 @@ from cbir.images.readers.base import Header, Reader, Rendition, require_memory
 from cbir.images.readers.jpeg import JpegReader, scale_for
 from cbir.images.readers.scanning import iso_boxes, length, read_at, start_of_zeros
 
-_RATIOS = [(1, 1), (12, 10), (4, 3), (3, 2), (16, 9), (5, 4), (2, 1)]
-_PREMULTIPLIED = {"LA": "La", "RGBA": "RGBa"}
+_RATIOS = [(1, 1), (12, 10), (4, 3), (3, 2), (16, 9), (5, 4), (2, 1)]  # Of width to height.
 
 
 class JxlReader(Reader):
@@ -49,13 +50,21 @@ class JxlReader(Reader):
         except ModuleNotFoundError:
             raise ImageError("", str(missing_extra("JPEG XL", "jxl")), transient=True) from None
         require_memory(needed)  # The library ends the process if an allocation fails.
-        is_jpeg, found, data, profile, _ = library.Decoder(num_threads=0)(read_at(self.file, 0, self._end))
+        try:
+            is_jpeg, found, data, profile, _ = library.Decoder(num_threads=0)(
+                read_at(self.file, 0, self._end)
+            )
+        except RuntimeError as error:  # Its message only says how to build libjxl for debugging.
+            raise ValueError("libjxl cannot decode its data") from error
         if is_jpeg:
             jpeg = JpegReader(io.BytesIO(data), "JPEG")
             self.space = jpeg.space
             return jpeg.load_scaled(scale)
         mode = "F" if found.mode == "F;16" else found.mode
-        mode = _PREMULTIPLIED.get(mode, mode) if self._fields.is_premultiplied else mode
+        if mode == "LA":  # The library leaves these samples as deep as they were: 8 or 16 bits, or floats.
+            dtype = {2: "u1", 4: "u2", 8: "f4"}[len(data) // (found.width * found.height)]
+            data = pixels.to_bytes(np.frombuffer(data, dtype)).tobytes()
+        mode = pixels.PREMULTIPLIED.get(mode, mode) if self._fields.is_premultiplied else mode
         image = Image.frombytes(mode, (found.width, found.height), data)
         self.size, self.orientation = image.size, 1  # libjxl has turned it upright.
         self.space = color.declared_space({"icc_profile": profile})
@@ -79,7 +88,7 @@ class JxlReader(Reader):
 
 
 class _Fields:
-    """The size header and the image metadata, as far as the first extra channel."""
+    """The size header and the image metadata, as far as the first extra channel. Fields are packed as bits."""
 
     def __init__(self, data: bytes) -> None:
         self._rest = int.from_bytes(data, "little")
@@ -91,10 +100,10 @@ class _Fields:
             self.orientation = 1 + self._read(3)
             self._skip_display_fields()
         self.bits = self._depth()
-        self._read(1)
+        self._read(1)  # Whether 16-bit buffers are enough to decode it.
         extra_channels = self._choice((0, 0), (1, 0), (2, 4), (1, 12))
         self.has_extras |= extra_channels > 1
-        if extra_channels and not self._read(1):
+        if extra_channels and not self._read(1):  # The first is not plain 8-bit alpha.
             is_alpha = self._choice((0, 0), (1, 0), (2, 4), (18, 6)) == 0
             self._depth()
             self._choice((0, 0), (3, 0), (4, 0), (1, 3))  # Its subsampling.

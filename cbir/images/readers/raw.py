@@ -20,13 +20,13 @@ from cbir.images.pixels import Box, Size
 from cbir.images.readers import tiff
 from cbir.images.readers.base import DECODER_ERRORS, Header, Reader, Rendition, require_memory, truncated
 from cbir.images.readers.jpeg import JpegReader
-from cbir.images.readers.scanning import ZEROS, iso_boxes, length, read_at, start_of_zeros
+from cbir.images.readers.scanning import NOISE, ZEROS, iso_boxes, length, read_at, start_of_zeros
 
 _ORIENTATION_OF_FLIP = {0: 1, 1: 2, 2: 4, 3: 3, 4: 5, 5: 8, 6: 6, 7: 7}  # From LibRaw's numbers to EXIF's.
 _SHAPE_TOLERANCE = 0.03  # A preview leaves out a few more rows and columns at the edges than LibRaw does.
 _SRGB_CURVE = (2.4, 12.92)
-_PANASONIC_DATA = 0x118
-_BLANK_SHARE = 0.05
+_PANASONIC_TAGS = 0x118, Tag.StripByteCounts, 2, 3  # The data's offset and length, and the sensor's size.
+_MOST_ZEROS = 0.05  # The share of a whole file, at its end, that may be zeros.
 
 
 class RawReader(Reader):
@@ -34,7 +34,7 @@ class RawReader(Reader):
         self.file, self.format = file, format
         self.image = Image.Image()
         self.exif, self.space = None, None
-        with self._libraw() as raw:
+        with _libraw(file) as raw:
             sizes = raw.sizes
             try:
                 self._thumbnail = raw.extract_thumb()
@@ -44,28 +44,6 @@ class RawReader(Reader):
         self._frame = _camera_frame(sizes)
         self.size = _square_pixels(self._frame[2] - self._frame[0], self._frame[3] - self._frame[1], sizes)
         self.orientation = _ORIENTATION_OF_FLIP.get(sizes.flip, 1)
-
-    @contextmanager
-    def _libraw(self) -> Iterator[Any]:
-        # Given a file name, LibRaw reads only the parts that it needs. Only ASCII names reach it safely.
-        name = getattr(self.file, "name", None)
-        by_name = isinstance(name, str | bytes) and name.isascii()
-        self.file.seek(0)
-        try:
-            with rawpy.RawPy() as raw:  # `imread` would warn in every forked worker.
-                if name and by_name:
-                    raw.open_file(os.fsdecode(name))
-                else:
-                    raw.open_buffer(cast(BinaryIO, self.file))
-                yield raw
-        except rawpy.LibRawUnsufficientMemoryError:
-            raise MemoryError from None
-        except rawpy.LibRawFileUnsupportedError:
-            raise ValueError("LibRaw does not know its camera or compression") from None
-        except rawpy.LibRawIOError:
-            raise truncated() from None
-        except rawpy.LibRawError as error:
-            raise ValueError(type(error).__name__) from None
 
     @cached_property
     def _preview(self) -> Reader | None:
@@ -109,7 +87,7 @@ class RawReader(Reader):
     def _develop(self, is_half: bool) -> tuple[Image.Image, Box]:
         self._refuse_truncation()
         # OpenMP's threads would compete with the other workers, and would hang a process forked later.
-        with self._libraw() as raw, threadpool_limits(1, "openmp"):
+        with _libraw(self.file) as raw, threadpool_limits(1, "openmp"):
             array = raw.postprocess(half_size=is_half, use_camera_wb=True, user_flip=0, gamma=_SRGB_CURVE)
         self.space = None
         image = Image.fromarray(array[..., 0] if array.shape[2] == 1 else array)
@@ -126,13 +104,14 @@ class RawReader(Reader):
         """The preview comes before the sensor's data, so a file that was cut short still has it."""
         size, end = length(self.file), 0
         with suppress(struct.error, TypeError, KeyError, SyntaxError):
-            end = max(_data_ends(self.file, self._visible), default=0)
-        if end > size:  # Some cameras overstate a length, so LibRaw decides.
-            with self._libraw() as raw:
-                raw.unpack()
+            end = max(_data_ends(self.file), default=0)
+        if end > size:  # Some cameras overstate a length. In a whole file, what follows changes no sample.
+            content = read_at(self.file, 0, size)
+            if _sensor_digest(content) != _sensor_digest(content + NOISE * 1024):
+                raise truncated()
         # Noise keeps even a black frame's data from being zeros, but its last rows may be blank.
         filled = read_at(self.file, size - len(ZEROS), len(ZEROS)) == ZEROS
-        if filled and start_of_zeros(self.file, size) < min(end, size) * (1 - _BLANK_SHARE):
+        if filled and start_of_zeros(self.file, size) < min(end, size) * (1 - _MOST_ZEROS):
             raise truncated()
 
     def header(self) -> Header:
@@ -145,6 +124,34 @@ class RawReader(Reader):
         wide = color.differs_from_srgb(self._preview.space if self._preview else None)
         named = metadata.named_tags(exif)
         return Header(self.format, self.upright_size, self.orientation, named, wide, bits=16, is_raw=True)
+
+
+@contextmanager
+def _libraw(file: IO[bytes]) -> Iterator[Any]:
+    """A file opened by LibRaw, whose errors become ours."""
+    # Given a file name, LibRaw reads only the parts that it needs. Only ASCII names reach it safely.
+    name = getattr(file, "name", None)
+    file.seek(0)
+    try:
+        with rawpy.RawPy() as raw:  # `imread` would warn in every forked worker.
+            if isinstance(name, str | bytes) and name.isascii():
+                raw.open_file(os.fsdecode(name))
+            else:
+                raw.open_buffer(cast(BinaryIO, file))
+            yield raw
+    except rawpy.LibRawUnsufficientMemoryError:
+        raise MemoryError from None
+    except rawpy.LibRawFileUnsupportedError:
+        raise ValueError("LibRaw does not know its camera or compression") from None
+    except rawpy.LibRawIOError:
+        raise truncated() from None
+    except rawpy.LibRawError as error:
+        raise ValueError(type(error).__name__) from None
+
+
+def _sensor_digest(content: bytes) -> int:
+    with _libraw(io.BytesIO(content)) as raw:
+        return hash(raw.raw_image.tobytes())
 
 
 def _camera_frame(sizes: Any) -> tuple[int, int, int, int]:
@@ -161,7 +168,7 @@ def _square_pixels(width: int, height: int, sizes: Any) -> Size:
     return (round(width * aspect), height) if aspect >= 1 else (width, round(height / aspect))
 
 
-def _data_ends(file: IO[bytes], visible: Size) -> Iterator[int]:
+def _data_ends(file: IO[bytes]) -> Iterator[int]:
     """Where each piece of picture data ends, as far as the container states it."""
     head = read_at(file, 0, 108)
     if head.startswith(b"FUJIFILM"):
@@ -170,8 +177,8 @@ def _data_ends(file: IO[bytes], visible: Size) -> Iterator[int]:
         yield from (box.end for box in iso_boxes(file, 0, length(file)) if box.kind == b"mdat")
     elif head.startswith(b"IIU"):  # Many Panasonics state no length. They pack 14 samples in 16 bytes.
         tags = next(tiff.directories(file))
-        stated = tiff.as_tuple(tags.get(Tag.StripByteCounts, 0))[0]
-        yield tiff.as_tuple(tags[_PANASONIC_DATA])[0] + (stated or visible[0] * visible[1] * 16 // 14)
+        start, stated, width, height = (tiff.as_tuple(tags.get(tag, 0))[0] for tag in _PANASONIC_TAGS)
+        yield start + (stated or width * height * 16 // 14)
     elif head[6:14] != b"HEAPCCDR" and head[:2] in (b"II", b"MM"):  # A CRW's directory is at its end.
         for tags in tiff.directories(file):
             for starts, counts in (

@@ -7,6 +7,7 @@ from typing import IO, Any
 
 from PIL.ExifTags import Base as Tag
 
+from cbir.errors import ImageError
 from cbir.images import metadata
 from cbir.images.libraries import Image, pillow
 from cbir.images.readers.base import Header, Reader
@@ -14,7 +15,9 @@ from cbir.images.readers.scanning import read_at
 
 _SENSOR_DATA = (32803, 34892)  # The photometric interpretations "colour filter array" and "linear raw".
 _PHOTOSHOP_LAYERS = 37724
+_FLOAT = 3  # A sample format.
 _LOSSY = ("jpeg", "tiff_jpeg", "webp")
+_BIG_TIFF = (b"II+\0", b"MM\0+")
 _MOST_DIRECTORIES = 32
 
 _plugin = pillow.TiffImagePlugin
@@ -37,8 +40,13 @@ class TiffReader(Reader):
         self.bytes_per_pixel = 4 + 4 * is_turned + math.ceil(12 / pieces) * self.image.use_load_libtiff
 
     def open(self) -> Image.Image:
-        image: Any = super().open()
-        # Otherwise Pillow reads all the EXIF as it loads, and before version 13 fails if that is broken.
+        try:
+            image: Any = super().open()
+        except SyntaxError as error:
+            if "unknown pixel mode" in str(error):
+                raise ImageError("", f"a TIFF of a kind that is not read ({_samples(self.file)})") from error
+            raise
+        # Pillow parses all the EXIF as it loads a lone page, and before version 13 fails if that is broken.
         image.is_animated = True
         return image  # type: ignore[no-any-return]
 
@@ -60,12 +68,18 @@ class TiffReader(Reader):
         )
 
 
+def _samples(file: IO[bytes]) -> str:
+    """What a pixel is made of, such as "3 channels of 32-bit floats"."""
+    tags = next(directories(file))
+    count, bits = tags.get(Tag.SamplesPerPixel, 1), tags.get(Tag.BitsPerSample, (1,))[0]
+    numbers = "floats" if _FLOAT in tags.get(Tag.SampleFormat, ()) else "integers"
+    return f"{count} {'channel' if count == 1 else 'channels'} of {bits}-bit {numbers}"
+
+
 def is_camera_raw(file: IO[bytes]) -> bool:
     """Whether a file that starts like a TIFF holds a sensor's data. Its first picture is then a thumbnail."""
     if read_at(file, 8, 4) in (b"CR\2\0", b"IIII", b"MMMM"):  # Canon's CR2 and Phase One's IIQ.
         return True
-    if b"+" in read_at(file, 2, 2):  # BigTIFF, which cameras do not write.
-        return False
     with suppress(Exception):
         first = next(directories(file))
         is_thumbnail = first.get(Tag.NewSubfileType, 0) & 1 and Tag.SubIFDs in first
@@ -76,10 +90,10 @@ def is_camera_raw(file: IO[bytes]) -> bool:
 
 
 def directories(file: IO[bytes]) -> Iterator[Any]:
-    """The tags of each picture in a classic TIFF structure, with those of its sub-directories."""
-    head = read_at(file, 0, 8)
-    # Olympus and Panasonic put another number in the place of 42.
-    head = (b"II*\0" if head.startswith(b"II") else b"MM\0*") + head[4:]
+    """The tags of each picture in a TIFF structure, with those of its sub-directories."""
+    head = read_at(file, 0, 16)
+    if not head.startswith(_BIG_TIFF):  # Olympus and Panasonic put another number in the place of 42.
+        head = (b"II*\0" if head.startswith(b"II") else b"MM\0*") + head[4:8]
     waiting = [_plugin.ImageFileDirectory_v2(head).next]
     for _ in range(_MOST_DIRECTORIES):
         if not waiting:
