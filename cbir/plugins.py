@@ -7,14 +7,15 @@ import os
 import sys
 import threading
 import traceback
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Container, Iterable, Iterator
+from contextlib import contextmanager, redirect_stdout, suppress
 from functools import cache, partial
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, NamedTuple
 
+from cbir import spec
 from cbir.errors import CbirError, UsageError
 from cbir.paths import PathLike
 
@@ -68,11 +69,19 @@ def load_from_environment() -> None:
         load_plugin(name)
 
 
-def load_installed() -> None:
-    """Load `$CBIR_PLUGINS`, and every entry point of the group `cbir`, once.
+def is_known(text: str, registry: Container[str]) -> bool:
+    """Whether a spec's name is in the registry of descriptors or of metrics, or an installed plug-in adds it.
 
-    Finding entry points takes about as long as a query, so this is called only when a name is not known.
+    Finding installed plug-ins takes about as long as a query, so they are loaded only if the name is missing.
     """
+    name, _ = spec.split(text)
+    if name not in registry:
+        load_installed()
+    return name in registry
+
+
+def load_installed() -> None:
+    """Load `$CBIR_PLUGINS`, and every entry point of the group `cbir`, once."""
     global _has_loaded_installed
     with _loading:
         if not _has_loaded_installed:
@@ -116,21 +125,13 @@ def signature(descriptor: "Descriptor") -> tuple[float, ...]:
     whose results are random has none.
     """
     import numpy as np
-    from PIL import Image
 
-    from cbir.images.picture import Picture
-
-    noise = np.random.RandomState(0)  # Unlike `default_rng`, its numbers are the same in every NumPy.
-    pixels = noise.randint(0, 256, (12, 16, 3)).astype(np.uint8).repeat(6, axis=0).repeat(6, axis=1)
-    try:
-        result, again = (descriptor(Picture(Image.fromarray(pixels))) for _ in range(2))
-    except CbirError:
-        raise
-    except (Exception, SystemExit) as error:
-        raise failure(f"the descriptor {descriptor.name} failed on a test picture", error) from error
+    with blaming(descriptor.name, "a test picture"):
+        result, again = (descriptor(descriptor.test_picture()) for _ in range(2))
     if not (descriptor.family.local_features or np.allclose(result, again, 1e-4, 1e-6)):
         return ()
     vector = np.bincount(result["word"], minlength=1) if descriptor.family.local_features else result
+    noise = np.random.RandomState(0)  # Unlike `default_rng`, its numbers are the same in every NumPy.
     return tuple((noise.standard_normal((4, len(vector))) @ vector).tolist())
 
 
@@ -162,6 +163,17 @@ def unpack(packed: Packed) -> None:
             _load(f"that defines {plugin.name}", partial(_register, plugin))
 
 
+@contextmanager
+def blaming(descriptor: str, subject: str) -> Iterator[None]:
+    """Turn an exception in a descriptor's code into an error that names it, and what it was describing."""
+    try:
+        yield
+    except (CbirError, MemoryError):
+        raise
+    except (Exception, SystemExit) as error:
+        raise failure(f"the descriptor {descriptor} failed on {subject}", error) from error
+
+
 def failure(message: str, error: BaseException) -> CbirError:
     """The error for an exception in a user's code. Its traceback is a note, which survives pickling."""
     failed = CbirError(
@@ -173,7 +185,7 @@ def failure(message: str, error: BaseException) -> CbirError:
 
 def _load(name: str, load: Callable[[], object]) -> None:
     try:
-        with _loading:
+        with _loading, redirect_stdout(sys.stderr):  # What a plug-in prints is no result.
             load()
     except CbirError as error:
         raise type(error)(f"cannot load the plug-in {name}: {error}") from None
@@ -184,6 +196,7 @@ def _load(name: str, load: Callable[[], object]) -> None:
 
 
 def _run(file: _File) -> None:
+    """Run a plug-in file as a module, in place of any earlier version of it."""
     from cbir.descriptors import FAMILIES
     from cbir.metrics import METRICS
 

@@ -77,7 +77,7 @@ def test_the_manual_s_onnx_model():
 def test_an_installed_package_adds_the_manual_s_descriptor_and_metric():
     Path("site/mine-1.dist-info").mkdir(parents=True), fill("p", 2)
     for name in "mine.py", "lorentzian.py":
-        Path("site", name).write_text(EXAMPLES[name])
+        Path("site", name).write_text(EXAMPLES[name] + "print('What this prints is no result.')")
     Path("site/mine-1.dist-info/METADATA").write_text("Name: mine\nVersion: 1\n")
     Path("site/mine-1.dist-info/entry_points.txt").write_text("[cbir]\none = mine\ntwo = lorentzian\n")
     site = {"PYTHONPATH": os.pathsep.join([os.path.abspath("site"), os.environ.get("PYTHONPATH", "")])}
@@ -133,3 +133,23 @@ def test_a_plug_in_that_is_mended_or_dropped_describes_everything_again():
     define("[3 * (picture.width == 48)]")
     run("--plugin", "m.py", "index", "--drop", "m", "-d", "m")
     assert vectors("m").ravel().tolist() == [3, 3, 3, 0]
+
+
+@pytest.mark.parametrize(
+    ("declared", "body", "status", "message"),
+    [
+        ("metric='l1', size=256", "picture.image.getpixel((200, 150))", 0, ""),
+        ("metric='l1'", "1 / 0", 1, "error: the descriptor m failed on a test picture: ZeroDivisionError"),
+        ("metric='cosin'", "[1]", 2, "did you mean 'cosine'"),
+    ],
+)
+def test_a_descriptor_is_tried_at_its_own_size_before_any_photo(declared, body, status, message):
+    Path("m.py").write_text(f"import cbir\n@cbir.descriptor('m', {declared})\ndef m(picture): return {body}")
+    photo(0, (256, 256)).save("a.png")
+    assert message in run("--plugin", "m.py", "index", "a.png", "-d", "m", status=status)
+    assert os.path.exists("cbir.h5") == (status == 0)
+
+
+def test_a_plug_in_named_after_the_command_is_told_where_to_go(capsys):
+    assert cli("index", "--plugin", "mine.py") == 2
+    assert "before the command" in capsys.readouterr().err

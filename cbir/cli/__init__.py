@@ -5,7 +5,6 @@ import io
 import logging
 import os
 import sys
-from contextlib import redirect_stdout
 from importlib import import_module
 
 import click
@@ -62,10 +61,9 @@ class _Notices(logging.Handler):
 
 
 def _load_plugins(ctx: click.Context, param: click.Parameter, names: tuple[str, ...]) -> None:
-    with redirect_stdout(sys.stderr):  # What a plug-in prints is no result.
-        plugins.load_from_environment()
-        for name in names:
-            plugins.load_plugin(name)
+    plugins.load_from_environment()
+    for name in names:
+        plugins.load_plugin(name)
 
 
 @click.group(
@@ -116,6 +114,8 @@ def run(arguments: list[str] | None = None) -> int:
         error.show()
         return 2
     except click.ClickException as error:
+        if isinstance(error, click.NoSuchOption) and error.option_name == "--plugin":
+            return _failed("put --plugin before the command: cbir --plugin FILE_OR_MODULE COMMAND ...", 2)
         return _failed(error.format_message(), error.exit_code)
     except CbirError as error:
         for note in getattr(error, "__notes__", ()):  # The traceback of a user's own code.

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image
 
-from cbir import plugins, spec
+from cbir import metrics, plugins, spec
 from cbir.arrays import Array, Floats, Ints
 from cbir.errors import CbirError, UsageError, unknown
 from cbir.images.picture import Picture
@@ -80,6 +80,7 @@ class Family(NamedTuple):
 FAMILIES: dict[str, Family] = {}
 F = TypeVar("F", bound=Callable[..., ArrayLike])
 _PLAIN = Form()
+_LARGEST_TEST = 1024
 _lengths: dict[tuple[object, str], int] = {}
 """The measured length of vectors, by function and spec."""
 
@@ -136,7 +137,7 @@ def descriptor(
 
     def register(function: F) -> F:
         if (taken := FAMILIES.get(name)) and not _redefines(function, taken):
-            owner = "cbir itself" if taken.built_in else taken.module
+            owner = "cbir itself" if taken.built_in else plugins.defining(taken)
             raise UsageError(f"the descriptor name {name!r} is taken by {owner}; choose another")
         FAMILIES[name] = Family(
             name=name,
@@ -192,9 +193,7 @@ class Descriptor:
         self.model_folders = model_folders
         self._text = text
         name, options = spec.split(text)
-        if name not in FAMILIES:
-            plugins.load_installed()
-        if name not in FAMILIES:
+        if not plugins.is_known(name, FAMILIES):
             raise unknown("descriptor", name, FAMILIES)
         self.family = FAMILIES[name]
         self.options = spec.read_options(name, options, self.family.function)
@@ -202,9 +201,10 @@ class Descriptor:
 
     @staticmethod
     def checked(text: str, model_folders: tuple[str, ...] = ()) -> "Descriptor":
-        """The descriptor, proved to work with its options before any image is read."""
+        """The descriptor, proved to work with its options and to have a known metric, before any image is read."""
         descriptor = Descriptor(text, model_folders)
         descriptor.dimensions  # noqa: B018
+        metrics.canonical(descriptor.metric)
         return descriptor
 
     def __repr__(self) -> str:
@@ -235,10 +235,22 @@ class Descriptor:
             return family.dimensions or 0
         key = family.function, self._text
         if key not in _lengths:
-            result = family.function(_test_picture(), **self.options)
-            vector = self._numbers(family.batch(np.array([result])) if family.batch else result)
+            with plugins.blaming(self.name, "a test picture"):
+                result = family.function(self.test_picture(), **self.options)
+                vector = self._numbers(family.batch(np.array([result])) if family.batch else result)
             _lengths[key] = check_dimensions(vector.size)
         return _lengths[key]
+
+    def test_picture(self) -> Picture:
+        """A picture with many colours and edges, on which to try the descriptor.
+
+        cbir's own take any size, so theirs is small and quick. A plug-in gets the size that it expects.
+        """
+        if self.family.built_in:
+            return Picture(Image.frombytes("RGB", (32, 24), bytes(range(256)) * 9))
+        side = min(self.family.size or WORKING_SIZE, _LARGEST_TEST)
+        noise = Image.fromarray(np.random.RandomState(0).randint(0, 256, (12, 16, 3)).astype(np.uint8))
+        return Picture(noise.resize((side, max(1, side * 3 // 4)), Image.Resampling.NEAREST))
 
     def __call__(self, picture: Picture) -> Array:
         """The float32 vector of one picture, or its local features."""
@@ -336,9 +348,6 @@ class Descriptor:
         return result
 
     def _fault(self, returned: str) -> CbirError:
-        return CbirError(f"the descriptor {self.name} (from {self.family.module}) returned {returned}")
-
-
-def _test_picture() -> Picture:
-    """A small picture with many colours and edges, on which the length of a descriptor is measured."""
-    return Picture(Image.frombytes("RGB", (32, 24), bytes(range(256)) * 9))
+        return CbirError(
+            f"the descriptor {self.name} (from {plugins.defining(self.family) or 'cbir'}) returned {returned}"
+        )

@@ -8,19 +8,21 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cbir import plugins
 from cbir.arrays import Mask
-from cbir.descriptors import DEFAULT, Descriptor
+from cbir.descriptors import DEFAULT, FAMILIES, Descriptor
 from cbir.descriptors.base import check_size
 from cbir.errors import CbirError, UsageError, unknown
 from cbir.images.decode import MAX_MEGAPIXELS
 from cbir.images.versions import DECODER_VERSION
+from cbir.indexing.checkpoint import imported_logs
 from cbir.indexing.discovery import Discovery, discover
 from cbir.indexing.extraction import Settings
 from cbir.indexing.scope import changed_scope, indexed_folder, sort_places
-from cbir.indexing.update import Update, rows_with
+from cbir.indexing.update import Update
 from cbir.models import Weights, model_folders
 from cbir.paths import PathLike, index_path, listed, shown, shown_one
-from cbir.store.catalogue import EMPTY
+from cbir.store.catalogue import EMPTY, rows_with
 from cbir.store.contents import IMPORTED, DescriptorInfo, Scope, Skipped
 from cbir.store.layout import VERSION
 from cbir.store.reader import IndexFile
@@ -90,7 +92,8 @@ def build_index(
         exclude: Globs of files and folders to leave out. The index remembers them.
         clear_excludes: Forget the remembered globs.
         forget: Folders to take out of the index, until they are named again.
-        prune: Drop the rows of files that are out of reach, such as those on an unplugged drive.
+        prune: Drop the rows of files that are out of reach, such as those on an unplugged drive, and the
+            imported vectors that were set aside when their photos went.
         shard: `(i, n)` indexes the i-th of n disjoint shares of the files; count from 0 or from 1.
         max_megapixels: Refuse larger pictures, from their headers.
         weights: Folders that hold pretrained models, to use in place of a download.
@@ -148,6 +151,7 @@ def build_index(
         update.describe(jobs, scheduler)
         if not prune:
             _keep_unreadable(kept, update, found)
+            update.set_aside_imported(kept)
 
         skipped = update.skipped()
         reasons = dict(zip(shown(skipped.files), skipped.reasons, strict=True))
@@ -160,6 +164,9 @@ def build_index(
         if not (old and _is_up_to_date(old, scope, chosen, skipped, update, found, kept)):
             writer.write(Contents(*update.contents(kept), scope, skipped))
         writer.finished_logs = update.finished_logs(scope.folders)
+        if old:
+            dropped_or_pruned = [info for info in old.descriptors.values() if prune or info not in reused]
+            writer.finished_logs += imported_logs(writer.checkpoint_dir, dropped_or_pruned)
         described = int(np.count_nonzero(update.to_describe & update.readable))
         return Summary(*counts, reasons, found.unsupported, described, 0)
 
@@ -191,7 +198,10 @@ def _check_numbers(size: int | None, shard: tuple[int, int] | None, jobs: int | 
 
 
 def _without(stored: Mapping[str, DescriptorInfo], dropped: Iterable[str]) -> dict[str, DescriptorInfo]:
-    names = {text if text in stored else Descriptor(text).name for text in dropped}
+    names = {
+        Descriptor(text).name if text not in stored and plugins.is_known(text, FAMILIES) else text
+        for text in dropped
+    }
     if wrong := names - stored.keys():
         raise unknown("stored descriptor", min(wrong), stored)
     return {name: info for name, info in stored.items() if name not in names}

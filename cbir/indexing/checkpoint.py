@@ -6,6 +6,7 @@ Publishing reads the new vectors from the logs, so memory does not grow with the
 import os
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from pathlib import Path
@@ -16,8 +17,8 @@ from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 from cbir import plugins
 from cbir.arrays import Array, Ints
 from cbir.metrics import Matrix
-from cbir.store.catalogue import RECORD, folder_of
-from cbir.store.contents import DescriptorInfo
+from cbir.store.catalogue import RECORD, folder_of, rows_with
+from cbir.store.contents import IMPORTED, DescriptorInfo
 from cbir.store.inverted import InvertedFile
 from cbir.store.layout import VERSION
 
@@ -33,10 +34,7 @@ class Log:
     """
 
     def __init__(self, folder: Path, info: DescriptorInfo, payload: np.dtype | None = None) -> None:
-        # A plug-in that has been edited since may have logged wrong vectors, so it starts a new log.
-        version = [f"{number:.4g}" for number in info.signature], plugins.source_of(info.name)
-        names = (xxh3_64_hexdigest(ascii(key).encode()) for key in [(VERSION, *info[:4]), version])
-        self.files = [folder / "{}-{}.log".format(*names)]
+        self.files = [_log_path(folder, info)]
         payload = np.dtype(("<f4", (info.dimensions,))) if payload is None else payload
         self._entry = np.dtype([("check", "<u8"), ("file", RECORD), ("folder", "<u8"), ("payload", payload)])
         self._synced = time.monotonic()
@@ -52,6 +50,10 @@ class Log:
     def folders(self) -> Ints:
         """The `folder_hashes` of the entries' files."""
         return self._entries["folder"]
+
+    def find(self, files: Array) -> Ints:
+        """For each of some files' records, the entry that has its content, or -1."""
+        return rows_with(files["fingerprint"], self.records)
 
     def outdated_files(self) -> list[Path]:
         """The logs that other versions of the same plug-in left."""
@@ -70,10 +72,14 @@ class Log:
         _append(self.files[0], entries)
         self._length += len(entries)
         if time.monotonic() - self._synced > _SYNC_SECONDS:
-            for path in reversed(self.files):
-                with open(path, "ab") as file:
-                    os.fsync(file.fileno())
-            self._synced = time.monotonic()
+            self.sync()
+
+    def sync(self) -> None:
+        """Get the entries onto the disk."""
+        for path in reversed(self.files):
+            with open(path, "ab") as file:
+                os.fsync(file.fileno())
+        self._synced = time.monotonic()
 
     @property
     def _entries(self) -> Array:
@@ -84,6 +90,38 @@ class Log:
         self._length = int(np.argmax(np.append(torn, True)))
         if self.files[0].exists():
             os.truncate(self.files[0], self._length * self._entry.itemsize)
+
+
+class ImportedLog(Log):
+    """The imported vectors of files that the index does not hold at present. They cannot be computed again.
+
+    Such a file has gone and may turn up elsewhere, or it waits for the vectors of another import.
+    """
+
+    def find(self, files: Array) -> Ints:
+        """For each of some files' records, the latest entry that has its content, or -1.
+
+        `write_index` reads no file, so its entries are known by their size and modification time alone.
+        """
+        latest = self._latest()
+        entries = np.append(latest, -1)[rows_with(files["fingerprint"], self.records[latest])]
+        unread = _unique_by_size_and_time(
+            self.records, latest[~self.records["fingerprint"][latest].any(axis=1)]
+        )
+        maybe = (entries < 0) & np.isin(files["mtime_ns"], [mtime for _, mtime in unread])
+        for key, row in _unique_by_size_and_time(files, np.flatnonzero(maybe)).items():
+            entries[row] = unread.get(key, -1)
+        return entries
+
+    def is_used_up(self, files: Array) -> bool:
+        """Whether every vector belongs to one of these files' records."""
+        return not self._length or bool(np.isin(self._latest(), self.find(files)).all())
+
+    def _latest(self) -> Ints:
+        """The last entry of each file."""
+        keys = zip(self.records["fingerprint"].tolist(), self.records["stamp"].tolist(), strict=True)
+        last = {tuple(content) if any(content) else stamp: at for at, (content, stamp) in enumerate(keys)}
+        return np.array(list(last.values()), np.intp)
 
 
 class FeatureLog(Log):
@@ -130,9 +168,30 @@ class FeatureLog(Log):
             return np.asarray(np.memmap(file, array.dtype, "r", shape=array.shape))
 
 
+def imported_logs(folder: Path, descriptors: Iterable[DescriptorInfo]) -> list[Path]:
+    """Where the logs of the imported ones among some descriptors would be."""
+    return [_log_path(folder, info) for info in descriptors if info.origin == IMPORTED]
+
+
 def folder_hashes(paths: Iterable[bytes]) -> Ints:
     """A hash of the folder of each path."""
     return np.fromiter((xxh3_64_intdigest(folder_of(path)) for path in paths), np.uint64)
+
+
+def _log_path(folder: Path, info: DescriptorInfo) -> Path:
+    """A plug-in that has been edited may have logged wrong vectors, so each version has its own log."""
+    descriptor = VERSION, info.name, info.size, info.weights, info.dimensions
+    version = [f"{number:.4g}" for number in info.signature], plugins.source_of(info.name)
+    return folder / "{}-{}.log".format(
+        *(xxh3_64_hexdigest(ascii(key).encode()) for key in (descriptor, version))
+    )
+
+
+def _unique_by_size_and_time(records: Array, rows: Ints) -> dict[tuple[int, int], int]:
+    """Those of some rows that their size and modification time tell apart, by those two."""
+    keys = records[["size", "mtime_ns"]][rows].tolist()
+    counts = Counter(keys)
+    return {key: row for key, row in zip(keys, rows.tolist(), strict=True) if counts[key] == 1}
 
 
 def _length(path: Path, dtype: np.dtype) -> int:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from cbir import plugins, threads
 from cbir.arrays import Array
 from cbir.descriptors import Descriptor
+from cbir.descriptors.base import WORKING_SIZE
 from cbir.errors import CbirError, ImageError
 from cbir.images.decode import Decoded, decode, open_file, reading
 from cbir.images.picture import Picture
@@ -32,7 +33,7 @@ class Settings(NamedTuple):
 
 
 class Job(NamedTuple):
-    """Files, with their rows and catalogue records, and the descriptors that they lack."""
+    """Files, with their rows and catalogue records, and the descriptors that they lack, if any."""
 
     rows: list[int]
     paths: list[bytes]
@@ -105,13 +106,8 @@ def _start(descriptor: Descriptor, picture: Picture, path: bytes) -> Array:
 
 
 def _finish(descriptor: Descriptor, started: list[Array], first: bytes) -> Array | list[Array]:
-    try:
+    with plugins.blaming(descriptor.name, f"a batch that starts with {shown_one(first)}"):
         return started if descriptor.family.local_features else descriptor.finish(started)
-    except (CbirError, MemoryError):
-        raise
-    except (Exception, SystemExit) as error:
-        batch = f"a batch that starts with {shown_one(first)}"
-        raise plugins.failure(f"the descriptor {descriptor.name} failed on {batch}", error) from error
 
 
 def _decode_all(
@@ -157,7 +153,7 @@ def _decode(path: bytes, job: Job) -> tuple[Decoded, Fingerprint]:
     with open_file(path) as file:
         before = os.fstat(file.fileno())
         content = io.BytesIO(file.read()) if before.st_size <= _READ_WHOLE else file
-        sizes = [info.size for info in job.descriptors]
+        sizes = [info.size for info in job.descriptors] or [WORKING_SIZE]
         decoded = decode(content, sizes, job.settings.max_megapixels, reserve)
         found = fingerprint_of(content)
         if stamp(path, os.fstat(file.fileno())) != stamp(path, before):

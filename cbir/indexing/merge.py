@@ -4,12 +4,10 @@ import logging
 import os
 from collections.abc import Iterable, Sequence
 
-import numpy as np
-
 from cbir.errors import CbirError
 from cbir.paths import PathLike
 from cbir.store.catalogue import merge
-from cbir.store.contents import Exclude, Scope, Skipped
+from cbir.store.contents import Exclude, Scope, still_skipped
 from cbir.store.gather import gather
 from cbir.store.reader import IndexFile, open_alike
 from cbir.store.writer import Contents, Writer, writing
@@ -36,14 +34,8 @@ def _merge(sources: Iterable[PathLike], index: PathLike, writer: Writer) -> int:
         info: gather([part.stored(name) for part in parts], origin)
         for name, info in parts[0].descriptors.items()
     }
-    skips = [part.skipped for part in parts]
-    files, chosen = merge(
-        [(files, np.array([catalogue.find(path) is None for path in files], bool)) for files, _ in skips]
-    )
-    reasons = [reason for skip in skips for reason in skip.reasons]
-    writer.write(
-        Contents(catalogue, descriptors, _joint_scope(parts), Skipped(files, [reasons[at] for at in chosen]))
-    )
+    skipped = still_skipped([part.skipped for part in parts], catalogue)
+    writer.write(Contents(catalogue, descriptors, _joint_scope(parts), skipped))
     return len(catalogue)
 
 

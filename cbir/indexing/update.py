@@ -18,14 +18,14 @@ from cbir import plugins, threads
 from cbir.arrays import Array, Ints, Mask, lookup
 from cbir.errors import CbirError
 from cbir.images.versions import DECODER_VERSION, was_misread
-from cbir.indexing.checkpoint import FeatureLog, Log, folder_hashes
+from cbir.indexing.checkpoint import FeatureLog, ImportedLog, Log, folder_hashes
 from cbir.indexing.discovery import Discovery
 from cbir.indexing.extraction import Failure, Job, Outcome, Settings
 from cbir.indexing.workers import Processes, Workers
 from cbir.metrics import Matrix
 from cbir.paths import shown_one
 from cbir.progress import progress_bar
-from cbir.store.catalogue import EMPTY, RECORD, Catalogue, as_folder, fingerprint, merge
+from cbir.store.catalogue import EMPTY, RECORD, Catalogue, as_folder, fingerprint, merge, rows_with
 from cbir.store.contents import IMPORTED, DescriptorInfo, Skipped
 from cbir.store.gather import Gather, gather
 from cbir.store.inverted import InvertedFile
@@ -74,8 +74,7 @@ class Update:
         self.failures = self._remembered_failures(old.skipped) if old else {}
         self.same_content = self._recognise()
         self.misread = self._find_misread()
-        self._lacking = {info.name: (self._origin(info) < 0) & self.readable for info in descriptors}
-        self.to_describe: Mask = np.any([np.zeros(len(self.files), bool), *self._lacking.values()], axis=0)
+        self._find_lacking()
 
     @property
     def readable(self) -> Mask:
@@ -91,12 +90,11 @@ class Update:
 
     def describe(self, jobs: int | None, scheduler: str | None) -> None:
         """Compute the missing vectors, here or on a cluster, and checkpoint them as they come."""
-        needed = self.needed
-        for info in needed:
+        for info in self.needed:
             if not info.is_available:
-                raise self._cannot_describe(info)
+                self._skip_or_refuse(info)
         # Any download happens here, once, and any refusal comes before the work.
-        families = [info.describer(self._settings.model_folders).family for info in needed]
+        families = [info.describer(self._settings.model_folders).family for info in self.needed]
         settings = self._settings._replace(packed_plugins=plugins.pack(families))
         rows = np.flatnonzero(self.to_describe)
         workers: Workers
@@ -113,6 +111,27 @@ class Update:
             for outcome in workers.run(self._jobs(workers.count, settings)):
                 self._checkpoint(outcome)
                 advance(len(outcome.rows) + len(outcome.failures))
+
+    def set_aside_imported(self, kept: Mask) -> None:
+        """Log the imported vectors of the old rows that are to be dropped, in case their photos turn up again."""
+        logs = {name: log for name, log in self._logs.items() if isinstance(log, ImportedLog)}
+        if not logs:
+            return
+        dropped = ~kept
+        dropped[self.same_content[self.readable & (self.same_content >= 0)]] = False
+        dropped &= rows_with(self.old.records["fingerprint"], self.files.records[self.readable]) < 0
+        if not len(rows := np.flatnonzero(dropped)):
+            return
+        for name, log in logs.items():
+            matrix = self._stored[name]
+            assert isinstance(matrix, Matrix)
+            log.append(list(self.old.paths(dropped)), self.old.records[rows], matrix[rows].values.T)
+            log.sync()
+        _log.warning(
+            "keeping the imported vectors of %s in %s, in case they turn up elsewhere; --prune deletes them",
+            counted(len(rows), "removed image"),
+            shown_one(os.fsencode(log.files[0].parent)),
+        )
 
     def contents(self, kept: Mask) -> tuple[Catalogue, dict[DescriptorInfo, Gather]]:
         """The new index's files and descriptors: the files that could be read, and the `kept` old rows."""
@@ -155,6 +174,9 @@ class Update:
         """
         finished, waiting = [], 0
         for log in self._logs.values():
+            if isinstance(log, ImportedLog):
+                finished += log.files if log.is_used_up(self.files.records[self.readable]) else []
+                continue
             unused = log.folders[rows_with(log.records["fingerprint"], self.files.records) < 0]
             if len(unused):
                 unused = unused[
@@ -172,6 +194,8 @@ class Update:
         return finished
 
     def _open_log(self, folder: Path, info: DescriptorInfo) -> Log:
+        if info.origin == IMPORTED:
+            return ImportedLog(folder, info)
         if info.kind == "matrix":
             return Log(folder, info)
         features = info.describer(self._settings.model_folders).family.local_features
@@ -260,16 +284,34 @@ class Update:
             origin[self.misread] = -1
         if info.name in self._logs:
             lacking = np.flatnonzero(origin < 0)
-            logged = rows_with(self.files.records["fingerprint"][lacking], self._logs[info.name].records)
+            logged = self._logs[info.name].find(self.files.records[lacking])
             origin[lacking] = np.where(logged < 0, -1, logged + (len(self.old) if is_stored else 0))
         return origin
 
-    def _cannot_describe(self, info: DescriptorInfo) -> CbirError:
-        rows = np.flatnonzero(self._lacking[info.name])
+    def _find_lacking(self) -> None:
+        readable = self.readable
+        self._lacking = {info.name: (self._origin(info) < 0) & readable for info in self._descriptors}
+        self.to_describe: Mask = np.any([np.zeros(len(self.files), bool), *self._lacking.values()], axis=0)
+
+    def _skip_or_refuse(self, info: DescriptorInfo) -> None:
+        """Stop the run if a picture lacks a descriptor that cannot be computed. Unreadable files need none."""
+        rows = np.flatnonzero(self._lacking[info.name]).tolist()
+        jobs = (
+            Job([row], [self.files.path(row)], self.files.records[[row]], (), self._settings) for row in rows
+        )
+        with closing(Processes(1)) as workers:
+            for outcome in workers.run(jobs):
+                if outcome.rows:
+                    raise self._cannot_describe(info, outcome.rows[0])
+                self.failures |= outcome.failures
+        self._find_lacking()
+
+    def _cannot_describe(self, info: DescriptorInfo, example: int) -> CbirError:
+        count = int(np.count_nonzero(self._lacking[info.name] & self.readable))
         advice = f"; give them with `cbir import {info.name} ...`" if info.origin == IMPORTED else ""
         return CbirError(
-            f"{info.name} is missing for {counted(len(rows), 'new or changed file')}, such as "
-            f"{shown_one(self.files.path(int(rows[0])))}: {info.why_unavailable}{advice}, "
+            f"{info.name} is missing for {counted(count, 'new or changed file')}, such as "
+            f"{shown_one(self.files.path(example))}: {info.why_unavailable}{advice}, "
             f"or remove it with --drop {info.name}"
         )
 
@@ -322,15 +364,6 @@ def _for_each_file(read: Callable[[int], T], rows: Ints, progress: bool) -> list
             results += some
             advance(len(some))
     return results
-
-
-def rows_with(fingerprints: Array, known: Array) -> Ints:
-    """For each of some (n, 2) fingerprints, a row of the `known` records that has it, or -1."""
-    rows = lookup(fingerprints[:, 0], known["fingerprint"][:, 0])
-    found = np.flatnonzero(rows >= 0)
-    ours, theirs = fingerprints[found], known["fingerprint"][rows[found]]
-    rows[found[(ours != theirs).any(axis=1) | ~ours.any(axis=1)]] = -1
-    return rows
 
 
 def _copy_content(records: Array, known: Array, rows: Ints) -> None:

@@ -9,14 +9,14 @@ from itertools import compress, groupby, islice, zip_longest
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cbir import metrics, plugins, spec
+from cbir import metrics, plugins
 from cbir.arrays import Ints, Mask
 from cbir.descriptors import FAMILIES, Descriptor
 from cbir.descriptors.base import WORKING_SIZE
 from cbir.errors import CbirError, UnsuitableMetric, UsageError
 from cbir.images.decode import MAX_MEGAPIXELS
 from cbir.images.versions import DECODER_VERSION
-from cbir.indexing.checkpoint import Log
+from cbir.indexing.checkpoint import Log, imported_logs
 from cbir.indexing.discovery import IS_FOLDER, Discovery, Inventory
 from cbir.indexing.extraction import Settings
 from cbir.indexing.update import Update, read_fingerprints
@@ -26,7 +26,7 @@ from cbir.outputs import replacing
 from cbir.paths import PathLike, index_path, listed, located, shown_one
 from cbir.search.index import open_index
 from cbir.store.catalogue import EMPTY, RECORD, SEP, Catalogue, folder_of, merge
-from cbir.store.contents import IMPORTED, DescriptorInfo, Scope, Skipped
+from cbir.store.contents import IMPORTED, DescriptorInfo, Scope, Skipped, still_skipped
 from cbir.store.gather import gather
 from cbir.store.presence import Inspector, Presence, presence
 from cbir.store.reader import IndexFile
@@ -55,6 +55,7 @@ def write_index(
             IndexFile(index)
         descriptors = {info: gather([matrix], order) for info, matrix in matrices.items()}
         writer.write(Contents(catalogue, descriptors, Scope(), Skipped(EMPTY, [])))
+        writer.finished_logs = imported_logs(writer.checkpoint_dir, matrices)
 
 
 def import_vectors(
@@ -140,15 +141,11 @@ class _Import:
     def run(self) -> tuple[int, str]:
         """Write the new index. Gives its number of images, and a message if some files had to be left for later."""
         sources, origin = self._vectors_of_old_rows()
+        replaces_all = len(sources) == 1  # Then the vectors that were set aside may be another model's.
         is_new, left_over = self._new_or_changed(), ""
         update = self._update(is_new)
-        (log,) = Log(self._writer.checkpoint_dir, self._info).files
         if waiting := [other.name for other in update.needed if other.origin == IMPORTED]:
-            log.unlink(missing_ok=True)
-            vectors = self._matrix[self._places[is_new]].values.T
-            Log(self._writer.checkpoint_dir, self._info).append(
-                list(update.files), update.files.records, vectors
-            )
+            self._set_aside(update.files, self._matrix[self._places[is_new]], replaces_all)
             left_over = (
                 f"the index cannot take {counted(len(update.files), 'new or changed file')} without {waiting[0]} "
                 f"vectors too; import those next, and these files' {self._info.name} vectors will be added with them"
@@ -160,9 +157,8 @@ class _Import:
             row, failure = min(update.failures.items())
             raise CbirError(f"cannot add {shown_one(update.files.path(row))} to the index: {failure.reason}")
         if not waiting:
-            self._writer.finished_logs = update.finished_logs(()) + (
-                [log] if self._info.origin == IMPORTED else []
-            )
+            outdated = imported_logs(self._writer.checkpoint_dir, [self._info] if replaces_all else [])
+            self._writer.finished_logs = update.finished_logs(()) + outdated
 
         catalogue, order = merge([(update.files, None), (self._held, None)])
         if self._old:
@@ -175,10 +171,15 @@ class _Import:
                 gathers[info] = gather([self._old.stored(name), *logged], both[order])
             else:
                 gathers[info] = gather(sources, np.concatenate([self._places[is_new], origin])[order])
-        self._writer.write(
-            Contents(catalogue, gathers, self._scope, self._old.skipped if self._old else Skipped(EMPTY, []))
-        )
+        skipped = still_skipped([self._old.skipped] if self._old else [], catalogue)
+        self._writer.write(Contents(catalogue, gathers, self._scope, skipped))
         return len(catalogue), left_over
+
+    def _set_aside(self, files: Catalogue, vectors: Matrix, replaces_all: bool) -> None:
+        """Log the vectors of files that cannot join the index yet, where the next import or update finds them."""
+        if replaces_all:
+            Log(self._writer.checkpoint_dir, self._info).files[0].unlink(missing_ok=True)
+        Log(self._writer.checkpoint_dir, self._info).append(list(files), files.records, vectors.values.T)
 
     def _match(self, paths: list[PathLike]) -> tuple[Catalogue, Ints, Ints]:
         """The files to import and, for each, its place in the user's matrix and its old row or -1."""
@@ -186,9 +187,8 @@ class _Import:
         names, walk = list(located(paths)), Walk(self._scope)
         taken, wanted = set(names), np.ones(len(names), bool)
         for at, name in enumerate(names):
-            if (
-                self._old and name not in known
-            ):  # The index may know it through a link, or by a link's target.
+            if self._old and name not in known:
+                # The index may know it through a link, or by a link's target. Each file is taken once.
                 aliases = os.path.abspath(os.fsencode(paths[at])), os.path.realpath(name)
                 alias = next((alias for alias in aliases if alias in known), None)
                 wanted[at] = not (alias in taken if alias else walk.is_excluded(name))
@@ -296,9 +296,7 @@ def _checked(name: str, vectors: ArrayLike, count: int, size: int | None) -> tup
     low, high = float(matrix.min(initial=0)), float(matrix.max(initial=0))
     if not -LARGEST < low <= high < LARGEST:
         raise UsageError(f"the {name} matrix must hold finite numbers, each within ±{LARGEST:g}")
-    if spec.split(name)[0] not in FAMILIES:
-        plugins.load_installed()
-    if spec.split(name)[0] in FAMILIES:
+    if plugins.is_known(name, FAMILIES):
         descriptor = Descriptor.checked(name)
         if matrix.shape[1] != descriptor.dimensions:
             raise UsageError(

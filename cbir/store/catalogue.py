@@ -12,7 +12,7 @@ from typing import IO
 import numpy as np
 from xxhash import xxh3_64_intdigest, xxh3_128
 
-from cbir.arrays import Array, Bytes, Ints, Mask
+from cbir.arrays import Array, Bytes, Ints, Mask, lookup
 from cbir.images.decode import open_file
 
 SEP = os.fsencode(os.sep)
@@ -71,6 +71,15 @@ def fingerprint_of(file: IO[bytes]) -> Fingerprint:
     while chunk := file.read(1 << 18):
         digest.update(chunk)
     return divmod(digest.intdigest(), 1 << 64)
+
+
+def rows_with(fingerprints: Array, known: Array) -> Ints:
+    """For each of some (n, 2) fingerprints, a row of the `known` records that has it, or -1."""
+    rows = lookup(fingerprints[:, 0], known["fingerprint"][:, 0])
+    found = np.flatnonzero(rows >= 0)
+    ours, theirs = fingerprints[found], known["fingerprint"][rows[found]]
+    rows[found[(ours != theirs).any(axis=1) | ~ours.any(axis=1)]] = -1
+    return rows
 
 
 def as_folder(path: bytes) -> bytes:
@@ -251,7 +260,7 @@ def merge(parts: Sequence[tuple[Catalogue, Mask | None]]) -> tuple[Catalogue, In
     in the same way, so that the first part's stay as they are and no two parts share one.
     """
     firsts = [0, *accumulate(len(part) for part, _ in parts)]
-    first_volumes = [0, *accumulate(part.volume_count for part, _ in parts[:-1])]
+    first_volumes = [0, *accumulate(part.volume_count for part, _ in parts)][:-1]
     streams = [
         _entries(part, chosen, first)
         for first, (part, chosen) in zip(firsts, parts, strict=False)

@@ -1,7 +1,7 @@
 """What an index holds, apart from how it lies in the file. docs/index-format.md describes the file."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from cbir import plugins, spec
 from cbir.descriptors import FAMILIES, Descriptor
 from cbir.errors import CbirError
-from cbir.store.catalogue import Catalogue
+from cbir.store.catalogue import Catalogue, merge
 
 BUILT_IN, IMPORTED = "cbir", "imported"
 
@@ -53,9 +53,7 @@ class DescriptorInfo(NamedTuple):
         """Whether this process has the code that made the vectors."""
         if self.origin in (BUILT_IN, IMPORTED):
             return self.origin == BUILT_IN and spec.split(self.name)[0] in FAMILIES
-        plugins.load_installed()
-        family = FAMILIES.get(spec.split(self.name)[0])
-        return bool(family and plugins.defining(family))
+        return plugins.is_known(self.name, FAMILIES) and not FAMILIES[spec.split(self.name)[0]].built_in
 
     def is_compatible(self, other: "DescriptorInfo") -> bool:
         """Whether vectors made in these two ways may share a matrix."""
@@ -146,6 +144,15 @@ class Skipped(NamedTuple):
 
     files: Catalogue
     reasons: list[str]
+
+
+def still_skipped(lists: Sequence[Skipped], indexed: Catalogue) -> Skipped:
+    """One list from several, without the files that are now `indexed`."""
+    files, origin = merge(
+        [(files, np.array([indexed.find(path) is None for path in files], bool)) for files, _ in lists]
+    )
+    reasons = [reason for skipped in lists for reason in skipped.reasons]
+    return Skipped(files, [reasons[at] for at in origin])
 
 
 def moved_paths(paths: Iterable[bytes], moves: Mapping[bytes, bytes]) -> tuple[bytes, ...]:

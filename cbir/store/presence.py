@@ -24,7 +24,11 @@ if TYPE_CHECKING:
     from cbir.store.reader import IndexFile
 
 ABSENT = os.strerror(errno.ENOENT)
-_NEIGHBORS, _SAMPLE = 4, 2000
+_EMPTY = "it is empty, like a drive that is not mounted; if you deleted its photos, delete it too"
+_NEIGHBORS = (
+    4  # Rows on each side of a missing file that are looked for first, to learn whether its volume is there.
+)
+_SAMPLE = 2000  # Rows of the whole volume that are looked for next.
 _MOST_READ = 8  # Files of one volume that are hashed to learn whether it is there.
 
 
@@ -90,14 +94,13 @@ class Inspector:
         return Obstacle(path, "it is a link that leads nowhere") if os.path.islink(path) else None
 
     def _folder_obstacle(self, folder: bytes) -> Obstacle | None:
+        """What is wrong with the nearest existing folder at or above `folder`, if anything."""
         if folder not in self._folders:
             place = as_folder(folder)
             try:
                 with os.scandir(folder) as entries:
                     is_empty = all(entry.name.startswith(b".") for entry in entries)
-                obstacle = (
-                    Obstacle(place, "it is empty, like a drive that is not mounted") if is_empty else None
-                )
+                obstacle = Obstacle(place, _EMPTY) if is_empty else None
             except (FileNotFoundError, NotADirectoryError):
                 if self._scope.innermost(place) in (None, place):  # No walk would notice that it was deleted.
                     obstacle = Obstacle(place, ABSENT)
@@ -109,6 +112,7 @@ class Inspector:
         return self._folders[folder]
 
     def _volume_obstacle(self, row: int) -> Obstacle | None:
+        """Why a row's volume is not there, or None if one of its files is."""
         catalogue = self._catalogue
         volumes = catalogue.records["volume"]
         volume = int(volumes[row])

@@ -208,3 +208,72 @@ def test_an_update_agrees_with_an_import_on_which_rows_belong():
     assert stored("mine").argmax(axis=1).tolist() == [0, 1, 4, 5]
     new.unlink()
     assert update()[:5] == (0, 0, 0, 1, 3)
+
+
+@pytest.mark.parametrize("by", ["import", "write_index"])
+@pytest.mark.parametrize("goes_by", ["moving", "forgetting"])
+def test_a_vector_outlives_the_updates_before_its_photo_s_new_place_is_named(by, goes_by, caplog):
+    files = [*fill("p", 2), *fill("p/trip", 2, first=2)]
+    for number, file in enumerate(files):
+        os.utime(file, (number, number))
+    if by == "import":
+        cbir.import_vectors("mine", np.eye(4), files)
+    else:
+        cbir.write_index("cbir.h5", files, {"mine": np.eye(4)})
+    update("p")
+    if goes_by == "forgetting":
+        assert update(forget="p/trip").removed == 2
+    os.rename("p/trip", "q")
+    update(), cbir.import_vectors("mine", [[7, 0, 0, 0]], files[:1]), update()
+    assert (len(names()), caplog.text.count("keeping the imported vectors of 2 removed images")) == (2, 1)
+    assert update("q").added == 2
+    assert np.array_equal(stored("mine"), np.diag([7, 1, 1, 1]))
+    assert not os.path.exists("cbir.h5.checkpoint")
+
+
+def test_a_photo_that_goes_twice_comes_back_with_its_latest_vector():
+    files = fill("p", 3)
+    update("p"), cbir.import_vectors("mine", [[1], [2], [3]], files)
+    files[2].unlink()
+    for vector in 4, 5, 6:
+        files[1].rename("away.jpg"), update(), os.rename("away.jpg", files[1]), update()
+        assert stored("mine")[1] == (2 if vector == 4 else vector - 1)
+        cbir.import_vectors("mine", [[vector]], files[1:2])
+
+
+@pytest.mark.parametrize(
+    "end",
+    [
+        lambda: update(prune=True),
+        lambda: update(drop="mine"),
+        lambda: cbir.import_vectors("mine", [[9]], names()),
+        lambda: cbir.write_index("cbir.h5", names(), {"mine": [[9]]}),
+    ],
+)
+def test_vectors_that_were_set_aside_go_when_pruned_dropped_or_replaced(end):
+    files = fill("p", 2)
+    update("p"), cbir.import_vectors("mine", [[1], [2]], files), files[1].unlink(), update()
+    assert os.path.exists("cbir.h5.checkpoint")
+    end()
+    assert not os.path.exists("cbir.h5.checkpoint")
+
+
+@pytest.mark.parametrize("has_others", [False, True])
+def test_a_file_that_cannot_be_read_needs_no_imported_vector(has_others):
+    files = fill("p", 2)
+    if has_others:
+        update("p")
+    cbir.import_vectors("mine", np.eye(2), files)
+    Path("p/a broken download.jpg").write_text("<html>")
+    new = put("p/new.jpg", 9)
+    with pytest.raises(cbir.CbirError, match=r"mine is missing .* such as p/new\.jpg"):
+        update("p")
+    cbir.import_vectors("mine", [[5, 5]], [new])
+    assert list(update("p").skipped) == ["p/a broken download.jpg"]
+    assert stored("mine").tolist() == [[1, 0], [0, 1], [5, 5]]
+
+
+def test_dropping_a_misspelt_name_suggests_the_stored_one():
+    update(files=fill("p", 1)), cbir.import_vectors("OpenAI/CLIP", [[1]], names())
+    with pytest.raises(cbir.UsageError, match="did you mean 'OpenAI/CLIP'"):
+        update(drop="openai-clip")
