@@ -153,3 +153,17 @@ def test_a_descriptor_is_tried_at_its_own_size_before_any_photo(declared, body, 
 def test_a_plug_in_named_after_the_command_is_told_where_to_go(capsys):
     assert cli("index", "--plugin", "mine.py") == 2
     assert "before the command" in capsys.readouterr().err
+
+
+def test_a_plug_in_is_not_checked_again_for_each_batch():
+    Path("m.py").write_text(
+        "import cbir\n@cbir.descriptor('m', metric='l1')\ndef m(picture):\n"
+        "    print(picture.width, file=open('calls', 'a'))\n    return [1]"
+    )
+
+    def checks(folder, count):
+        fill(folder, count), Path("calls").write_text("")
+        run("--plugin", "m.py", "index", folder, "-d", "m", "-j", "1", "-i", f"{folder}.h5")
+        return len(Path("calls").read_text().split()) - count
+
+    assert checks("one", 1) == checks("many", 16)

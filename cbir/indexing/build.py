@@ -104,80 +104,45 @@ def build_index(
     started = time.perf_counter()
     index, settings = index_path(index), Settings(max_megapixels, model_folders(weights), progress)
     _check_numbers(size, shard, jobs)
-    added = [Descriptor.checked(text, settings.model_folders) for text in listed(descriptors)]
-    places, files = listed(folders), listed(files)
-    if not (os.path.exists(index) or places or files):
+    request = _Request(
+        places=listed(folders),
+        files=listed(files),
+        added=[Descriptor.checked(text, settings.model_folders) for text in listed(descriptors)],
+        dropped=listed(drop),
+        size=size,
+        globs=listed(exclude),
+        clear_excludes=clear_excludes,
+        forget=listed(forget),
+        prune=prune,
+        shard=(shard[0] % shard[1], shard[1]) if shard else None,
+    )
+    if not (os.path.exists(index) or request.places or request.files):
         raise UsageError(f"there is no index at {index} yet; name a folder of photos to index")
-    dropped, globs, unwanted = listed(drop), listed(exclude), listed(forget)
-
-    share = (shard[0] % shard[1], shard[1]) if shard else None
-
-    def plan() -> _Plan:
-        old = IndexFile(index) if os.path.exists(index) else None
-        before = old.scope if old else Scope(shard=share or (0, 1))
-        if share and share != before.shard:
-            raise CbirError(
-                f"{index} holds another share of the files; give each shard its own index with -i"
-            )
-        new_folders, named_files = sort_places(places, before.folders)
-        forgotten = [indexed_folder(folder, old) for folder in unwanted]
-        scope = changed_scope(
-            before, old.catalogue if old else EMPTY, new_folders, forgotten, globs, clear_excludes
-        )
-        stored = old.descriptors if old else {}
-        remaining = _without(stored, dropped)
-        if stored and not remaining and not added:
-            raise UsageError("that would drop every descriptor; add another with -d, or delete the index")
-        chosen = _with_added(remaining, added, size, settings)
-        return _Plan(
-            old,
-            scope,
-            chosen,
-            [info for info in chosen if remaining.get(info.name) == info],
-            named_files,
-            forgotten,
-        )
-
-    def run(writer: Writer) -> Summary:
-        """Returning lets go of the old index, as `writing` requires."""
-        old, scope, chosen, reused, named_files, forgotten = plan()
-        found = discover(scope, old, named_files, files, forgotten)
-        update = Update(writer.checkpoint_dir, old, found, chosen, reused, settings)
-        kept = np.zeros(len(update.old), bool)
-        if prune:
-            scope = scope._replace(folders=tuple(filter(os.path.isdir, scope.folders)))
-        else:
-            _keep_out_of_reach(kept, update, found)
-        update.describe(jobs, scheduler)
-        if not prune:
-            _keep_unreadable(kept, update, found)
-            update.set_aside_imported(kept)
-
-        skipped = update.skipped()
-        reasons = dict(zip(shown(skipped.files), skipped.reasons, strict=True))
-        for name, reason in reasons.items():
-            _log.warning("skipped %s: %s", name, reason)
-        counts = _count_changes(update, found, kept)
-        if not old and not any(counts) and not shard:
-            unread = f"; .{', .'.join(found.unsupported)} files are not read" if found.unsupported else ""
-            raise CbirError(f"found no pictures that could be read, so no index was written{unread}")
-        if not (old and _is_up_to_date(old, scope, chosen, skipped, update, found, kept)):
-            writer.write(Contents(*update.contents(kept), scope, skipped))
-        writer.finished_logs = update.finished_logs(scope.folders)
-        if old:
-            dropped_or_pruned = [info for info in old.descriptors.values() if prune or info not in reused]
-            writer.finished_logs += imported_logs(writer.checkpoint_dir, dropped_or_pruned)
-        described = int(np.count_nonzero(update.to_describe & update.readable))
-        return Summary(*counts, reasons, found.unsupported, described, 0)
-
     if not has_lock_file(index):
-        plan()  # Wrong input is refused before a lock file is made.
+        _plan(index, request, settings)  # Wrong input is refused before a lock file is made.
     with writing(index) as writer:
-        summary = run(writer)
+        summary = _update(index, writer, request, settings, jobs, scheduler)
     return summary._replace(seconds=time.perf_counter() - started)
 
 
+class _Request(NamedTuple):
+    """The arguments of `build_index` that say what the index is to hold."""
+
+    places: list[PathLike]
+    files: list[PathLike]
+    added: list[Descriptor]
+    dropped: list[str]
+    size: int | None
+    globs: list[str]
+    clear_excludes: bool
+    forget: list[PathLike]
+    prune: bool
+    shard: tuple[int, int] | None
+
+
 class _Plan(NamedTuple):
+    """What a request means for the index as it now is."""
+
     old: IndexFile | None
     scope: Scope
     descriptors: list[DescriptorInfo]
@@ -185,6 +150,61 @@ class _Plan(NamedTuple):
     """Those of `descriptors` whose stored vectors stay."""
     named_files: list[PathLike]
     forgotten: list[bytes]
+
+
+def _plan(index: str, request: _Request, settings: Settings) -> _Plan:
+    old = IndexFile(index) if os.path.exists(index) else None
+    before = old.scope if old else Scope(shard=request.shard or (0, 1))
+    if request.shard and request.shard != before.shard:
+        raise CbirError(f"{index} holds another share of the files; give each shard its own index with -i")
+    folders, named_files = sort_places(request.places, before.folders)
+    forgotten = [indexed_folder(folder, old) for folder in request.forget]
+    catalogue, stored = (old.catalogue, old.descriptors) if old else (EMPTY, {})
+    scope = changed_scope(before, catalogue, folders, forgotten, request.globs, request.clear_excludes)
+
+    remaining = _without(stored, request.dropped)
+    if stored and not remaining and not request.added:
+        raise UsageError("that would drop every descriptor; add another with -d, or delete the index")
+    descriptors = _with_added(remaining, request.added, request.size, settings)
+    reused = [info for info in descriptors if remaining.get(info.name) == info]
+    return _Plan(old, scope, descriptors, reused, named_files, forgotten)
+
+
+def _update(
+    index: str, writer: Writer, request: _Request, settings: Settings, jobs: int | None, scheduler: str | None
+) -> Summary:
+    """Find the files, describe those that need it, and write the index. Returning lets go of the old one."""
+    old, scope, descriptors, reused, named_files, forgotten = _plan(index, request, settings)
+    found = discover(scope, old, named_files, request.files, forgotten)
+    update = Update(writer.checkpoint_dir, old, found, descriptors, reused, settings)
+    kept = np.zeros(len(update.old), bool)  # The old rows that stay although their files cannot be read.
+    if request.prune:
+        scope = scope._replace(folders=tuple(filter(os.path.isdir, scope.folders)))
+        update.describe(jobs, scheduler)
+    else:
+        _keep_out_of_reach(kept, update, found)
+        update.describe(jobs, scheduler)
+        _keep_unreadable(kept, update, found)
+        update.set_aside_imported(kept)
+
+    skipped = update.skipped()
+    reasons = dict(zip(shown(skipped.files), skipped.reasons, strict=True))
+    for name, reason in reasons.items():
+        _log.warning("skipped %s: %s", name, reason)
+    counts = _count_changes(update, found, kept)
+    if not old and not any(counts) and not request.shard:
+        unread = f"; .{', .'.join(found.unsupported)} files are not read" if found.unsupported else ""
+        raise CbirError(f"found no pictures that could be read, so no index was written{unread}")
+    if not (old and _is_up_to_date(old, scope, descriptors, skipped, update, found, kept)):
+        writer.write(Contents(*update.contents(kept), scope, skipped))
+
+    stored = old.descriptors.values() if old else ()
+    unwanted = [info for info in stored if request.prune or info not in reused]
+    writer.finished_logs = update.finished_logs(scope.folders) + imported_logs(
+        writer.checkpoint_dir, unwanted
+    )
+    described = int(np.count_nonzero(update.to_describe & update.readable))
+    return Summary(*counts, reasons, found.unsupported, described, 0)
 
 
 def _check_numbers(size: int | None, shard: tuple[int, int] | None, jobs: int | None) -> None:
@@ -261,6 +281,7 @@ def _keep_unreadable(kept: Mask, update: Update, found: Discovery) -> None:
     for row, failure in update.failures.items():
         before = int(found.same_path[row])
         is_unchanged = update.same_content[row] >= 0
+        # A file that could not even be hashed is judged by its size and modification time.
         if before >= 0 and failure.transient and not update.files.records["fingerprint"][row].any():
             now, then = update.files.records[row], update.old.records[before]
             is_unchanged |= (now["size"], now["mtime_ns"]) == (then["size"], then["mtime_ns"])
@@ -277,10 +298,11 @@ def _count_changes(update: Update, found: Discovery, kept: Mask) -> tuple[int, i
     """How many images were added, updated, moved, removed and left unchanged."""
     readable = update.readable
     stayed, arrived = readable & (found.same_path >= 0), readable & (found.same_path < 0)
-    left = ~kept
+    left = ~kept  # The old rows whose paths are no longer in the index.
     left[found.same_path[stayed]] = False
     moved = 0
     if left.any() and arrived.any():
+        # A file has moved if it has the content of a row that left. `same_content` may name a copy that stayed.
         sources, old = update.same_content[arrived & (update.same_content >= 0)], update.old.records
         by_content = rows_with(old["fingerprint"][sources], old[left])
         sources = np.where(left[sources], sources, np.append(np.flatnonzero(left), -1)[by_content])

@@ -5,6 +5,7 @@ import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import NamedTuple
 
 from cbir import plugins, threads
@@ -72,8 +73,7 @@ class Outcome(NamedTuple):
 def extract(job: Job) -> Outcome:
     """Describe the files of a job. A file that cannot be read is reported; a descriptor that raises ends the run."""
     threads.become_worker()
-    plugins.unpack(job.settings.packed_plugins)
-    descriptors = [(info.describer(job.settings.model_folders), info.size) for info in job.descriptors]
+    descriptors = _describers(job.descriptors, job.settings)
     records, done, started = job.records.copy(), [], []
     failures: dict[int, Failure] = {}
     for at, pictures in _decode_all(job, records, failures):
@@ -90,6 +90,13 @@ def extract(job: Job) -> Outcome:
         for (descriptor, _), parts in zip(descriptors, zip(*started, strict=True), strict=False)
     }
     return Outcome([job.rows[at] for at in done], records[done], results, failures)
+
+
+@lru_cache(maxsize=1)
+def _describers(infos: tuple[DescriptorInfo, ...], settings: Settings) -> list[tuple[Descriptor, int]]:
+    """Each descriptor and its working size. They are kept between jobs, since checking a plug-in means running it."""
+    plugins.unpack(settings.packed_plugins)
+    return [(info.describer(settings.model_folders), info.size) for info in infos]
 
 
 def _start(descriptor: Descriptor, picture: Picture, path: bytes) -> Array:

@@ -232,13 +232,13 @@ class Update:
             _copy_content(hashed, known, rows_with(hashed["fingerprint"], known))
         records[suspects] = hashed
 
+        # Of several old rows with a file's content, the one with its path is preferred.
         touched = np.flatnonzero(rows < 0)
         rows[touched] = rows_with(records["fingerprint"][touched], old)
         named = touched[self._found.same_path[touched] >= 0]
         before = self._found.same_path[named]
-        is_same = (records["fingerprint"][named] == old["fingerprint"][before]).all(axis=1) & (
-            rows[named] >= 0
-        )
+        is_same = (records["fingerprint"][named] == old["fingerprint"][before]).all(axis=1)
+        is_same &= rows[named] >= 0
         rows[named[is_same]] = before[is_same]
         if any(info.origin == IMPORTED for info in self._descriptors):
             self._follow_imported(rows, np.setdiff1d(touched, named[is_same]))
@@ -289,21 +289,20 @@ class Update:
         return origin
 
     def _find_lacking(self) -> None:
+        """Work out which readable files lack each descriptor."""
         readable = self.readable
         self._lacking = {info.name: (self._origin(info) < 0) & readable for info in self._descriptors}
         self.to_describe: Mask = np.any([np.zeros(len(self.files), bool), *self._lacking.values()], axis=0)
 
     def _skip_or_refuse(self, info: DescriptorInfo) -> None:
         """Stop the run if a picture lacks a descriptor that cannot be computed. Unreadable files need none."""
-        rows = np.flatnonzero(self._lacking[info.name]).tolist()
-        jobs = (
-            Job([row], [self.files.path(row)], self.files.records[[row]], (), self._settings) for row in rows
-        )
         with closing(Processes(1)) as workers:
-            for outcome in workers.run(jobs):
-                if outcome.rows:
-                    raise self._cannot_describe(info, outcome.rows[0])
-                self.failures |= outcome.failures
+            for row in np.flatnonzero(self._lacking[info.name]).tolist():
+                job = Job([row], [self.files.path(row)], self.files.records[[row]], (), self._settings)
+                for outcome in workers.run([job]):
+                    if outcome.rows:
+                        raise self._cannot_describe(info, row)
+                    self.failures |= outcome.failures
         self._find_lacking()
 
     def _cannot_describe(self, info: DescriptorInfo, example: int) -> CbirError:

@@ -69,13 +69,14 @@ class Workers(ABC):
                     del outcome.failures[row]
                     large.append((failure.memory, job.part(at := job.rows.index(row), at + 1)))
             yield outcome
-        by_width: dict[int, list[Job]] = {}
+        by_width: dict[int, list[Job]] = {}  # By how many of them fit in the memory at once.
         for memory, job in large:
             by_width.setdefault(int(self.memory // memory), []).append(job._replace(memory=self.memory))
         for at_once, alike in by_width.items():
             yield from (outcome for _, outcome in self._run(alike, at_once))
 
     def _run(self, jobs: Iterable[Job], at_once: int) -> Iterator[tuple[Job, Outcome]]:
+        """Each job with its outcome. The files of a job whose worker died are run again, one at a time."""
         jobs = iter(jobs)
         while suspects := (yield from self._until_a_death(jobs, at_once)):
             for suspect in suspects:
@@ -295,9 +296,8 @@ def serve(jobs: int, answers: int, parent: int) -> None:
         open(os.dup(answers), "wb") as replies,
         suppress(EOFError, OSError),
     ):
-        os.dup2(
-            2, 1
-        )  # What a plug-in prints goes to stderr, and what decoders written in C print goes nowhere.
+        # What a plug-in prints goes to stderr, and what decoders written in C print goes nowhere.
+        os.dup2(2, 1)
         os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
         sys.stdout = sys.stderr = open(1, "w", buffering=1, errors="backslashreplace", closefd=False)  # noqa: SIM115
         threads.one_blas_thread()

@@ -266,7 +266,7 @@ def test_a_file_that_cannot_be_read_needs_no_imported_vector(has_others):
     cbir.import_vectors("mine", np.eye(2), files)
     Path("p/a broken download.jpg").write_text("<html>")
     new = put("p/new.jpg", 9)
-    with pytest.raises(cbir.CbirError, match=r"mine is missing .* such as p/new\.jpg"):
+    with pytest.raises(cbir.CbirError, match=r"missing for 1 new or changed file, such as p/new\.jpg"):
         update("p")
     cbir.import_vectors("mine", [[5, 5]], [new])
     assert list(update("p").skipped) == ["p/a broken download.jpg"]
