@@ -4,6 +4,7 @@ A missing file is **gone** only if the place where it was can be seen, which tak
 
 - Its volume is there. A volume is the files that were last seen together, on one file system and below one
   named folder. It is there if any one of them is. A folder that holds none of them may be another drive.
+  A file that was named by itself and is alone in its volume skips this test, which it could never pass.
 - The nearest folder above it can be listed, and is not empty, as a mount point is without its drive.
 
 Any other missing file is **out of reach**. Its row is kept until the file comes back or the user drops it.
@@ -17,6 +18,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from cbir.arrays import Ints
 from cbir.store.catalogue import Catalogue, as_folder, fingerprint, mtime, stamp
 from cbir.store.contents import Scope
 
@@ -113,24 +115,26 @@ class Inspector:
 
     def _volume_obstacle(self, row: int) -> Obstacle | None:
         """Why a row's volume is not there, or None if one of its files is."""
-        catalogue = self._catalogue
-        volumes = catalogue.records["volume"]
+        volumes = self._catalogue.records["volume"]
         volume = int(volumes[row])
         if volume not in self._volumes:
-            nearby = range(max(0, row - _NEIGHBORS), min(len(catalogue), row + _NEIGHBORS + 1))
-            obstacle = None
-            if not self._holds_any(other for other in nearby if volumes[other] == volume):
-                rows = np.flatnonzero(volumes == volume)
-                ends = (os.path.dirname(catalogue.path(int(end))) for end in (rows[0], rows[-1]))
-                place = as_folder(os.path.commonpath(list(ends)))
-                if not os.path.isdir(place):
-                    obstacle = Obstacle(place, ABSENT)
-                elif not self._holds_any(rows[:: len(rows) // _SAMPLE + 1].tolist()):
-                    obstacle = Obstacle(
-                        place, "it holds none of its indexed pictures, so it may be another drive"
-                    )
-            self._volumes[volume] = obstacle
+            nearby = range(max(0, row - _NEIGHBORS), min(len(volumes), row + _NEIGHBORS + 1))
+            is_there = self._holds_any(other for other in nearby if volumes[other] == volume)
+            self._volumes[volume] = (
+                None if is_there else self._search_volume(np.flatnonzero(volumes == volume))
+            )
         return self._volumes[volume]
+
+    def _search_volume(self, rows: Ints) -> Obstacle | None:
+        """The same, from a sample of all of the volume's rows."""
+        ends = [os.path.dirname(self._catalogue.path(int(end))) for end in (rows[0], rows[-1])]
+        place = as_folder(os.path.commonpath(ends))
+        if not os.path.isdir(place):
+            return Obstacle(place, ABSENT)
+        is_lone_file = len(rows) == 1 and not self._scope.innermost(place)
+        if is_lone_file or self._holds_any(rows[:: len(rows) // _SAMPLE + 1].tolist()):
+            return None
+        return Obstacle(place, "it holds none of its indexed pictures, so it may be another drive")
 
     def _holds_any(self, rows: Iterable[int]) -> bool:
         """Whether any of these rows' files is there with its indexed content."""

@@ -257,3 +257,12 @@ def test_an_empty_folder_moves_with_the_index():
     update("a/p", "a/inbox", index="a/cbir.h5")
     os.rename("a", "b"), put("b/inbox/new.jpg", 5)
     assert update(index="b/cbir.h5").added == 1
+
+
+def test_a_lone_single_file_is_gone_if_its_folder_is_there():
+    singles = [put("home/extra.jpg", 5), put("emptied/a.jpg", 6), put("unplugged/a.jpg", 7)]
+    card = fill("card", 2, first=10)
+    fill("home/p", 1), update("home/p", *singles, files=card)
+    singles[0].unlink(), singles[1].unlink(), shutil.rmtree("unplugged")
+    os.rename("card", "away"), put("card/other.jpg", 20)
+    assert [name for name, state in states().items() if state == "gone"] == ["home/extra.jpg"]
