@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from itertools import chain
 
 import cv2
 import numpy as np
@@ -23,7 +24,8 @@ from cbir.search.scan import measure
 Links = Iterator[tuple[Ints, Ints]]
 
 _FREQUENCIES = 12
-_CORRELATION = 0.85
+_THICK = 16  # Rows, in a picture 192 pixels long.
+_CORRELATION = 0.85  # The least of two patterns that are alike.
 
 
 def similar_sets(
@@ -76,17 +78,16 @@ def _keypoint_links(collection: Collection, rows: Ints, progress: bool) -> tuple
 
 def _pattern_links(collection: Collection, rows: Ints, progress: bool) -> Links:
     """Pairs of places in `rows` whose patterns correlate, in any of the eight ways to turn and mirror one."""
-    patterns = np.zeros((len(rows), _FREQUENCIES, _FREQUENCIES), np.float32)
+    found = []
     with progress_bar(len(rows), "images", progress) as advance:
-        for at, pattern in enumerate(threads.parallel_map(_pattern, [*map(collection.path, rows.tolist())])):
-            patterns[at] = pattern
+        for some in threads.parallel_map(_patterns, [*map(collection.path, rows.tolist())]):
+            found.append(some)
             advance(1)
-    places = np.flatnonzero(patterns.any(axis=(1, 2)))
-    patterns = patterns[places]
+    places = np.repeat(np.arange(len(rows)), [len(some) for some in found])
+    patterns = np.array([*chain(*found)], np.float32).reshape(-1, _FREQUENCIES, _FREQUENCIES)
     matrix = Matrix(np.ascontiguousarray(patterns.reshape(len(places), _FREQUENCIES**2).T))
-    mirror = np.tile(
-        np.array([1, -1], np.float32), _FREQUENCIES // 2
-    )  # Mirroring changes the sign of each odd frequency.
+    # Mirroring changes the sign of each odd frequency.
+    mirror = np.tile(np.array([1, -1], np.float32), _FREQUENCIES // 2)
     for turned in patterns, patterns.swapaxes(1, 2):
         for signs in np.float32(1), mirror, mirror[:, None], np.outer(mirror, mirror):
             queries = (turned * signs).reshape(len(places), _FREQUENCIES**2)
@@ -96,25 +97,33 @@ def _pattern_links(collection: Collection, rows: Ints, progress: bool) -> Links:
                 yield places[first], places[second]
 
 
-def _pattern(path: bytes) -> Floats | int:
-    """The lowest 12×12 cosine frequencies of the picture inside any border, at length 1; 0 if there are none.
+def _patterns(path: bytes) -> list[Floats]:
+    """The lowest 12×12 cosine frequencies, at length 1, of a picture and of what lies inside its border.
 
-    Each is weighted by its frequency, since the lowest would otherwise outweigh all the others.
+    Each is weighted by its frequency, since the lowest would otherwise outweigh all the others. A blank or
+    unreadable picture has no pattern.
     """
     try:
         grey = np.asarray(flattened(next(read_frames(os.fsdecode(path), 192)), "gray").convert("L"))
     except ImageError:
-        return 0
-    cells = cv2.resize(_inside_border(grey).astype(np.float32), (32, 32), interpolation=cv2.INTER_AREA)
-    pattern = cv2.dct(cells)[:_FREQUENCIES, :_FREQUENCIES] * np.hypot(*np.ogrid[:_FREQUENCIES, :_FREQUENCIES])
-    return pattern / length if (length := np.linalg.norm(pattern)) > 50 else 0
+        return []
+    inside = _without_bars(_without_bars(grey).T).T
+    weights, patterns = np.hypot(*np.ogrid[:_FREQUENCIES, :_FREQUENCIES]), []
+    for part in [grey, inside] if grey.size / 4 < inside.size < grey.size else [grey]:
+        cells = cv2.resize(part.astype(np.float32), (32, 32), interpolation=cv2.INTER_AREA)
+        pattern = cv2.dct(cells)[:_FREQUENCIES, :_FREQUENCIES] * weights
+        if (length := np.linalg.norm(pattern)) > 50:
+            patterns.append(pattern / length)
+    return patterns
 
 
-def _inside_border(grey: Bytes) -> Bytes:
-    """The picture without the rows and columns at its edges that have the shade of its corner."""
-    differs = cv2.absdiff(grey, np.full_like(grey, grey[0, 0])) > 12
-    rows, columns = (np.flatnonzero(differs.mean(axis=axis) > 0.05) for axis in (1, 0))
-    return grey[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1] if len(rows) and len(columns) else grey
+def _without_bars(grey: Bytes) -> Bytes:
+    """The picture without the rows at its top and bottom that are mostly one shade: a border, or a caption's bar."""
+    shades = np.sort(grey, axis=1)[:, grey.shape[1] // 2, None].astype(np.int16)
+    rows = np.flatnonzero((abs(grey - shades) <= 3).mean(axis=1) < 0.6)
+    # A line of text or the edge of a frame is no part of the picture, so only thick runs of other rows count.
+    thick = rows[:-_THICK][rows[_THICK:] - rows[:-_THICK] == _THICK]
+    return grey[thick[0] : thick[-1] + _THICK + 1] if len(thick) else grey
 
 
 def _cliques(matrix: Matrix, metric: Metric, threshold: float) -> Iterator[Ints]:
