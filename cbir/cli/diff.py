@@ -3,6 +3,7 @@
 import click
 
 from cbir.cli import options, output
+from cbir.cli.duplicates import write_paths_to_act_on
 from cbir.copies.results import Finding
 from cbir.errors import UsageError
 from cbir.search.index import open_index
@@ -37,7 +38,7 @@ def command(
 
     \b
     cbir diff /media/card
-    cbir diff /media/card --new -0 | xargs -0 cp -p -t photos/inbox
+    cbir diff /media/card --new -0 | xargs -0 cp -p --backup=numbered -t photos
     """
     form = output.chosen_format(form, null)
     if new and known:
@@ -49,7 +50,7 @@ def command(
     left_out = "known" if new else "new" if known else None
     listed = [finding for finding in findings if finding.status != left_out]
     if form == "paths":
-        output.write_paths((finding.path for finding in listed), null=null)
+        write_paths_to_act_on([finding.path for finding in listed], null=null)
     elif form == "jsonl":
         output.write_jsonl(finding._asdict() for finding in listed)
     elif form == "csv":

@@ -29,14 +29,15 @@ RADII = {"blend/cosine": 0.12, "dinov2/cosine": 0.2, "hsv166/intersection": 0.3}
 """How far a recompressed copy, 200 pixels wide, may lie from its original. Chosen on the training set."""
 
 LARGE_SET = 64
+"""A set of more look-alikes than this is shared between the threads."""
 
 _RADIUS_SIDE = 200
 _SURE = 0.06  # Of the radius: every pair this near is a candidate.
-_NEARLY_NEAREST = 1.5
-_HUGE_SET = 20_000
+_NEARLY_NEAREST = 1.5  # A further pair is one if it is within this factor of the smaller file's nearest.
+_HUGE_SET = 20_000  # From here on, sketches are smaller, to save memory.
 _ENCODING = ("size", "orientation", "wide_color", "bits", "lossless", "quantization")
-_TELLING_CELLS = 512
-_MOST_CHECKS = 4
+_VARIED_CELLS = 512  # Sketches are first compared on so many cells alone.
+_MOST_CHECKS = 4  # Pixel checks for one photo.
 _SMALL_SET = 2
 _CACHED_PIXELS = 40_000_000
 
@@ -44,7 +45,7 @@ T = TypeVar("T")
 
 
 class Space:
-    """The stored vectors that propose candidates. Without a method, those of a descriptor whose radius is known."""
+    """The stored vectors and the metric that find candidate pairs: by default, a descriptor listed in `RADII`."""
 
     def __init__(
         self, collection: Collection, text: str | None, metric: str | None, threshold: float | None = None
@@ -76,10 +77,14 @@ class Space:
         self._sizes = np.array([records["width"], records["height"], records["size"]], np.float32)
 
     def links_among(self, rows: Ints, advance: Callable[[int], object]) -> Iterator[tuple[Ints, Ints]]:
-        """The pairs of these sorted rows that may be copies, in batches."""
+        """The pairs of these sorted rows that may be copies, in batches.
+
+        Very near pairs all count. Further away, a copy's original is still about the nearest of the files that are
+        larger than it, and `least` holds that distance so far.
+        """
         matrix = self.matrix if len(rows) == len(self.matrix) else self.matrix[rows]
         sizes = self._sizes.take(rows, axis=1)
-        worth = np.lexsort((sizes[2], sizes[0])).argsort()
+        size_rank = np.lexsort((sizes[2], sizes[0])).argsort()
         least = np.full(len(rows), np.inf, np.float32)
         doubtful: list[list[Array]] = []
         done = 0
@@ -88,13 +93,12 @@ class Space:
             done = reached
             sure = distances <= _SURE * self.radius
             yield rows.take(first[sure]), rows.take(second[sure])
-            # Further away, a copy's original is still about the nearest of the files that are larger than it.
-            poorer = np.where(worth.take(first) < worth.take(second), first, second)
-            np.minimum.at(least, poorer, distances)
-            likely = ~sure & (distances <= _NEARLY_NEAREST * least.take(poorer))
-            doubtful.append([values[likely] for values in (first, second, distances, poorer)])
-        for first, second, distances, poorer in doubtful:
-            likely = distances <= _NEARLY_NEAREST * least.take(poorer)
+            smaller = np.where(size_rank.take(first) < size_rank.take(second), first, second)
+            np.minimum.at(least, smaller, distances)
+            likely = ~sure & (distances <= _NEARLY_NEAREST * least.take(smaller))
+            doubtful.append([values[likely] for values in (first, second, distances, smaller)])
+        for first, second, distances, smaller in doubtful:
+            likely = distances <= _NEARLY_NEAREST * least.take(smaller)
             yield rows.take(first[likely]), rows.take(second[likely])
 
     def links_from(self, vectors: Floats, sizes: Floats) -> Iterator[tuple[Ints, Ints]]:
@@ -163,7 +167,7 @@ class Shortlist:
         for at, sketch in enumerate(threads.parallel_map(partial(_sketch, side=side), photos)):
             self._sketches[at] = sketch
             advance(1)
-        self._telling = self._sketches.take(_most_varied(self._sketches), axis=1)
+        self._varied = self._sketches.take(_most_varied(self._sketches), axis=1)
         # What resizing and compression can do to a sketch, which is more where a cell has few pixels.
         self._slack = np.array([12 + 60 * side / max(1, min(photo.file.size)) for photo in photos])
 
@@ -171,22 +175,22 @@ class Shortlist:
         """Those of the photos `among` that photo `at` may be a copy of: a few at most, the likeliest first."""
         if len(self._photos) <= _SMALL_SET:
             return list(map(int, among))
-        theirs = self._telling.take(among, axis=0)
-        gaps = np.maximum(theirs, self._telling[at]) - np.minimum(theirs, self._telling[at])
+        theirs = self._varied.take(among, axis=0)
+        gaps = np.maximum(theirs, self._varied[at]) - np.minimum(theirs, self._varied[at])
         slack = np.maximum(self._slack[among], self._slack[at])
         near = np.flatnonzero(gaps.max(axis=1) <= slack)
         distances = np.einsum("nc,nc->n", close := gaps[near].astype(np.float32), close)
-        photo, chosen, had_twin = self._photos[at], list[int](), False
+        photo, chosen, had_same_encoding = self._photos[at], list[int](), False
         for place in near[np.argsort(distances, kind="stable")[: 8 * _MOST_CHECKS]].tolist():
             other = int(among[place])
             gap = cv2.norm(self._sketches[at], self._sketches[other], cv2.NORM_INF)
             if gap > slack[place] or not may_match(photo, self._photos[other]):
                 continue
             # Copies that were saved in one way have the same sketch, or nearly, so only the nearest can be one.
-            if (twin_gap := _twin_gap(photo, self._photos[other])) is not None:
-                if had_twin or gap > twin_gap:
+            if (limit := _same_encoding_gap(photo, self._photos[other])) is not None:
+                if had_same_encoding or gap > limit:
                     continue
-                had_twin = True
+                had_same_encoding = True
             chosen.append(other)
             if len(chosen) == _MOST_CHECKS:
                 break
@@ -208,10 +212,10 @@ def _sketch(photo: Photo, side: int) -> Bytes | int:
 def _most_varied(sketches: Bytes) -> Ints:
     """The cells that best tell these sketches apart, such as the total on a form."""
     sample = sketches[:: -(-len(sketches) // 256)].astype(np.float32)
-    return np.argpartition(sample.var(axis=0), -_TELLING_CELLS)[-_TELLING_CELLS:]
+    return np.argpartition(sample.var(axis=0), -_VARIED_CELLS)[-_VARIED_CELLS:]
 
 
-def _twin_gap(one: Photo, other: Photo) -> int | None:
+def _same_encoding_gap(one: Photo, other: Photo) -> int | None:
     """For still photos of one size that were saved in one way, how far their sketches can differ if they are copies."""
     ours, theirs = one.header, other.header
     assert ours and theirs

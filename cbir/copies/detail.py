@@ -17,19 +17,17 @@ from functools import cached_property
 
 import cv2
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageOps
 
 from cbir.arrays import Floats
 from cbir.copies.pixels import LOSSLESS, UNKNOWN_LOSS, Loss, equal_pixels, flattened, reductions, same_picture
+from cbir.copies.spots import DCT, Tables
 from cbir.images.frames import Header
 
 Box = tuple[int, int, int, int]
-Tables = list[list[int]]
 
 _PATCH = 160
 _GRID = 16  # JPEG's blocks of colour.
-_COSINES = cv2.dct(np.eye(8, dtype=np.float32), flags=cv2.DCT_ROWS).T
-_DCT = np.kron(_COSINES, _COSINES)  # From a block's 64 pixels to its 64 frequencies.
 _ENLARGERS = (
     Image.Resampling.LANCZOS,
     Image.Resampling.BICUBIC,
@@ -68,6 +66,17 @@ class Frame:
             return Loss.of_jpeg(self.tables[0])
         return LOSSLESS if self.header.lossless else UNKNOWN_LOSS
 
+    @property
+    def reversed_axes(self) -> tuple[bool, bool]:
+        """Whether the file stores it from the right, and from the bottom. A JPEG's grid starts there."""
+        return self.header.orientation in (2, 3, 6, 7), self.header.orientation in (3, 4, 7, 8)
+
+    def on_grid(self, image: Image.Image) -> Image.Image:
+        """An image of this picture, flipped so that the grid starts at the top left."""
+        from_right, from_bottom = self.reversed_axes
+        image = ImageOps.mirror(image) if from_right else image
+        return ImageOps.flip(image) if from_bottom else image
+
 
 def compare(one: Frame, other: Frame) -> Detail | None:
     """The detail of `one` beside `other`. None if they are different pictures, or if it cannot be told."""
@@ -78,7 +87,7 @@ def compare(one: Frame, other: Frame) -> Detail | None:
     if equal_pixels(one.image, other.image):
         # The one that is stored more finely is the other, decoded and saved again.
         return Detail.EQUAL if one.loss == other.loss else Detail.SLIGHTLY_LESS
-    if not same_picture(one.image, other.image, loss):
+    if not same_picture(other.on_grid(one.image), other.on_grid(other.image), loss, other.tables):
         return None
     if one.image.size != other.image.size:
         return _compare_larger(one, other)
@@ -94,7 +103,7 @@ def _rank(frame: Frame) -> tuple[int, bool, bool, int]:
 
 
 def _compare_finer(fine: Frame, coarse: Frame) -> Detail | None:
-    """Two copies of one size whose pixels are not equal, in the order of `_rank`."""
+    """The detail of `fine` beside `coarse`, which has its size, other pixels, and no higher `_rank`."""
     box = _busiest_patch(fine if fine.tables else coarse)
     ours, theirs = _Patch(fine.image.crop(box)), _Patch(coarse.image.crop(box))
     gap = ours.gap(theirs)
@@ -102,7 +111,7 @@ def _compare_finer(fine: Frame, coarse: Frame) -> Detail | None:
         return _compare_jpegs(fine.tables, coarse.tables, ours, theirs)
     if fine.tables:  # A JPEG, and a lossy format that does not state its quality.
         noise = theirs.noise(fine.tables)
-        if gap > 0.4 * noise and theirs.misses(ours, fine.tables) < 0.45:
+        if gap > 0.4 * noise and theirs.gap_left(ours, fine.tables) < 0.45:
             # A very close conversion of the JPEG would also give it back when saved again.
             return Detail.SLIGHTLY_LESS if gap > 0.8 * noise else None
         if gap > 2 * noise:
@@ -121,24 +130,23 @@ def _compare_finer(fine: Frame, coarse: Frame) -> Detail | None:
 
 
 def _compare_jpegs(fine: Tables, coarse: Tables, ours: "_Patch", theirs: "_Patch") -> Detail | None:
-    """A patch of a JPEG with `fine` tables, and the same patch of one whose tables are no finer."""
+    """The detail of a JPEG with `fine` tables beside one whose tables are no finer, from the same patch of each."""
     gap = ours.gap(theirs)
     if fine[0] == coarse[0]:
         # Saving again changes a busy patch, but little. Two shots differ more there, and an edit not at all.
         if not 0 < gap <= 0.3 * ours.noise(fine) + 0.3:
             return None
-        return Detail(int(ours.misses(theirs, coarse) < 0.5) - int(theirs.misses(ours, fine) < 0.5))
+        return Detail(int(ours.gap_left(theirs, coarse) < 0.5) - int(theirs.gap_left(ours, fine) < 0.5))
     noise = theirs.noise(fine)
-    is_far = (
-        gap > 1.6 * noise + 0.3
-    )  # Further than saving the coarse file with the fine tables could take it.
-    if not is_far and gap and theirs.misses(ours, fine) < 0.6:
+    # Further than saving the coarse file with the fine tables could take it.
+    is_far = gap > 1.6 * noise + 0.3
+    if not is_far and gap and theirs.gap_left(ours, fine) < 0.6:
         return Detail.SLIGHTLY_LESS
     if not ours.explains(gap, coarse) or ours.is_edit_of(theirs, coarse):
         return None
     if is_far:  # Unless saving the finer comes no closer to the coarser: then what it adds may be grain.
-        return Detail.MORE if ours.misses(theirs, coarse) < 0.85 else None
-    is_source = gap > 1.15 * theirs.gap(theirs.saved(fine)) or ours.misses(theirs, coarse) < 0.2
+        return Detail.MORE if ours.gap_left(theirs, coarse) < 0.85 else None
+    is_source = gap > 1.15 * theirs.gap(theirs.saved(fine)) or ours.gap_left(theirs, coarse) < 0.2
     return Detail.SLIGHTLY_MORE if is_source else None
 
 
@@ -166,7 +174,7 @@ def _compare_larger(large: Frame, small: Frame) -> Detail | None:
     if small.loss == UNKNOWN_LOSS:
         return Detail.SLIGHTLY_MORE if finest < 0.97 * margin else None
     reduced = (_Patch(image.crop(box)) for image in reductions(large.image, small.image.size))
-    return Detail.SLIGHTLY_MORE if any(patch.gives(theirs, small.tables) for patch in reduced) else None
+    return Detail.SLIGHTLY_MORE if any(patch.reproduces(theirs, small.tables) for patch in reduced) else None
 
 
 def _is_enlarged(large: Frame, small: Frame, box: Box) -> bool:
@@ -177,8 +185,8 @@ def _is_enlarged(large: Frame, small: Frame, box: Box) -> bool:
     ours, source = _Patch(large.image.crop(place)), tuple(np.minimum(place / scales, small.image.size * 2))
     tries = {kernel: _Patch(small.image.resize(ours.image.size, kernel, source)) for kernel in _ENLARGERS}
     kernel = min(tries, key=lambda kernel: tries[kernel].gap(ours))
-    return tries[kernel].gives(ours, large.tables) and same_picture(
-        small.image.resize(large.image.size, kernel), large.image, Loss(*map(max, large.loss, (1, 0)))
+    return tries[kernel].reproduces(ours, large.tables) and same_picture(
+        small.image.resize(large.image.size, kernel), large.image, Loss(*map(max, large.loss, (1, 0))), []
     )
 
 
@@ -200,17 +208,17 @@ class _Patch:
 
     def noise(self, tables: Tables) -> float:
         """The error that JPEG gives such a picture. The grid is moved by half a block, so no earlier saving shows."""
-        blocks, steps = self._blocks(4), np.array(tables[0], np.float32).clip(1)
+        blocks, steps = self._blocks(4, 4), np.array(tables[0], np.float32).clip(1)
         if not blocks.size:
             return 0
-        saved = np.rint((np.rint(blocks @ _DCT.T / steps) * steps) @ _DCT).clip(-128, 127)
+        saved = np.rint((np.rint(blocks @ DCT.T / steps) * steps) @ DCT).clip(-128, 127)
         return float(cv2.norm(saved, blocks) / blocks.size**0.5)
 
     def saved(self, tables: Tables, subsampling: str = "4:2:0") -> "_Patch":
         self.image.save(file := io.BytesIO(), "JPEG", qtables=tables, subsampling=subsampling)
         return _Patch(Image.open(file, formats=["JPEG"]))
 
-    def misses(self, copy: "_Patch", tables: Tables) -> float:
+    def gap_left(self, copy: "_Patch", tables: Tables) -> float:
         """The share of the gap to `copy` that is left once this is saved with these tables.
 
         It is near 0 if `copy` was made in that way, and near 1 or more if not.
@@ -219,13 +227,13 @@ class _Patch:
         share = self.saved(tables).gap(copy) / gap
         return share if share < 0.2 else min(share, self.saved(tables, "4:4:4").gap(copy) / gap)
 
-    def gives(self, copy: "_Patch", tables: Tables) -> bool:
+    def reproduces(self, copy: "_Patch", tables: Tables) -> bool:
         """Whether saving this gives `copy`: as a JPEG with these tables, or without loss if there are none."""
         gap = self.gap(copy)
         if not tables:
             return gap < 0.3
         noise = self.noise(tables)
-        return 0.8 * noise <= gap <= 1.3 * noise and self.misses(copy, tables) < 0.5
+        return 0.8 * noise <= gap <= 1.3 * noise and self.gap_left(copy, tables) < 0.5
 
     def is_edit_of(self, jpeg: "_Patch", tables: Tables) -> bool:
         """Whether this bears the grid of a JPEG with these tables, and yet does not give it when saved.
@@ -233,11 +241,11 @@ class _Patch:
         Then it was made from that JPEG, and what it adds is sharpening or grain.
         """
         # A frequency that JPEG rounded to 0 stays near 0 through sharpening, which moves the others off their steps.
-        limits = np.array(tables[0]) / 4
-        on_grid, *off_grid = (np.count_nonzero(abs(self._blocks(at) @ _DCT.T) < limits) for at in (0, 1, 4))
-        has_zeros = on_grid > 1.06 * max(off_grid) + 0.015 * self._blocks(0).size
+        on_grid, sideways, *off_grid = (self._zeros(tables, *at) for at in ((0, 0), (4, 0), (1, 1), (4, 4)))
+        # Lines of text can fall in step with the grid too, but a move along them changes nothing.
+        has_zeros = on_grid > max(1.06 * max(off_grid), sideways) + 0.015
         has_grid = has_zeros or self.gap(self.saved(tables)) < 0.8 * self.noise(tables)
-        return has_grid and self.misses(jpeg, tables) > 0.5
+        return has_grid and self.gap_left(jpeg, tables) > 0.5
 
     def explains(self, gap: float, tables: Tables) -> bool:
         """Whether saving this with these tables can account for a gap. Grain, sharpening and denoising leave more.
@@ -246,10 +254,16 @@ class _Patch:
         """
         return gap <= 1.7 * self.noise(tables) + 0.5 or gap <= 1.7 * self.gap(self.saved(tables)) + 0.5
 
-    def _blocks(self, offset: int) -> Floats:
+    def _zeros(self, tables: Tables, x: int, y: int) -> float:
+        """The share of frequencies that are near 0 on a moved grid. Blank blocks, as in a margin, do not count."""
+        blocks = self._blocks(x, y)
+        blocks = blocks[np.ptp(blocks, axis=1) > 8]
+        return np.count_nonzero(abs(blocks @ DCT.T) < np.array(tables[0]) / 4) / max(1, blocks.size)
+
+    def _blocks(self, x: int, y: int) -> Floats:
         """(N, 64): the 8×8 blocks of a grid moved by 0 to 4 pixels, centred on 0. N is the same for each offset."""
         rows, columns = (max(0, length - 4) // 8 for length in self.luma.shape)
-        blocks = self.luma[offset:, offset:][: 8 * rows, : 8 * columns].reshape(rows, 8, columns, 8)
+        blocks = self.luma[y:, x:][: 8 * rows, : 8 * columns].reshape(rows, 8, columns, 8)
         return blocks.swapaxes(1, 2).reshape(-1, 64).astype(np.float32) - 128
 
 
@@ -263,10 +277,9 @@ def _busiest_patch(frame: Frame) -> Box:
 
 
 def _patch_at(frame: Frame, x: float, y: float, most: int) -> Box:
-    """The patch around a point, on the JPEG grid. That starts at the corner stored first, however it is turned."""
-    reversed_axes = frame.header.orientation in (2, 3, 6, 7), frame.header.orientation in (3, 4, 7, 8)
+    """The patch around a point, on the JPEG grid."""
     spans = []
-    for middle, length, is_reversed in zip((x, y), frame.image.size, reversed_axes, strict=True):
+    for middle, length, is_reversed in zip((x, y), frame.image.size, frame.reversed_axes, strict=True):
         side = min(most, length // _GRID * _GRID) or length
         start = int(min(max(0, (length - middle if is_reversed else middle) - side / 2), length - side))
         start -= start % _GRID

@@ -70,7 +70,7 @@ def diff(
 
 
 class _Library:
-    """The indexed files that can vouch for the given ones: those that are there, and are none of them."""
+    """The indexed files that can count as copies: those that are on the disk, and are not the given files."""
 
     def __init__(self, collection: Collection, given: list[File]) -> None:
         self.collection = collection
@@ -123,7 +123,7 @@ def _equal_copies(given: list[File], library: _Library) -> dict[File, File]:
         file: photo.file
         for photo in photos_of([*library.files(rows.tolist()).values(), *hashed])
         for file in photo.files
-        if photo.file.row >= 0 > file.row
+        if photo.file.is_indexed and not file.is_indexed
     }
 
 

@@ -3,13 +3,14 @@
 import os
 import re
 import stat
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, cached_property
 
 from xxhash import xxh3_128
 
+from cbir.copies.captions import read_captions
 from cbir.copies.detail import Detail, Frame, compare
 from cbir.copies.pixels import same_shape
 from cbir.errors import CbirError, ImageError
@@ -17,7 +18,7 @@ from cbir.images.decode import opened
 from cbir.images.frames import Header, read_frames, read_header
 from cbir.paths import PathLike
 from cbir.search.collection import Collection
-from cbir.store.catalogue import fingerprint
+from cbir.store.catalogue import fingerprint, outermost, stamp
 from cbir.store.presence import Presence, presence
 
 # Folders that a photo manager keeps a database of. Removing a file from one damages the library.
@@ -58,6 +59,10 @@ class File:
     """Whether it is in a trash, a cache or a temporary folder, below the folder that was indexed."""
 
     @property
+    def is_indexed(self) -> bool:
+        return self.row >= 0
+
+    @property
     def identity(self) -> tuple[int, int]:
         return _identity(self.status)
 
@@ -81,13 +86,13 @@ class File:
     def is_unchanged(self) -> bool:
         """Whether the name still leads to the same file, untouched since it was found."""
         try:
-            return _version(os.stat(self.path)) == _version(self.status)
+            return stamp(self.path, os.stat(self.path)) == stamp(self.path, self.status)
         except OSError:
             return False
 
 
 class Photo:
-    """Files with equal bytes, the one to keep first. Each has these `companions` beside it."""
+    """Files with equal bytes, the one to keep first. All have the same `companions`: a film and sidecars."""
 
     def __init__(self, files: list[File], companions: tuple[object, ...]) -> None:
         self.files, self.companions = sorted(files, key=lambda file: file.preference), companions
@@ -115,6 +120,10 @@ class Photo:
                 digest.update(chunk)
         return digest.digest()
 
+    @cached_property
+    def captions(self) -> frozenset[str]:
+        return read_captions(os.fsdecode(self.file.path))
+
     @property
     def camera_tags(self) -> frozenset[str]:
         return frozenset(tag for tag in _CAMERA_TAGS if self.header and self.header.exif.get(tag))
@@ -128,9 +137,10 @@ class Photo:
     @property
     def preference(self) -> tuple[object, ...]:
         """Sorts first the one to keep, of photos with equal detail and camera metadata."""
-        # Of JPEGs with equal pixels, the larger has more captions and keywords. Otherwise it is the conversion.
+        # Of JPEGs with equal pixels, the larger has more metadata. In other formats, the larger is the conversion.
         size = self.file.status.st_size * (-1 if self.header and self.header.quantization else 1)
-        return not self.holds_more, *self.file.preference[:3], size, *self.file.preference[3:]
+        may_go, disposable, folder, *name = self.file.preference
+        return not self.holds_more, may_go, disposable, -len(self.captions), folder, size, *name
 
 
 def indexed_files(collection: Collection, rows: Sequence[int]) -> dict[int, File]:
@@ -178,14 +188,28 @@ def protect(files: Iterable[File], collection: Collection, keep: Sequence[PathLi
         parents = {os.path.dirname(folder), os.path.realpath(folder)} - {folder}
         return any(map(is_kept, parents))
 
-    files = list(files)
-    protected = {
+    if not (files := list(files)):
+        return
+    protected = set(_link_targets(collection.files[0].scope.folders)) | {
         file.identity
         for file in files
         if is_kept(os.path.dirname(file.path)) or is_link(file) or (under is not None and under[file.row])
     }
     for file in files:
         file.protected = file.identity in protected
+
+
+def _link_targets(folders: Iterable[bytes]) -> Iterator[tuple[int, int]]:
+    """The files that symbolic links in these folders lead to. The index lists such a file under its own name only."""
+    waiting = outermost(folders)
+    while waiting:
+        with suppress(OSError), os.scandir(waiting.pop()) as entries:
+            for entry in entries:
+                if entry.is_symlink():
+                    with suppress(OSError):
+                        yield _identity(entry.stat())
+                elif entry.is_dir() and not entry.name.startswith(b"."):
+                    waiting.append(entry.path)
 
 
 def is_link(file: File) -> bool:
@@ -229,22 +253,30 @@ def keeper_of(one: Photo, other: Photo, read: Callable[[Photo], Frame]) -> Photo
     """
     try:
         detail = _detail(one, other, read) if may_match(one, other) else None
+        if detail is None:
+            return None
+        if detail < 0 or (detail == 0 and other.preference < one.preference):
+            one, other = other, one
+        if abs(detail) < Detail.MORE and not other.camera_tags <= one.camera_tags:
+            # A slight lead in detail gives way to the camera's metadata, unless pixels or other tags would be lost.
+            if one.file.size != other.file.size or not one.camera_tags <= other.camera_tags:
+                return None
+            one, other = other, one
+        return one if _loses_nothing(one, other) else None
     except ImageError:
         return None
-    if detail is None:
-        return None
-    if detail < 0 or (detail == 0 and other.preference < one.preference):
-        one, other = other, one
-    assert one.header and other.header
-    if abs(detail) < Detail.MORE and not other.camera_tags <= one.camera_tags:
-        if one.header.size != other.header.size or not one.camera_tags <= other.camera_tags:
-            return None
-        one, other = other, one
-    assert one.header and other.header
-    loses_color = other.header.wide_color and not one.header.wide_color
-    loses_place = "GPSInfo" in other.camera_tags - one.camera_tags
-    is_at_risk = one.file.disposable and not other.file.disposable
-    return None if other.holds_more or loses_color or loses_place or is_at_risk else one
+
+
+def _loses_nothing(keeper: Photo, copy: Photo) -> bool:
+    """Whether a keeper has all that its copy has besides pixels, and is as sure to stay."""
+    assert keeper.header and copy.header
+    return not (
+        copy.holds_more
+        or (copy.header.wide_color and not keeper.header.wide_color)
+        or "GPSInfo" in copy.camera_tags - keeper.camera_tags
+        or (keeper.file.disposable and not copy.file.disposable)
+        or (copy.captions and not copy.captions <= keeper.captions)
+    )
 
 
 def is_spare(file: File, keeper: File) -> bool:
@@ -294,7 +326,3 @@ def _companions(path: bytes) -> tuple[object, ...]:
 
 def _identity(status: os.stat_result) -> tuple[int, int]:
     return status.st_dev, status.st_ino
-
-
-def _version(status: os.stat_result) -> tuple[int, ...]:
-    return *_identity(status), status.st_size, status.st_mtime_ns, status.st_ctime_ns

@@ -158,6 +158,7 @@ def _group(
     distances = measure(space.metric, vectors.values.T[:1], vectors)[0]
     contents = records["fingerprint"]
     identical = (contents == contents[0]).all(axis=1) & contents.any()
+    distances[identical] = 0  # Without rounding errors.
     copies = []
     for at, row in enumerate(rows):
         status = "spare" if row in keepers else "similar" if at else "keep"

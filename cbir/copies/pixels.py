@@ -2,7 +2,7 @@
 
 The larger picture is reduced to the size of the smaller, and their difference is taken at four levels of a
 Gaussian pyramid: a changed digit shows at the finest, and a faint tint at the coarsest. Each 16×16 tile is
-judged by its largest difference, since an average hides a digit.
+judged by its largest difference, since an average hides a digit. A pair that passes goes on to `spots`.
 
 The constants are in grey levels. They bound the errors of JPEG and WebP copies, at quality 50 to 92, of photos
 from the training set and of rendered text; `benchmarks/copies.py` measures the result on other pictures.
@@ -19,9 +19,8 @@ from PIL import Image
 from PIL.JpegImagePlugin import JpegImageFile
 
 from cbir.arrays import Array, Bytes
+from cbir.copies.spots import TILE, Tables, around, spot_excess, tile_contrast, tile_maxima
 
-_TILE = 8  # At the finest level, which has half the picture's width.
-_NEIGHBORS = np.ones((3, 3), np.uint8)
 # By level: how compression errors average out, the error of resizing for each level of contrast, and what is lost
 # in rounding and so can never stand out.
 _DECAY = np.array([1, 0.42, 0.22, 0.13], np.float32)[:, None, None]
@@ -29,10 +28,10 @@ _RESIZING = np.array([0.05, 0.027, 0.017, 0.012], np.float32)[:, None, None]
 _INVISIBLE = np.array([3, 2, 1.5, 1.2], np.float32)[:, None, None]
 _FLOORS = np.array([1.2, 2], np.float32)[:, None, None, None]  # Always allowed, in luminance and in colour.
 _MARGINS = np.array([[1.25] * 4, [1.25, 1, 1, 1]], np.float32)[..., None, None]
-_UNEVEN_BLUR = 0.038
-_OUTLIER = 2.0
-_TRIAL = 1.1
-_HOPELESS = 8
+_UNEVEN_BLUR = 0.038  # The most that `_uneven_blur` finds in a copy.
+_OUTLIER = 2.0  # How many times the usual error of the picture's edges one tile may have.
+_TRIAL_MARGIN = 1.1  # Over the errors of a trial compression.
+_DOUBTFUL, _HOPELESS = 0.8, 8  # Between these excesses, the choice of resizing filter may decide.
 
 
 class Loss(NamedTuple):
@@ -60,15 +59,16 @@ UNKNOWN_LOSS = Loss(13, 4.5)
 """WebP, HEIF, AVIF and JPEG XL do not state their quality, and smooth away faint texture."""
 
 
-def same_picture(larger: Image.Image, smaller: Image.Image, loss: Loss) -> bool:
+def same_picture(larger: Image.Image, smaller: Image.Image, loss: Loss, tables: Tables) -> bool:
     """Whether two RGB or RGBA images show the same thing everywhere, at the size of the second.
 
+    `tables` are those of the second, if it is a JPEG whose blocks start at the top left.
     Transparency counts: the two must agree on black and on white.
     """
     if larger.mode == smaller.mode == "RGB":
-        return _same_opaque(larger, smaller, loss)
+        return _same_opaque(larger, smaller, loss, tables)
     return all(
-        _same_opaque(flattened(larger, color), flattened(smaller, color), loss)
+        _same_opaque(flattened(larger, color), flattened(smaller, color), loss, tables)
         for color in ("black", "white")
     )
 
@@ -109,20 +109,23 @@ def reductions(image: Image.Image, size: tuple[int, int]) -> Iterator[Image.Imag
         yield image.resize(size, resampling)
 
 
-def _same_opaque(larger: Image.Image, smaller: Image.Image, loss: Loss) -> bool:
-    pixels = np.asarray(smaller)
-    if larger.size == smaller.size:
+def _same_opaque(larger: Image.Image, smaller: Image.Image, loss: Loss, tables: Tables) -> bool:
+    pixels, resized = np.asarray(smaller), larger.size != smaller.size
+
+    def excess_over(source: Bytes) -> float:
+        excess = _excess(source, pixels, loss, resized=resized)
+        return excess if excess > 1 else spot_excess(source, pixels, tables, resized=resized)
+
+    if not resized:
         other = np.asarray(larger)
-        if loss == LOSSLESS:
-            return np.array_equal(other, pixels)
-        return _excess(other, pixels, loss, resized=False) <= 1
+        return np.array_equal(other, pixels) if loss == LOSSLESS else excess_over(other) <= 1
     ways = map(np.asarray, reductions(larger, smaller.size))
-    excess = _excess(usual := next(ways), pixels, loss, resized=True)
-    if not 1 < excess < _HOPELESS:
+    excess = excess_over(usual := next(ways))
+    if not _DOUBTFUL < excess < _HOPELESS:
         return excess <= 1
     # Only the closest is tried. A poor fit leaves errors everywhere, among which a changed digit could hide.
     closest = min(chain([usual], ways), key=lambda reduced: cv2.norm(reduced, pixels, cv2.NORM_L1))
-    return closest is not usual and _excess(closest, pixels, loss, resized=True) <= 1
+    return (excess if closest is usual else excess_over(closest)) <= 1
 
 
 def _excess(source: Bytes, copy: Bytes, loss: Loss, *, resized: bool) -> float:
@@ -136,21 +139,24 @@ def _excess(source: Bytes, copy: Bytes, loss: Loss, *, resized: bool) -> float:
         return uneven
     errors, drift = _tile_errors(difference)
     # The lower contrast of the two, so that a mark that only one of them has does not excuse itself.
-    contrast = _luma_and_chroma(np.minimum(_contrast(first), _contrast(second))).sum(axis=0, dtype=np.float32)
+    contrast = _luma_and_chroma(np.minimum(tile_contrast(first), tile_contrast(second))).sum(
+        axis=0, dtype=np.float32
+    )
     resizing = _RESIZING * contrast * resized
     expected = _DECAY * (loss.flat + 0.9 * loss.step * np.minimum(1, contrast / 40)) + resizing
-    excess = _judge(errors, np.array([expected, expected]), drift, contrast, loss)
+    excess = _worst_ratio(errors, np.array([expected, expected]), drift, contrast, loss)
     if loss == LOSSLESS or not 1 < excess < 4 * _HOPELESS:
         return excess
     # Strong colours bleed, and errors no longer cancel where they are clipped at 0 or 255. A trial shows how far.
     Image.fromarray(source).save(file := io.BytesIO(), "JPEG", quality=loss.quality)
     trial = _finest_level(np.asarray(JpegImageFile(io.BytesIO(file.getvalue()))))
     trial_errors, trial_drift = _tile_errors(_difference(first, trial, resized=False))
-    expected = np.maximum(expected, _TRIAL * _spread_out(trial_errors) + resizing)
-    return _judge(errors, expected, drift - trial_drift, contrast, loss)
+    nearby = np.array([[around(level) for level in levels] for levels in trial_errors])
+    expected = np.maximum(expected, _TRIAL_MARGIN * nearby + resizing)
+    return _worst_ratio(errors, expected, drift - trial_drift, contrast, loss)
 
 
-def _judge(errors: Array, expected: Array, drift: Array, contrast: Array, loss: Loss) -> float:
+def _worst_ratio(errors: Array, expected: Array, drift: Array, contrast: Array, loss: Loss) -> float:
     """The worst of three tests, each as a multiple of what it allows. See `_tile_errors` for the shapes."""
     # A change of exposure or tint too weak to show in one tile. Compression shifts only flat areas as a whole.
     worst = drift.max() / (0.6 + 0.1 * loss.step * np.mean(contrast < 12))
@@ -203,25 +209,9 @@ def _tile_errors(difference: Array) -> tuple[Array, Array]:
     """
     errors = []
     for level in range(len(_DECAY)):
-        errors.append(_tile_maxima(np.abs(difference), _TILE >> level))
+        errors.append(tile_maxima(np.abs(difference), TILE >> level))
         difference = cv2.pyrDown(difference)
     return _luma_and_chroma(np.array(errors)), np.abs(difference).mean(axis=(0, 1))
-
-
-def _contrast(picture: Array) -> Array:
-    """The steepest edge in and around each tile, for each channel: (rows, columns, 3)."""
-    return cv2.dilate(
-        _tile_maxima(cv2.morphologyEx(picture, cv2.MORPH_GRADIENT, _NEIGHBORS), _TILE), _NEIGHBORS
-    )
-
-
-def _spread_out(errors: Array) -> Array:
-    """For each tile, the largest error of it and its neighbours."""
-    return np.array([[cv2.dilate(level, _NEIGHBORS) for level in levels] for levels in errors])
-
-
-def _tile_maxima(values: Array, side: int) -> Array:
-    return cv2.dilate(values, np.ones((side, side), np.uint8), anchor=(0, 0))[::side, ::side]
 
 
 def _luma_and_chroma(values: Array) -> Array:

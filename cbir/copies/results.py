@@ -17,7 +17,7 @@ class Copy(NamedTuple):
     keeper: str | None = None
     """For a spare file, the file that stays and shows everything that it shows."""
     protected: bool = False
-    """Whether it is in a folder to keep or a photo manager's library, or an indexed link leads to it."""
+    """Whether it is in a folder to keep or a photo manager's library, or a link in an indexed folder leads to it."""
 
 
 class Group(NamedTuple):

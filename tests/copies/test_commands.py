@@ -33,7 +33,7 @@ def test_duplicates_in_every_format(out):
     indexed()
     (group,) = objects(out("duplicates", "-f", "jsonl", "--html", "d.html"))
     assert (group["paths"], group["spare"]) == (["a.jpg", "b.jpg"], ["b.jpg"])
-    assert [copy["identical"] for copy in group["copies"]] == [True, True]
+    assert [(copy["identical"], copy["distance"]) for copy in group["copies"]] == [(True, 0), (True, 0)]
     assert "b.jpg" in Path("d.html").read_text()
     assert out("duplicates", "-0") == "a.jpg\0b.jpg\0\0"
     assert [line.split()[1::3] for line in out("duplicates", "--similar").splitlines()[1:]] == [
@@ -139,3 +139,5 @@ def test_a_name_with_a_line_break_is_not_printed_as_two_names(out, capsys):
     assert cli("duplicates", "--spare") == 2
     assert capsys.readouterr().out == ""
     assert out("duplicates", "--spare", "-0") == "old\na.jpg\0"
+    assert cli("diff", "old\na.jpg", "--known", "-f", "paths") == 2
+    assert capsys.readouterr().out == ""

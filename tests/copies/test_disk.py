@@ -39,6 +39,16 @@ def test_links_are_no_copies():
     assert groups() == groups(similar=True) == []
 
 
+def test_the_target_of_an_album_s_link_stays():
+    copy(save("a.jpg", scene()), "import/a (1).jpg")
+    save("import/small.jpg", scaled(Image.open(save("b.jpg", scene(500))), 0.5))
+    index = indexed()
+    os.makedirs("albums/best")
+    for name in "a (1).jpg", "small.jpg", "gone.jpg":
+        os.symlink(f"../../import/{name}", f"albums/best/{name}")
+    assert [group.paths for group in index.duplicates()] == groups() == [["import/a (1).jpg", "a.jpg"]]
+
+
 def test_nothing_is_spare_beside_a_link():
     copy(save("photos/b.jpg", scene()), "elsewhere/a.jpg")
     os.symlink("../elsewhere/a.jpg", "photos/a.jpg")

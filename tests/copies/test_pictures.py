@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from copy_kit import CAMERA, checks, groups, indexed, invoice, save, scaled, scene  # noqa: F401
 from photo_kit import scratch  # noqa: F401
-from PIL import ExifTags, Image, ImageDraw, ImageEnhance, ImageFilter, ImageOps
+from PIL import ExifTags, Image, ImageDraw, ImageEnhance, ImageFilter, ImageOps, PngImagePlugin
 
 import cbir
 
@@ -87,6 +87,37 @@ def test_pictures_that_differ_a_little_are_not_spare(kind):
         save(f"alike/{number}.jpg", picture, quality=80)
     Path("cbir.h5").unlink()
     assert groups("alike") == []
+
+
+def small_print(total, size):
+    page = Image.new("RGB", (640, 480), "white")
+    draw = ImageDraw.Draw(page)
+    for line in range(12):
+        words = f"{line * 37} boxes of item {line**3}, as agreed in our letter of May, and sent by rail"
+        draw.text((20, 20 + 30 * line), words, "#111", font_size=size)
+    draw.text((300, 420), f"Total {total}", "#111", font_size=size)
+    return page
+
+
+@pytest.mark.parametrize("name", ["small.jpg", "small.webp", "small.png"])
+@pytest.mark.parametrize("totals", [("1650", "1850"), ("12.50", "12,50")])
+def test_small_print_counts_in_a_reduced_copy(name, totals):
+    save("page.png", small_print(totals[0], 20))
+    for folder, total in zip(("same", "other"), totals, strict=True):
+        save(f"{folder}/{name}", scaled(small_print(total, 20), 0.4), quality=60)
+    assert groups() == [["page.png", f"same/{name}"]]
+
+
+@pytest.mark.parametrize("orientation", [1, 3, 6, 8])
+def test_a_rough_copy_is_judged_on_its_own_jpeg_grid(orientation):
+    page = small_print("1650", 14).crop((0, 0, 635, 475))
+    save(
+        "page.png", ImageOps.exif_transpose(Image.open(save("page.png", page, {"Orientation": orientation})))
+    )
+    save("same.jpg", scaled(page, 0.6), {"Orientation": orientation}, quality=50)
+    other = small_print("1850", 14).crop((0, 0, 635, 475))
+    save("other.jpg", scaled(other, 0.6), {"Orientation": orientation}, quality=50)
+    assert groups() == [["page.png", "same.jpg"]]
 
 
 def test_a_reduced_picture_is_not_spare_beside_one_with_a_blurred_part():
@@ -197,6 +228,8 @@ def test_edits_appear_only_as_similar():
         "turned.jpg": original.rotate(90, expand=True),
         "mirrored.jpg": ImageOps.mirror(original),
         "bordered.jpg": ImageOps.expand(original, 20, "white"),
+        "framed.jpg": ImageOps.expand(ImageOps.expand(original, 16, "white"), 5, "black"),
+        "captioned.jpg": marked(ImageOps.expand(original, (0, 40, 0, 0), "white"), (20, 15, 90, 22), "black"),
         "relit.jpg": ImageEnhance.Brightness(original).enhance(1.2),
         "grey.jpg": original.convert("L"),
         "stamped.jpg": marked(original, (10, 10, 40, 30), "white"),
@@ -267,3 +300,42 @@ def test_the_only_copy_that_records_the_place_stays():
     place = {"GPSInfo": {ExifTags.GPS.GPSLatitudeRef: "N"}}
     save("small.jpg", scaled(Image.open(save("original.jpg", scene(), CAMERA)), 0.6), CAMERA | place)
     assert groups() == []
+
+
+def xmp(body):
+    names = 'xmlns:rdf="urn:rdf" xmlns:dc="urn:dc" xmlns:xmp="urn:xmp"'
+    return f"<rdf:RDF {names}><rdf:Description {body}</rdf:Description></rdf:RDF>".encode()
+
+
+def iptc(caption):
+    field = b"\x1c\x02\x78" + len(caption).to_bytes(2) + caption
+    segment = b"Photoshop 3.0\x008BIM\x04\x04\0\0" + len(field).to_bytes(4) + field
+    return b"\xff\xed" + (len(segment) + 2).to_bytes(2) + segment
+
+
+CAPTIONS = {
+    "keyword": {"xmp": xmp("><dc:subject><rdf:Bag><rdf:li>Grandma</rdf:li></rdf:Bag></dc:subject>")},
+    "rating": {"xmp": xmp('xmp:Rating="5">')},
+    "broken XMP": {"xmp": b"<dc:title>Grandma"},
+    "IPTC": {"extra": iptc(b"Grandma")},
+    "EXIF": {"tags": {"ImageDescription": "Grandma"}},
+}
+
+
+@pytest.mark.parametrize("kind", CAPTIONS)
+def test_a_caption_is_not_lost(kind):
+    save("a.jpg", scene(), comment="The larger file. " * 50)
+    save("captioned.jpg", scene(), **CAPTIONS[kind])
+    save("b.jpg", scene(500))
+    save("b-small.jpg", scaled(scene(500), 0.5), **CAPTIONS[kind])
+    save("c.jpg", scene(300), **CAPTIONS[kind])
+    save("c-small.jpg", scaled(scene(300), 0.5), **CAPTIONS[kind])
+    assert sorted(groups()) == [["c.jpg", "c-small.jpg"], ["captioned.jpg", "a.jpg"]]
+
+
+def test_what_an_editor_writes_by_itself_is_no_caption():
+    texts = PngImagePlugin.PngInfo()
+    texts.add_text("Comment", "Created with GIMP")
+    save("converted.png", save("a.jpg", scene()), pnginfo=texts)
+    save("small.jpg", scaled(scene(), 0.5), xmp=xmp('xmp:Rating="0" xmp:CreatorTool="Editor">'))
+    assert groups() == [["a.jpg", "converted.png", "small.jpg"]]
