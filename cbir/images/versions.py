@@ -47,6 +47,6 @@ def _was_misread_by_version_1(file: IO[bytes]) -> bool:
     is_rescaled = format == "PNG" and tuple(read_at(file, 24, 2)) in ((16, 2), (2, 0), (4, 0))
     if is_rescaled and image.info["transparency"] not in (0, (0, 0, 0)):
         return True
-    # It laid everything on white. How blank that looks varies a little with the size, hence the leniency.
+    # It laid everything on white. A shape may look a little blanker at another size, hence the leniency.
     small = reader.read([128])[128]
     return small.mode == "RGBA" and pixels.is_white_shape(small, leniency=1.5)

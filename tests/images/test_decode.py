@@ -179,6 +179,7 @@ def test_long_metadata_does_not_cost_a_png():
         b"iTXt", b"XML:com.adobe.xmp\0\1\0\0\0" + text
     )
     assert error(data[:33] + chunks + data[33:]) == error(data[:-12] + chunks + data[-12:]) == 0
+    assert error(data[:33] + chunks * 9 + data[33:]) == 0  # Past Pillow's limit for all texts together.
 
 
 def icc_profile(space, kind, connection, tags):

@@ -23,6 +23,17 @@ def test_every_frame_is_read_in_order(form):
     assert [frame.size for frame in read_frames(data, (10, 20))] == [(10, 20)] * 3
 
 
+def test_a_jpegs_preview_and_gain_map_are_not_frames():
+    options = {"save_all": True, "append_images": PHOTOS[1:2]}
+    data = bytearray(saved(PHOTOS[0], "MPO", **options))
+    second_entry = data.index((0x030000).to_bytes(4, "little"), data.index(b"MPF\0") + 50) + 16
+    data[second_entry : second_entry + 4] = (0x010002).to_bytes(4, "little")  # The type of a large thumbnail.
+    with_preview = read_header(bytes(data))
+    with_gain_map = read_header(saved(PHOTOS[0], "MPO", xmp=b'<x hdrgm:Version="1.0"/>', **options))
+    assert (with_preview.frames, with_preview.has_extras) == (1, False)
+    assert (with_gain_map.frames, with_gain_map.has_extras) == (1, True)
+
+
 def test_frames_keep_their_alpha_and_duration():
     shapes = [cut_out("white"), cut_out("red")]
     frames = list(

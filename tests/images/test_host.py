@@ -75,6 +75,14 @@ def test_the_hosts_settings_change_no_result(monkeypatch):
     assert not caught
 
 
+def test_a_damaged_heic_is_refused_although_the_host_loads_such_files(monkeypatch):
+    monkeypatch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", True)
+    data = saved(PHOTO, "HEIF")
+    start = data.index(b"mdat") + 4
+    with pytest.raises(cbir.ImageError, match="damaged"):
+        load(data[:start] + b"\xff" * 8 + data[start + 8 :], 32)
+
+
 def test_the_callers_image_is_left_alone():
     image = PHOTO.copy()
     load(image, 0).image.paste("red", (0, 0, 9, 9))

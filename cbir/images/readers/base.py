@@ -21,7 +21,7 @@ Wanted = int | Size
 
 DECODER_ERRORS = (OSError, ValueError, RuntimeError, EOFError, SyntaxError, struct.error)
 """How the libraries refuse a file."""
-_THREAD_STACKS = 64 << 20
+_THREAD_STACKS = 64 << 20  # What a decoder's threads take, beside the picture.
 
 # While a file is being opened: the most megapixels that it may have.
 opening_limit: ContextVar[float | None] = ContextVar("opening_limit", default=None)
@@ -131,21 +131,20 @@ class Reader:
             needed = rendition.peak_bytes + pixels.bytes_to_render(self.size, targets[key].values())
             with reserve(needed):
                 try:
-                    self._render(rendition, targets[key], results)
+                    results |= self._render(rendition, targets[key])
                 except DECODER_ERRORS as error:
                     # Decoders report a failed allocation as broken data. This raises MemoryError in its place.
                     require_memory(needed + _THREAD_STACKS)
                     raise damaged(self.format, error) from error
                 finally:
-                    self.image._im = None  # The memory is free before the reservation ends.
+                    self.image._im = None  # Frees its pixels before the reservation ends.
         return results
 
-    def _render(
-        self, rendition: Rendition, sizes: Iterable[Wanted], results: dict[Wanted, PIL.Image.Image]
-    ) -> None:
-        image, box = rendition.load()
-        for size in sizes:
-            results[size] = pixels.render(image, self.target(size), box, self.orientation, self.space)
+    def _render(self, rendition: Rendition, sizes: Iterable[Wanted]) -> dict[Wanted, PIL.Image.Image]:
+        image, box = rendition.load()  # This may correct the size, so the targets are worked out again.
+        return {
+            size: pixels.render(image, self.target(size), box, self.orientation, self.space) for size in sizes
+        }
 
     def target(self, size: Wanted) -> Size:
         """The width and height to reduce to, before the picture is turned upright."""
@@ -198,6 +197,7 @@ class Reader:
 
 
 def _timing(image: Image.Image) -> dict[str | tuple[int, int], Any]:
+    """The part of `info` that a frame keeps."""
     return {"duration": image.info["duration"]} if "duration" in image.info else {}
 
 

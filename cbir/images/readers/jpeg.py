@@ -23,7 +23,8 @@ _MARKER = re.compile(rb"\xff[^\x00\xd0-\xd7\xff]")  # Restart markers are part o
 _VIDEO = re.compile(rb"ftyp(?<=\0\0\0.ftyp)", re.DOTALL)
 # Noise with every restart marker in it, so that a decoder that is waiting for one reads on.
 _MORE_DATA = b"".join(NOISE + bytes([0xFF, 0xD0 + number]) for number in range(8)) + NOISE + _END
-_LARGEST_PLAIN_TRAILER = 4096
+_LARGEST_PLAIN_TRAILER = 4096  # More bytes than this after the picture count as content, such as a depth map.
+_MP_ENTRIES = 0xB002  # The tag of the Multi-Picture Format's index.
 _CHUNK = 1 << 18
 
 _plugin = pillow.JpegImagePlugin
@@ -74,6 +75,7 @@ class JpegReader(Reader):
         return self._load_checked(scale), box
 
     def _load_checked(self, scale: int) -> Image.Image:
+        """Decode a file that may have been cut short, and refuse it if it was."""
         end, has_end_marker, is_complete = self._scans()
         if not (has_end_marker or is_complete):
             raise truncated()
@@ -152,7 +154,7 @@ class JpegReader(Reader):
     def _other_pictures(self) -> list[dict[str, Any]]:
         """The entries of the Multi-Picture Format's index, after the first."""
         with suppress(Exception):
-            return list(self.image._getmp()[0xB002][1:])
+            return list(self.image._getmp()[_MP_ENTRIES][1:])
         return []
 
     def frame_numbers(self) -> Iterable[int]:

@@ -36,14 +36,15 @@ _SOURCES = frozenset(
 
 
 def _read_cicp(stream: Any, _: int, size: int) -> bytes:
-    content: bytes = pillow.ImageFile._safe_read(stream.fp, size)
+    """Pillow's handler for the `cICP` chunk, which names the colour space."""
+    content: bytes = stream.fp.read(min(size, 4))
     stream.im_info["cicp"] = tuple(content[:2].ljust(2, b"\0"))
     return content
 
 
 _plugin = pillow.PngImagePlugin
 _plugin.PngStream.chunk_cICP = _read_cicp
-# Pillow refuses a file with a long text, such as Photoshop's history. We read the start of it.
+# Pillow refuses a file with long texts, such as Photoshop's history. We keep the start of each.
 _plugin._safe_zlib_decompress = lambda data: zlib.decompressobj().decompress(data, _LONGEST_TEXT)
 _plugin.MAX_TEXT_MEMORY = 256 << 20
 
