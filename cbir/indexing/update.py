@@ -29,6 +29,7 @@ from cbir.store.catalogue import EMPTY, RECORD, Catalogue, as_folder, fingerprin
 from cbir.store.contents import IMPORTED, DescriptorInfo, Skipped
 from cbir.store.gather import Gather, gather
 from cbir.store.inverted import InvertedFile
+from cbir.store.presence import OTHER_DRIVE
 from cbir.store.reader import IndexFile
 from cbir.text import counted
 
@@ -344,6 +345,11 @@ class Update:
         before, now = self.old.records["volume"], self.files.records["volume"]
         unchanged = np.flatnonzero((self.same_content >= 0) & (self.same_content == self._found.same_path))
         kept = np.flatnonzero(old_rows >= 0)
+        for obstacle, rows in self._found.out_of_reach.items():
+            if (
+                obstacle.reason == OTHER_DRIVE
+            ):  # What it has in common with the old drive must not vouch for that.
+                kept = kept[~np.isin(old_rows[kept], rows)]
         partners = lookup(before[old_rows[kept]], before[self.same_content[unchanged]])
         catalogue.records["volume"][kept[partners >= 0]] = now[unchanged[partners[partners >= 0]]]
 

@@ -47,8 +47,6 @@ def suitable(text: str, form: Form, descriptor: str, collection: Sequence[Matrix
 
 def _read(text: str) -> tuple[type[Metric], spec.Options]:
     name, options = spec.split(text)
-    if name not in METRICS:
-        plugins.load_installed()  # That takes time, so it waits until a name is missing.
-    if name not in METRICS:
+    if not plugins.is_known(name, METRICS):
         raise unknown("metric", name, METRICS)
     return METRICS[name], spec.read_options(name, options, METRICS[name].__init__)

@@ -3,8 +3,9 @@
 A missing file is **gone** only if the place where it was can be seen, which takes two things:
 
 - Its volume is there. A volume is the files that were last seen together, on one file system and below one
-  named folder. It is there if any one of them is. A folder that holds none of them may be another drive.
-  A file that was named by itself and is alone in its volume skips this test, which it could never pass.
+  named folder. It is there if one of them is untouched or, as after a move or a restore, if half of them have
+  their indexed content. A folder with fewer may be another drive. A file that was named by itself and is alone
+  in its volume skips this test, which it could never pass.
 - The nearest folder above it can be listed, and is not empty, as a mount point is without its drive.
 
 Any other missing file is **out of reach**. Its row is kept until the file comes back or the user drops it.
@@ -12,7 +13,8 @@ Any other missing file is **out of reach**. Its row is kept until the file comes
 
 import errno
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from enum import Enum
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -26,12 +28,14 @@ if TYPE_CHECKING:
     from cbir.store.reader import IndexFile
 
 ABSENT = os.strerror(errno.ENOENT)
+OTHER_DRIVE = "it holds few or none of its indexed pictures, so it may be another drive"
 _EMPTY = "it is empty, like a drive that is not mounted; if you deleted its photos, delete it too"
-_NEIGHBORS = (
-    4  # Rows on each side of a missing file that are looked for first, to learn whether its volume is there.
-)
+_NEIGHBORS = 4  # Rows on each side of a missing file that are looked for first.
 _SAMPLE = 2000  # Rows of the whole volume that are looked for next.
 _MOST_READ = 8  # Files of one volume that are hashed to learn whether it is there.
+
+_Found = tuple[np.void, bytes, os.stat_result]
+"""A row's record and path, and the status of the file that is there now."""
 
 
 class Presence(Enum):
@@ -114,12 +118,12 @@ class Inspector:
         return self._folders[folder]
 
     def _volume_obstacle(self, row: int) -> Obstacle | None:
-        """Why a row's volume is not there, or None if one of its files is."""
+        """Why a row's volume is not there, or None if it is."""
         volumes = self._catalogue.records["volume"]
         volume = int(volumes[row])
         if volume not in self._volumes:
             nearby = range(max(0, row - _NEIGHBORS), min(len(volumes), row + _NEIGHBORS + 1))
-            is_there = self._holds_any(other for other in nearby if volumes[other] == volume)
+            is_there = _any_untouched(self._existing(each for each in nearby if volumes[each] == volume))
             self._volumes[volume] = (
                 None if is_there else self._search_volume(np.flatnonzero(volumes == volume))
             )
@@ -131,27 +135,32 @@ class Inspector:
         place = as_folder(os.path.commonpath(ends))
         if not os.path.isdir(place):
             return Obstacle(place, ABSENT)
-        is_lone_file = len(rows) == 1 and not self._scope.innermost(place)
-        if is_lone_file or self._holds_any(rows[:: len(rows) // _SAMPLE + 1].tolist()):
+        if len(rows) == 1 and not self._scope.innermost(place):
             return None
-        return Obstacle(place, "it holds none of its indexed pictures, so it may be another drive")
+        sample = rows[:: len(rows) // _SAMPLE + 1].tolist()
+        found = list(self._existing(sample))
+        if _any_untouched(found) or (2 * len(found) >= len(sample) and _any_unchanged(found)):
+            return None
+        return Obstacle(place, OTHER_DRIVE)
 
-    def _holds_any(self, rows: Iterable[int]) -> bool:
-        """Whether any of these rows' files is there with its indexed content."""
-        read = 0
+    def _existing(self, rows: Iterable[int]) -> Iterator[_Found]:
+        """Those of some rows whose files exist and have their indexed size."""
         for row in rows:
             record, path = self._catalogue.records[row], self._catalogue.path(row)
-            try:
-                status = os.stat(path)
-            except OSError:
-                continue
-            if status.st_size == record["size"] and (
-                mtime(status) == record["mtime_ns"] or read < _MOST_READ
-            ):
-                if _has_same_content(record, path, status, trust_mtime=True):
-                    return True
-                read += 1
-        return False
+            with suppress(OSError):
+                if (status := os.stat(path)).st_size == record["size"]:
+                    yield record, path, status
+
+
+def _any_untouched(files: Iterable[_Found]) -> bool:
+    return any(stamp(path, status) == record["stamp"] for record, path, status in files)
+
+
+def _any_unchanged(files: list[_Found]) -> bool:
+    """Whether a file has its indexed modification time, or one of the first few has its indexed content."""
+    return any(mtime(status) == record["mtime_ns"] for record, _, status in files) or any(
+        _has_same_content(*file, trust_mtime=True) for file in files[:_MOST_READ]
+    )
 
 
 def _has_same_content(record: np.void, path: bytes, status: os.stat_result, trust_mtime: bool) -> bool:

@@ -266,3 +266,14 @@ def test_a_lone_single_file_is_gone_if_its_folder_is_there():
     singles[0].unlink(), singles[1].unlink(), shutil.rmtree("unplugged")
     os.rename("card", "away"), put("card/other.jpg", 20)
     assert [name for name, state in states().items() if state == "gone"] == ["home/extra.jpg"]
+
+
+@pytest.mark.parametrize(("shared", "rows_left"), [(1, 10), (4, 10), (9, 9)])
+def test_a_drive_with_a_few_of_the_same_photos_is_another_drive(shared, rows_left):
+    """With most of them, it is a restored copy, from which the others were deleted."""
+    fill("slot", 10), update("slot")
+    os.rename("slot", "first drive"), os.mkdir("slot")
+    for number in range(shared):
+        shutil.copy2(f"first drive/{number:03}.jpg", "slot")
+    update(), update()
+    assert len(names()) == rows_left
