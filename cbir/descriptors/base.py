@@ -204,7 +204,8 @@ class Descriptor:
         """The descriptor, proved to work with its options and to have a known metric, before any image is read."""
         descriptor = Descriptor(text, model_folders)
         descriptor.dimensions  # noqa: B018
-        metrics.canonical(descriptor.metric)
+        if not descriptor.family.local_features:  # Those have no metric.
+            metrics.canonical(descriptor.metric)
         return descriptor
 
     def __repr__(self) -> str:
