@@ -279,6 +279,8 @@ def _keep_out_of_reach(kept: Mask, update: Update, found: Discovery) -> None:
 def _keep_unreadable(kept: Mask, update: Update, found: Discovery) -> None:
     """Keep the rows of files that cannot be described now, but have not changed since they were."""
     for row, failure in update.failures.items():
+        if update.misread[row] and not failure.transient:
+            continue  # An older release missed the damage, so its vector is wrong.
         before = int(found.same_path[row])
         is_unchanged = update.same_content[row] >= 0
         # A file that could not even be hashed is judged by its size and modification time.

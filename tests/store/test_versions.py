@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import h5py
@@ -62,6 +63,19 @@ def test_what_was_misread_or_skipped_is_read_and_what_was_excluded_is_not(versio
     assert_like_a_clean_build("merged.h5", "hard", "other", exclude="hard/private")
     os.rename("hard", "moved")
     assert update("moved", index="merged.h5")[:5] == (0, 0, 3, 0, 1)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="workers inherit the patch by forking")
+@pytest.mark.parametrize("transient", [False, True])
+def test_a_misread_file_that_proves_damaged_loses_its_wrong_vector(transient, monkeypatch):
+    def refuse(file, *_):
+        raise cbir.ImageError("", "refused", transient=transient)
+
+    shutil.copytree(FIXTURES / "version1", ".", dirs_exist_ok=True)
+    monkeypatch.setattr("cbir.indexing.extraction.decode", refuse)
+    monkeypatch.setattr("cbir.indexing.workers._may_fork", lambda: True)
+    assert update(index="merged.h5").skipped["hard/white-logo.png"] == "refused"
+    assert ("hard/white-logo.png" in names("merged.h5")) == transient
 
 
 def test_users_own_vectors_stay_their_own(version):
