@@ -61,12 +61,12 @@ def parallel_map(function: Callable[[S], T], items: Sequence[S]) -> Iterator[T]:
         with one_blas_thread():
             return function(item)
 
-    pool, ahead = _pool(os.getpid()), 2 * count()
-    running = deque(pool.submit(run, item) for item in items[:ahead])
+    process, ahead = os.getpid(), 2 * count()
+    running = deque(_pool(process).submit(run, item) for item in items[:ahead])
     try:
         for item in items[ahead:]:
             result = running.popleft().result()
-            running.append(pool.submit(run, item))
+            running.append(_pool(process).submit(run, item))
             yield result
         while running:
             yield running.popleft().result()
@@ -78,6 +78,19 @@ def parallel_map(function: Callable[[S], T], items: Sequence[S]) -> Iterator[T]:
 def parallel_each(function: Callable[[S], None], items: Sequence[S]) -> None:
     """Call `function` on every item, on threads."""
     deque(parallel_map(function, items), maxlen=0)
+
+
+def become_single_threaded() -> bool:
+    """End our own threads, if this process has no others, and tell whether it now has one. Linux only.
+
+    They start again when they are needed.
+    """
+    ours = sum(thread.name.startswith("cbir_") for thread in threading.enumerate())
+    if len(os.listdir("/proc/self/task")) > 1 + ours:
+        return False
+    _pool(os.getpid()).shutdown()
+    _pool.cache_clear()
+    return True
 
 
 def slices(length: int, most: int) -> list[slice]:

@@ -1,5 +1,8 @@
 """Our threads leave the host program's BLAS as they found it."""
 
+import os
+import subprocess
+import sys
 import threading
 import time
 
@@ -74,3 +77,15 @@ def test_the_host_can_still_set_its_own_limit():
         threads.parallel_each(abs, range(9))
         assert blas_threads() == {1}
     assert blas_threads() == {2}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux lists a process's threads")
+def test_our_threads_end_for_a_fork_and_a_suspended_map_goes_on():
+    script = """if True:
+        import threading
+        from cbir import threads
+        results = threads.parallel_map(abs, range(-20, 0))
+        print(next(results), threads.become_single_threaded(), threading.active_count(), sum(results))
+    """
+    alone = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+    assert subprocess.check_output([sys.executable, "-c", script], text=True, env=alone) == "20 True 1 190\n"

@@ -194,13 +194,10 @@ class Processes(Workers):
 def _may_fork() -> bool:
     """Whether this process can be forked, which starts a worker in milliseconds and not in a fifth of a second.
 
-    That is safe only on Linux, and only while it has no other threads than cbir's own, which are then idle.
+    That is safe only on Linux, and only while it has no other threads.
     """
-    if sys.platform != "linux":
-        return False
-    ours = sum(thread.name.startswith("cbir_") for thread in threading.enumerate())
     with suppress(OSError):
-        return len(os.listdir("/proc/self/task")) == 1 + ours
+        return sys.platform == "linux" and threads.become_single_threaded()
     return False
 
 

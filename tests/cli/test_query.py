@@ -75,7 +75,8 @@ def test_options_reach_the_library(out, tmp_path, arguments, options):
     assert out("query", *arguments.split(), "-f", "paths", "--sheet", tmp_path / "a.png").split() == [
         hit.path for hit in hits
     ]
-    assert Image.open(tmp_path / "a.png").width > 500
+    with Image.open(tmp_path / "a.png") as sheet:
+        assert sheet.width > 500
 
 
 def test_an_unreadable_query_costs_no_other(capsys):
