@@ -19,7 +19,7 @@ import cv2
 import numpy as np
 from PIL import Image, ImageOps
 
-from cbir.arrays import Floats
+from cbir.arrays import Array, Floats
 from cbir.copies.pixels import LOSSLESS, UNKNOWN_LOSS, Loss, equal_pixels, flattened, reductions, same_picture
 from cbir.copies.spots import DCT, Tables
 from cbir.images.frames import Header
@@ -156,38 +156,67 @@ def _compare_larger(large: Frame, small: Frame) -> Detail | None:
     theirs, ours = _Patch(small.image.crop(box)), _sampled(large.image, small.image.size, box)
     # Reducing a picture weakens its fine texture, and so does enlarging it: the weaker one is the copy.
     finest, fine = theirs.textures() / ours.textures()
-    if finest > 0.55:
-        if _is_enlarged(large, small, box):
+    may_be_sharpened = False
+    if finest > 0.4:
+        enlargement = _Enlargement(large, small, box)
+        if finest > 0.55 and enlargement.is_plain():
             return Detail.LESS
-        if small.tables and ours.gap(theirs) < 0.9 * ours.noise(small.tables):
+        if finest > 0.55 and small.tables and ours.gap(theirs) < 0.9 * ours.noise(small.tables):
             return None  # The larger bears the smaller's JPEG grid.
+        may_be_sharpened = enlargement.is_filtered()
     if small.tables and ours.is_edit_of(theirs, small.tables):
         return None
     from_camera = "Model" in large.header.exif
     # The artefacts of a lossy format of unknown quality can pass for texture.
     margin = 0.6 if large.loss == UNKNOWN_LOSS and not from_camera else 1
-    if (finest < 0.92 * margin and fine < 1.01) or (margin == 1 and fine < 0.985):
+    if not may_be_sharpened and ((finest < 0.92 * margin and fine < 1.01) or (margin == 1 and fine < 0.985)):
         return Detail.MORE
     # Some programs sharpen what they reduce, or leave aliasing in it.
     if from_camera and "Model" not in small.header.exif and finest < 1.3:
         return Detail.SLIGHTLY_MORE
     if small.loss == UNKNOWN_LOSS:
-        return Detail.SLIGHTLY_MORE if finest < 0.97 * margin else None
+        return Detail.SLIGHTLY_MORE if finest < 0.97 * margin and not may_be_sharpened else None
     reduced = (_Patch(image.crop(box)) for image in reductions(large.image, small.image.size))
     return Detail.SLIGHTLY_MORE if any(patch.reproduces(theirs, small.tables) for patch in reduced) else None
 
 
-def _is_enlarged(large: Frame, small: Frame, box: Box) -> bool:
-    """Whether enlarging `small` gives `large`. The filter is chosen around `box` of `small`."""
-    scales = np.tile(np.divide(large.image.size, small.image.size), 2)
-    x, y = (scales * box).reshape(2, 2).mean(axis=0)
-    place = _patch_at(large, x, y, _PATCH * 3 // 5)
-    ours, source = _Patch(large.image.crop(place)), tuple(np.minimum(place / scales, small.image.size * 2))
-    tries = {kernel: _Patch(small.image.resize(ours.image.size, kernel, source)) for kernel in _ENLARGERS}
-    kernel = min(tries, key=lambda kernel: tries[kernel].gap(ours))
-    return tries[kernel].reproduces(ours, large.tables) and same_picture(
-        small.image.resize(large.image.size, kernel), large.image, Loss(*map(max, large.loss, (1, 0))), []
-    )
+class _Enlargement:
+    """Was `large` made by enlarging `small`? Each usual filter is tried around `box` of `small`."""
+
+    def __init__(self, large: Frame, small: Frame, box: Box) -> None:
+        self._large, self._small = large, small
+        scales = np.tile(np.divide(large.image.size, small.image.size), 2)
+        x, y = (scales * box).reshape(2, 2).mean(axis=0)
+        place = _patch_at(large, x, y, _PATCH * 3 // 5)
+        self._patch = _Patch(large.image.crop(place))
+        size, source = self._patch.image.size, tuple(np.minimum(place / scales, small.image.size * 2))
+        self._tries = {kernel: _Patch(small.image.resize(size, kernel, source)) for kernel in _ENLARGERS}
+
+    def is_plain(self) -> bool:
+        """Whether enlarging alone gives the whole of `large`."""
+        large, kernel = self._large, min(self._tries, key=lambda kernel: self._tries[kernel].gap(self._patch))
+        return self._tries[kernel].reproduces(self._patch, large.tables) and same_picture(
+            self._small.image.resize(large.image.size, kernel),
+            large.image,
+            Loss(*map(max, large.loss, (1, 0))),
+            [],
+        )
+
+    def is_filtered(self) -> bool:
+        """Whether enlarging and sharpening can give the patch, but for the noise of its own compression.
+
+        Sharpening subtracts a blurred copy, so the patch is fitted by least squares with the tries and three blurs.
+        """
+        terms: list[Array] = [patch.luma.astype(np.float32) for patch in self._tries.values()]
+        terms += [cv2.GaussianBlur(terms[0], (0, 0), sigma) for sigma in (0.7, 1.4, 2.8)]
+        usable = np.zeros(self._patch.luma.shape, bool)  # Away from the edges, and not clipped.
+        usable[4:-4, 4:-4] = cv2.inRange(np.asarray(self._patch.image), (4,) * 3, (251,) * 3)[4:-4, 4:-4]
+        if usable.sum() < 200:
+            return False
+        samples, wanted = np.array([term[usable] for term in terms], np.float64), self._patch.luma[usable]
+        weights = np.linalg.solve(samples @ samples.T + np.eye(len(terms)), samples @ wanted)
+        noise = self._patch.noise(self._large.tables) if self._large.tables else 0
+        return bool(np.std(weights @ samples - wanted) <= np.hypot(1.1 * noise, 1.5))
 
 
 class _Patch:

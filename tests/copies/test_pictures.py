@@ -296,6 +296,14 @@ def test_an_original_is_not_spare_beside_a_crisper_export(edit, quality):
     assert "original.jpg" not in [path for group in groups() for path in group[1:]]
 
 
+@pytest.mark.parametrize("name", ["original.png", "original.webp"])
+@pytest.mark.parametrize(("scale", "radius"), [(1.5, 1), (2, 1.5), (3, 2)])
+def test_an_original_without_a_jpeg_grid_is_not_spare_beside_its_sharpened_enlargement(name, scale, radius):
+    original = Image.open(save(name, scaled(scene(500), 0.8)))
+    save("export.jpg", scaled(original, scale).filter(ImageFilter.UnsharpMask(radius, 60, 0)), quality=95)
+    assert name not in [path for group in groups() for path in group[1:]]
+
+
 def test_the_only_copy_that_records_the_place_stays():
     place = {"GPSInfo": {ExifTags.GPS.GPSLatitudeRef: "N"}}
     save("small.jpg", scaled(Image.open(save("original.jpg", scene(), CAMERA)), 0.6), CAMERA | place)
