@@ -209,14 +209,19 @@ class _Enlargement:
         """
         terms: list[Array] = [patch.luma.astype(np.float32) for patch in self._tries.values()]
         terms += [cv2.GaussianBlur(terms[0], (0, 0), sigma) for sigma in (0.7, 1.4, 2.8)]
-        usable = np.zeros(self._patch.luma.shape, bool)  # Away from the edges, and not clipped.
-        usable[4:-4, 4:-4] = cv2.inRange(np.asarray(self._patch.image), (4,) * 3, (251,) * 3)[4:-4, 4:-4]
-        if usable.sum() < 200:
-            return False
-        samples, wanted = np.array([term[usable] for term in terms], np.float64), self._patch.luma[usable]
-        weights = np.linalg.solve(samples @ samples.T + np.eye(len(terms)), samples @ wanted)
-        noise = self._patch.noise(self._large.tables) if self._large.tables else 0
-        return bool(np.std(weights @ samples - wanted) <= np.hypot(1.1 * noise, 1.5))
+        inner = np.zeros(self._patch.luma.shape, bool)  # The blurs are wrong at the edges.
+        inner[4:-4, 4:-4] = True
+        unclipped = inner & (cv2.inRange(np.asarray(self._patch.image), (4,) * 3, (251,) * 3) > 0)
+        samples = np.array([term[unclipped] for term in terms], np.float64)
+        weights = np.linalg.solve(
+            samples @ samples.T + np.eye(len(terms)), samples @ self._patch.luma[unclipped]
+        )
+        fitted = np.tensordot(weights, terms, 1).clip(0, 255)
+        errors = fitted - self._patch.luma
+        error = min((errors[part].std() for part in (inner, unclipped) if part.sum() > 200), default=np.inf)
+        tables = self._large.tables
+        noise = _Patch(Image.fromarray(fitted.round().astype(np.uint8))).noise(tables) if tables else 0
+        return bool(error <= np.hypot(1.3 * noise, 1.5))
 
 
 class _Patch:
