@@ -1,14 +1,16 @@
 """Pictures that look alike and are different, so that none of them is spare.
 
 Each kind is a function of a number from 0 to 5. It is written twice: with every picture saved in one way, and with
-each at a size and in a format of its own, as if they had come by different routes.
+each at a size and in a format of its own, as if they had come by different routes. `EXPORTS` are what people
+make of an original, which must not be spare beside them.
 """
 
 from functools import cache
+from itertools import product
 
 import cv2
 import numpy as np
-from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageFont
+from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageFont, ImageOps
 
 from benchmarks import inputs
 
@@ -188,25 +190,92 @@ def subtitle(n):
     return image
 
 
-KINDS = [
-    spreadsheet,
-    barcode,
-    clock,
-    timestamp,
-    night,
-    dark_frame,
-    burst,
-    bracket,
-    retouched,
-    chart,
-    status_light,
-]
-KINDS += [label_mask, form, red_eye, stars, x_ray, white_balance, focus_stack, subtitle]
+def signature(n):
+    """One contract, with another signature."""
+    image, random = Image.new("RGB", (1240, 1000), "white"), np.random.default_rng(n)
+    write(
+        image,
+        (90, 80),
+        "\n".join(f"{line}. The tenant shall keep the rooms in good repair." for line in range(22)),
+        24,
+    )
+    strokes = np.add((760, 860), np.cumsum(random.normal((5, 0), (5, 6), (24, 2)), axis=0))
+    ImageDraw.Draw(image).line(strokes.ravel().tolist(), "#3a4a9a", 2)
+    return image
 
 
-def write_all(folder):
+def score(n):
+    """Sheet music, in which one note moves by a step."""
+    draw = ImageDraw.Draw(image := Image.new("RGB", (1400, 900), "#fbf8ee"))
+    for staff, pitches in enumerate(np.random.default_rng(0).integers(0, 9, (8, 30))):
+        pitches[11] = n if staff == 4 else pitches[11]
+        for line in range(5):
+            draw.line((60, y := 70 + 100 * staff + 8 * line, 1340, y), "black")
+        for place, pitch in enumerate(pitches):
+            draw.ellipse((x := 90 + 41 * place, y := 66 + 100 * staff + 4 * pitch, x + 9, y + 7), "black")
+            draw.line((x + 9, y + 3, x + 9, y - 24), "black")
+    return image
+
+
+def receipt(n):
+    """A faded receipt on a photo, with another amount."""
+    image, slip = photo(6), Image.new("RGB", (360, 620), "#e4e0d6")
+    write(slip, (30, 30), "Bread   2.40\nMilk   1.15\n" * 10 + f"Card   3{n + 3}.50", 22, "#8a8690")
+    image.paste(slip.rotate(3, Image.Resampling.BICUBIC, fillcolor="#555"), (500, 200))
+    return image
+
+
+def crack(n):
+    """Photos of a wall for an insurer, in which a hairline crack grows."""
+    plaster = cv2.GaussianBlur(np.random.default_rng(0).normal(190, 30, (1000, 1500)), (0, 0), 1.5)
+    image, path = Image.fromarray(plaster.astype(np.uint8)).convert("RGB"), np.random.default_rng(1)
+    points = np.cumsum(path.normal((6, 4), 3, (70, 2)), axis=0)[: 40 + 5 * n] + 300
+    ImageDraw.Draw(image).line(points.ravel().tolist(), "#777")
+    return image
+
+
+def radar(n):
+    """A weather map, on which a pale shower drifts."""
+    image = photo(3).filter(ImageFilter.GaussianBlur(6))
+    ImageDraw.Draw(image, "RGBA").ellipse((600 + 12 * n, 400, 680 + 12 * n, 450), (60, 160, 255, 60))
+    return image
+
+
+def heading(n):
+    """Drafts of a slide, whose heading is a little larger each time."""
+    image = Image.new("RGB", (1600, 900), "#14304a")
+    write(image, (100, 90), "Results", 60 + n / 2, "white")
+    write(image, (100, 260), "Sales rose in every region\nCosts fell for a second year", 40, "#bcd")
+    return image
+
+
+KINDS = [spreadsheet, barcode, clock, timestamp, night, dark_frame, burst, bracket, retouched, chart]
+KINDS += [status_light, label_mask, form, red_eye, stars, x_ray, white_balance, focus_stack, subtitle]
+
+# These and the exports were written after the pixel check was last tuned. Whoever tunes it on them must move them
+# to `KINDS`, and write others.
+HELD_OUT = [signature, score, receipt, crack, radar, heading]
+EXPORTS = {
+    "clarity": lambda image: image.filter(ImageFilter.UnsharpMask(30, 8, 0)),
+    "smoothed": lambda image: image.filter(ImageFilter.MedianFilter(3)),
+    "retina screenshot": lambda image: ImageOps.scale(ImageOps.scale(image, 0.6), 2),
+    "enhanced enlargement": lambda image: ImageOps.scale(image, 2).filter(ImageFilter.DETAIL),
+    "banded": lambda image: ImageOps.posterize(image, 6).point(lambda level: level + 2),
+}
+
+
+def write_exports(folder):
+    """Write `KIND/N-original` and `KIND/N-export`. The original is never spare. Index each kind apart."""
+    for name, export in EXPORTS.items():
+        (folder / name).mkdir()
+        for n, (ours, theirs) in enumerate(product(["jpg", "png", "webp"], ["jpg", "png"])):
+            ImageOps.scale(photo(n), 0.6).save(original := folder / name / f"{n}-original.{ours}", quality=90)
+            export(Image.open(original)).save(folder / name / f"{n}-export.{theirs}", quality=95)
+
+
+def write_all(folder, kinds=KINDS):
     """Write `alike/KIND/N` and `mixed/KIND/N`. The two hold the same pictures, so index them apart."""
-    for kind in KINDS:
+    for kind in kinds:
         (alike := folder / "alike" / kind.__name__).mkdir(parents=True)
         (mixed := folder / "mixed" / kind.__name__).mkdir(parents=True)
         for n, (scale, suffix, quality) in enumerate(ROUTES):

@@ -40,6 +40,7 @@ def main():
 
 def accuracy():
     further, given = inputs.made("copies-alike", alike.write_all), cases()
+    held_out = inputs.made("copies-held-out", partial(alike.write_all, kinds=alike.HELD_OUT))
     tools = {
         "cbir": cbir_groups,
         "czkawka": czkawka_groups,
@@ -49,10 +50,8 @@ def accuracy():
     header("Files", *tools)
     for name, folders in {
         "different pictures that look alike": [given / "different"],
-        f"more, of {len(alike.KINDS)} further kinds": [
-            further / "alike",
-            further / "mixed",
-        ],
+        f"more, of {len(alike.KINDS)} kinds that the check was tuned on": [*further.iterdir()],
+        f"more, of {len(alike.HELD_OUT)} held-out kinds": [*held_out.iterdir()],
     }.items():
         spares = [
             sum(len(group) - 1 for folder in folders for group in tool(folder)) for tool in tools.values()
@@ -61,6 +60,11 @@ def accuracy():
     folders = sorted((given / "keeper").iterdir())
     mistakes = [sum(wrongly_spare(folder, tool(folder)) for folder in folders) for tool in tools.values()]
     row(f"Wrongly spare, of {len(files(given / 'keeper'))} camera originals and their exports", *mistakes)
+    folders = sorted(inputs.made("copies-exports", alike.write_exports).iterdir())
+    row(
+        f"Wrongly spare, of {6 * len(folders)} originals beside {len(folders)} held-out kinds of export",
+        *(sum(misplaced(tool(folder)) for folder in folders) for tool in tools.values()),
+    )
     for name, folder in {"photos": photo_copies(), "documents": document_copies()}.items():
         copies, results = (
             sum("-copy" in path for path in files(folder)),
