@@ -4,13 +4,14 @@ import os
 import sys
 from collections.abc import Sequence
 from importlib.util import find_spec
+from typing import Any
 
 import click
 
 from cbir.cli import options, output
 from cbir.errors import UsageError, missing_extra
 from cbir.evaluation import Result, evaluate, records
-from cbir.evaluation.gates import Bar, Baseline
+from cbir.evaluation.gates import Gates
 from cbir.report.targets import PAGE, PLOT, check_target
 from cbir.search.index import open_index
 
@@ -127,31 +128,20 @@ def _cuts(_context: click.Context, _option: click.Parameter, values: Sequence[st
 @click.option("--tolerance", type=float, help="The largest drop from the baseline that passes.  [default: 0]")
 @click.option("--html", type=click.Path(), help="Write a report with curves and the worst queries.")
 @click.option("--plot", type=click.Path(), help="Draw the curves in an SVG or PNG file.")
-@click.pass_context
 def command(
-    context: click.Context,
-    truth: str,
-    queries: tuple[str, ...],
-    distractors: tuple[str, ...],
-    label: str | None,
     index_path: str,
-    methods: tuple[str, ...],
-    metrics: tuple[str, ...],
-    k: list[int],
+    weights: tuple[str, ...],
     measures: tuple[str, ...],
     form: str,
     per_query: bool,
     per_class: bool,
-    fusion: str,
-    rerank: tuple[str, ...],
-    weights: tuple[str, ...],
-    feedback: int,
     bars: tuple[str, ...],
     earlier: str | None,
     tolerance: float | None,
     html: str | None,
     plot: str | None,
-) -> None:
+    **settings: Any,
+) -> int:
     """Measure how good the answers are, against ground truth.
 
     \b
@@ -162,61 +152,36 @@ def command(
       cbir eval -g ukbench --rerank none --rerank diffusion
       cbir eval -g corel --fail-under 'P@20=0.6'
     """
-    if per_query + per_class > {"trec": 0, "csv": 1, "jsonl": 1}.get(form, 2):
+    if (form == "trec" and (per_query or per_class)) or (
+        form in ("csv", "jsonl") and per_query and per_class
+    ):
         raise UsageError(f"-f {form} holds one kind of row; leave out --per-query or --per-class")
-    if tolerance is not None and earlier is None:
-        raise UsageError("--tolerance needs --baseline; for a fixed bar, use --fail-under")
     if form == "trec" and (bars or earlier):
-        raise UsageError(
-            "-f trec prints rankings and no scores; check --fail-under or --baseline in another run"
-        )
-    gates = [Bar.parse(bar) for bar in bars]
-    baseline = None if earlier is None else Baseline(earlier, tolerance or 0)
-    _check_reports(html, plot, inputs=[index_path, truth, earlier])
+        raise UsageError("-f trec prints no scores; check --fail-under or --baseline in another run")
+    gates = Gates(bars, earlier, tolerance)
+    _check_reports(html, plot, inputs=[index_path, settings["truth"], earlier])
 
+    shown = [*(name for names in measures for name in names.split(",")), *gates.measures]
     with open_index(index_path, weights=weights) as index:
-        results = evaluate(
-            index,
-            truth,
-            methods,
-            metrics,
-            k,
-            measures=[
-                *(name for names in measures for name in names.split(",")),
-                *(bar.measure for bar in gates),
-            ],
-            queries=queries,
-            distractors=distractors,
-            label=label,
-            fusion=fusion,
-            rerank=rerank,
-            feedback=feedback,
-            run=sys.stdout if form == "trec" else None,
-        )
-    if form != "trec":
-        with output.until_reader_leaves():  # The gates below still decide the exit status.
-            _write(results, form, per_query, per_class, baseline)
+        results = evaluate(index, measures=shown, run=sys.stdout if form == "trec" else None, **settings)
+    details = [records.by_query(results)] * per_query + [records.by_class(results)] * per_class
+    with output.until_reader_leaves():  # The gates below still decide the exit status.
+        if form == "jsonl":
+            output.write_jsonl(details[0] if details else records.by_method(results))
+        elif form != "trec":
+            _write_tables(form, [records.table(each, results[0]) for each in details], results, gates)
     _write_reports(results, html, plot)
 
-    misses = [miss for gate in [*gates, baseline] if gate is not None for miss in gate.misses(results)]
+    misses = gates.misses(results)
     for miss in misses:
         output.notice(miss)
-    if misses:
-        context.exit(3)
+    return 3 if misses else 0
 
 
-def _write(
-    results: list[Result], form: str, per_query: bool, per_class: bool, baseline: Baseline | None
-) -> None:
-    """People get the summary under any detail; programs get one kind of row."""
-    details = [records.by_query(results)] if per_query else []
-    details += [records.by_class(results)] if per_class else []
-    if form == "jsonl":
-        output.write_jsonl(details[0] if details else records.by_method(results))
-        return
-    tables = [records.table(detail, results[0]) for detail in details]
+def _write_tables(form: str, tables: list[records.Table], results: list[Result], gates: Gates) -> None:
+    """People get the summary under any details. A CSV file holds one table."""
     if form != "csv" or not tables:
-        tables.append(records.summary_table(results, baseline))
+        tables.append(records.summary_table(results, gates.baseline))
     for number, (header, rows) in enumerate(tables):
         if number:
             print()

@@ -22,6 +22,22 @@ _CONDITIONS = {"size": "working size", "truth": "ground truth or gallery"}
 """What must not have changed since the baseline. One from cbir 1.0 records neither."""
 
 
+class Gates:
+    """The bars and the baseline of one run, which are read before any work is done."""
+
+    def __init__(self, bars: Sequence[str], baseline: str | None, tolerance: float | None) -> None:
+        if tolerance is not None and baseline is None:
+            raise UsageError("--tolerance needs --baseline; for a fixed bar, use --fail-under")
+        self._bars = list(map(Bar.parse, bars))
+        self.measures = [bar.measure for bar in self._bars]
+        self.baseline = None if baseline is None else Baseline(baseline, tolerance or 0)
+
+    def misses(self, results: Sequence[Result]) -> list[str]:
+        """A line for each check that fails."""
+        missed = [miss for bar in self._bars for miss in bar.misses(results)]
+        return missed + (self.baseline.misses(results) if self.baseline else [])
+
+
 class Bar(NamedTuple):
     """The worst value that a measure may have."""
 
@@ -57,10 +73,7 @@ class Baseline:
         if not 0 <= tolerance < math.inf:
             raise UsageError("the tolerance must be a number, 0 or more")
         self.source, self.tolerance = os.fspath(file), tolerance
-        try:
-            self._records: list[dict[str, Any]] = read_json(read_text(file), self.source)
-        except OSError as error:
-            raise CbirError(f"cannot read {self.source}: {error.strerror}") from None
+        self._records: list[dict[str, Any]] = read_json(read_text(file), self.source)
         if not self._records or not all(map(_is_summary, self._records)):
             raise CbirError(
                 f"{self.source} is not a baseline; save one with `cbir eval -f jsonl`, a line a method"
@@ -91,10 +104,10 @@ class Baseline:
             )
         self._note_differences(results)
         return [
-            f"{result.label}: {name} went from {before:.6g} to {now:.6g}, past the tolerance"
+            f"{result.label}: {name} went from {before:.6g} to {now:.6g}, worse by {loss:.2g}"
             for result in results
             for name, before in self._scores(result).items()
-            if not _loss(name, before, now := result.measures[name]) <= self.tolerance + _ROUNDING
+            if not (loss := _loss(name, before, now := result.measures[name])) <= self.tolerance + _ROUNDING
         ]
 
     def _record(self, result: Result) -> dict[str, Any]:

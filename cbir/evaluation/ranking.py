@@ -1,19 +1,20 @@
 """The ranks at which each query finds its relevant images, with ties broken at random.
 
 A search lists tied images by path. A benchmark's paths often sort by class, so here that would reward a method
-for producing ties. Instead each tied image draws a random number, its lot, and the ties are sorted by those. The
-generator's seed depends on where the ties lie in the ranking, and on no name.
+for producing ties. Instead each tied image draws a random number, and the ties are sorted by those. The seed
+depends on where the ties lie in the ranking, and on no name.
 """
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from random import Random
 from typing import NamedTuple
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from cbir import threads
-from cbir.arrays import Floats, Ints
+from cbir.arrays import Floats, Ints, Mask
 from cbir.evaluation.counting import can_count, count_nearer
 from cbir.evaluation.task import Case, Truth
 from cbir.metrics import Matrix
@@ -21,6 +22,7 @@ from cbir.search.collection import Collection
 from cbir.search.index import Index
 from cbir.search.method import Term
 from cbir.search.query import Query
+from cbir.search.scan import measure
 from cbir.search.searcher import Searcher
 
 # Counting beats sorting from about these sizes on.
@@ -56,17 +58,15 @@ class Ranking(NamedTuple):
     hits: Ranks
 
 
-class Lots:
+class TieBreaker:
     """Breaks the ties of one query after another.
 
-    The nth query with a given pattern of ties gets the same lots in every run. Renaming images can only exchange
-    the lots of such queries, which leaves every mean as it was.
+    The nth query with a given pattern of ties draws the same numbers in every run. Renaming images can only
+    exchange the draws of such queries, which leaves every mean as it was.
     """
 
     def __init__(self) -> None:
         self._drawn: Counter[int] = Counter()
-        self._bits = np.random.PCG64DXSM(0)
-        self._random, self._origin = np.random.Generator(self._bits), self._bits.state
 
     def ranks(self, places: Places) -> Ranks:
         nearer, tied, grades, candidates = places
@@ -76,49 +76,52 @@ class Lots:
         nearer, tied = nearer[shared], tied[shared]
         pattern = xxh3_64_intdigest(np.array([nearer, tied], "<i8").data)
         self._drawn[pattern] += 1
-        self._bits.state = self._origin  # Jumping ahead is several times as fast as seeding.
-        self._bits.advance(pattern << 64 | xxh3_64_intdigest(b"%d" % self._drawn[pattern], pattern))
-        # All ties draw at once. Adding a tie's offset to its lots keeps them together when they are sorted.
+        # All ties draw at once. Adding a tie's offset to its draws keeps them together when they are sorted.
         in_tie = np.arange(len(shared)) - nearer.searchsorted(nearer)
         sizes = tied * (in_tie == 0)
         offsets = sizes.cumsum() - tied
-        lots = offsets.repeat(sizes) + self._random.random(offsets[-1] + tied[-1])
-        own = lots[offsets + in_tie]
-        lots.sort()
-        ranks[shared] += lots.searchsorted(own) - offsets
+        draws = offsets.repeat(sizes) + _uniform(self._drawn[pattern] << 64 | pattern, offsets[-1] + tied[-1])
+        own = draws[offsets + in_tie]
+        draws.sort()
+        ranks[shared] += draws.searchsorted(own) - offsets
         order = ranks.argsort(kind="stable")
         return Ranks(ranks[order], None if grades is None else grades[order], candidates)
 
 
 def ranks(index: Index, searcher: Searcher, truth: Truth) -> Iterator[Ranks]:
     """The ranks of each case's relevant images."""
-    lots, counted = Lots(), _counted_places(index, searcher, truth)
+    ties, counted = TieBreaker(), _counted_places(index, searcher, truth)
     rest = [case for number, case in enumerate(truth.cases) if number not in counted]
-    found = _sorted_places(searcher, truth, rest, keep_distances=False)
+    found = _sorted_places(index, searcher, truth, rest, keep_distances=False)
     for number in range(len(truth.cases)):
-        yield lots.ranks(counted[number] if number in counted else next(found)[0])
+        yield ties.ranks(counted[number] if number in counted else next(found)[0])
     next(found, None)  # Lets the stream finish, and so release its threads.
 
 
-def rankings(searcher: Searcher, truth: Truth) -> Iterator[Ranking]:
+def rankings(index: Index, searcher: Searcher, truth: Truth) -> Iterator[Ranking]:
     """Each case's whole ranking, with its relevant images at the ranks that `ranks` gives."""
-    lots, rows = Lots(), np.flatnonzero(truth.gallery)
-    shuffled = np.random.default_rng(0).permutation(len(rows))
-    tables = _sorted_places(searcher, truth, truth.cases, keep_distances=True)
+    ties, rows = TieBreaker(), np.flatnonzero(truth.gallery)
+    shuffled = _uniform(0, len(rows)).argsort()
+    tables = _sorted_places(index, searcher, truth, truth.cases, keep_distances=True)
     for case, (places, distances) in zip(truth.cases, tables, strict=True):
-        hits, (relevant, grades) = lots.ranks(places), case.relevant()
+        hits, (relevant, grades) = ties.ranks(places), case.relevant()
         order = shuffled[np.argsort(distances[shuffled], kind="stable")][: hits.candidates]
         is_relevant = np.isin(rows[order], relevant, kind="table")
         found = rows[order[is_relevant]]
-        if grades is not None and hits.grades is not None:  # Within a tie, the lots ordered the grades too.
+        if grades is not None and hits.grades is not None:  # Breaking the ties reordered the grades.
             by_grade = np.argsort(grades[np.searchsorted(relevant, found)], kind="stable")
             found[np.argsort(hits.grades, kind="stable")] = found[by_grade]
         others = rows[order[~is_relevant]]
         yield Ranking(np.insert(others, hits.ranks - 1 - np.arange(len(found)), found), hits)
 
 
+def _uniform(seed: int, count: int) -> Floats:
+    """Random numbers from 0 to 1, without the time that it takes to import `numpy.random`."""
+    return np.asarray(np.frombuffer(Random(seed).randbytes(8 * int(count)), "<u8") / 2.0**64)
+
+
 def _sorted_places(
-    searcher: Searcher, truth: Truth, cases: Sequence[Case], *, keep_distances: bool
+    index: Index, searcher: Searcher, truth: Truth, cases: Sequence[Case], *, keep_distances: bool
 ) -> Iterator[tuple[Places, Floats]]:
     """Each case's places, by sorting its distances to the whole gallery; and those distances, if they are kept.
 
@@ -129,24 +132,24 @@ def _sorted_places(
     size, among = int(columns[-1]) + 1, None if gallery.all() else gallery
 
     def place(block: slice) -> list[tuple[Places, Floats]]:
-        table = searcher.distances([case.query for case in cases[block]], truth.include_self, among)
+        table = _distances(index, searcher, [case.query for case in cases[block]], truth, among)
         wanted = []
         for case, distances in zip(cases[block], table, strict=True):
-            ignored = [columns[row] for row in case.ignored if gallery[row]]
-            distances[ignored] = np.inf
+            ignored = {columns[row] for row in case.ignored if gallery[row]}
+            for column in ignored:
+                distances[column] = np.inf
             relevant, grades = case.relevant()
-            own = distances[columns[relevant]]
+            own = distances.take(relevant if among is None else columns.take(relevant))
             if grades is not None:
                 grades = grades[np.lexsort((grades, own))]
             own.sort()
-            wanted.append((own, grades, size - len(set(ignored))))
+            wanted.append((own, grades, size - len(ignored)))
         ordered = table.copy() if keep_distances else table
         ordered.sort()
         found = []
         for (own, grades, candidates), line, distances in zip(wanted, ordered, table, strict=True):
-            nearer, tied = line.searchsorted(own), np.ones(len(own), np.intp)
-            if len(shared := np.flatnonzero(line.take(nearer + 1, mode="clip") == own)):
-                tied[shared] = line.searchsorted(own[shared], "right") - nearer[shared]
+            nearer = line.searchsorted(own)
+            tied = line.searchsorted(own, "right") - nearer
             found.append((Places(nearer, tied, grades, candidates), distances))
         return found
 
@@ -155,6 +158,23 @@ def _sorted_places(
         at_once = max(at_once, min(64, (1 << 24) // len(gallery)))
     for found in threads.parallel_map(place, threads.slices(len(cases), at_once)):
         yield from found
+
+
+def _distances(
+    index: Index, searcher: Searcher, queries: list[Query], truth: Truth, among: Mask | None
+) -> Floats:
+    """The (Q, n) distances to the gallery. Stored vectors are compared as they are, not encoded one at a time."""
+    term, rows = searcher.plain_term, _plain_rows(queries)
+    if term is None or len(index.collection.files) > 1 or len(rows) < len(queries):
+        return searcher.distances(queries, truth.include_self, among)
+    vectors = index.collection.vectors(term.descriptor, rows)
+    table = measure(term.metric, np.ascontiguousarray(vectors), *index.collection.matrices(term.descriptor))
+    return table if among is None else table.compress(among, axis=1)
+
+
+def _plain_rows(queries: list[Query]) -> list[int]:
+    """The rows of the queries that are a whole indexed image, without feedback."""
+    return [query.image for query in queries if isinstance(query.image, int) and query == Query(query.image)]
 
 
 def _counted_places(index: Index, searcher: Searcher, truth: Truth) -> dict[int, Places]:
@@ -166,11 +186,7 @@ def _counted_places(index: Index, searcher: Searcher, truth: Truth) -> dict[int,
     if (gallery := _gallery_matrix(index.collection, term, rows)) is None:
         return {}
     queries = [case.query for case in cases.values()]
-    own = [
-        q.image
-        for q in queries
-        if isinstance(q.image, int) and q == Query(q.image) and truth.gallery[q.image]
-    ]
+    own = [row for row in _plain_rows(queries) if truth.gallery[row]]
     if len(set(own)) == len(cases) > len(rows) / 2:
         vectors, lines = None, columns[own].tolist()  # Every row of the gallery stands as a query.
     elif (vectors := searcher.vectors(queries)) is not None:

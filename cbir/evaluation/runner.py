@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import product
+from itertools import compress, product
 from numbers import Integral
 from typing import NamedTuple, TextIO
 
@@ -68,19 +68,19 @@ def evaluate(
     asked = [printed_name(name) for name in listed(measures)]
     reranks = [None if name == "none" else name for name in listed(rerank or "none")]
     folders = Folders(index, listed(queries), listed(distractors))
-    truths = load_truth(index, truth, folders, label)
+    truths = [folders.applied_to(each) for each in load_truth(index, truth, folders, label)]
     _note_unlabelled(truths[0], folders)
     if "N-S" in asked and (feedback or truths[0].headline != "N-S"):
         raise UsageError("N-S is measured only with -g ukbench, and without feedback")
     names = listed(methods or ()) or _stored_for(index, truths[0].cases, bool(metrics or any(reranks)))
-    contenders = _contenders(index, names, listed(metrics or ()), fusion, reranks, named=bool(methods))
-    if run and len(contenders) > 1:
-        raise UsageError(f"a TREC run holds one method; choose one, such as -d {contenders[0].searcher.name}")
+    variants = _variants(index, names, listed(metrics or ()), fusion, reranks, named=bool(methods))
+    if run and len(variants) > 1:
+        raise UsageError(f"a TREC run holds one method; choose one, such as -d {variants[0].searcher.name}")
     if run and len(truths) > 1:
         raise UsageError(
             f"a TREC run holds one ranking a query, and this ground truth has {len(truths)} setups"
         )
-    _note_uncropped(contenders, truths[0].cases)
+    _note_uncropped(variants, truths[0].cases)
 
     results = []
     for each in truths:
@@ -88,9 +88,9 @@ def evaluate(
             index, each._replace(headline="mAP") if feedback else each, cuts, asked, feedback, run
         )
         if feedback:
-            results += [result for contender in contenders for result in scoring.with_feedback(contender)]
+            results += [result for variant in variants for result in scoring.with_feedback(variant)]
         else:
-            first, *others = map(scoring.result, contenders)
+            first, *others = map(scoring.result, variants)
             results += [first, *(compared(other, first) for other in others)]
     return results
 
@@ -109,7 +109,7 @@ def compared(result: Result, other: Result) -> Result:
     )
 
 
-class _Contender(NamedTuple):
+class _Variant(NamedTuple):
     """A method, with the settings that it is scored under."""
 
     searcher: Searcher
@@ -141,7 +141,7 @@ def _stored_for(index: Index, cases: Sequence[Case], needs_vectors: bool) -> lis
     return [name for name in stored if name not in unsuitable]
 
 
-def _contenders(
+def _variants(
     index: Index,
     methods: list[str],
     metrics: list[str],
@@ -149,9 +149,9 @@ def _contenders(
     reranks: list[str | None],
     *,
     named: bool,
-) -> list[_Contender]:
+) -> list[_Variant]:
     """One for each distinct combination. Unless methods were `named`, a metric passes over those it does not suit."""
-    contenders: dict[tuple[str, str | None], _Contender] = {}
+    variants: dict[tuple[str, str | None], _Variant] = {}
     refusals: dict[str, UnsuitableMetric] = {}
     for method, metric, rerank in product(methods, metrics or (None,), reranks):
         try:
@@ -161,12 +161,12 @@ def _contenders(
                 raise
             refusals[str(error)] = error
         else:
-            contenders.setdefault((searcher.name, rerank), _Contender(searcher, fusion, rerank))
-    if not contenders:
+            variants.setdefault((searcher.name, rerank), _Variant(searcher, fusion, rerank))
+    if not variants:
         raise next(iter(refusals.values()))
     for refusal in refusals:
         log.warning(f"passed over: {refusal}")
-    return list(contenders.values())
+    return list(variants.values())
 
 
 def _note_unlabelled(truth: Truth, folders: Folders) -> None:
@@ -176,9 +176,9 @@ def _note_unlabelled(truth: Truth, folders: Folders) -> None:
             log.warning(f"the ground truth gives no label to {counted(count, 'image')}, relevant to no query")
 
 
-def _note_uncropped(contenders: Sequence[_Contender], cases: Sequence[Case]) -> None:
+def _note_uncropped(variants: Sequence[_Variant], cases: Sequence[Case]) -> None:
     if any(case.query.region for case in cases):
-        for name in dict.fromkeys(each.searcher.name for each in contenders if not each.describes_images):
+        for name in dict.fromkeys(each.searcher.name for each in variants if not each.describes_images):
             log.warning(f"{name}: the queries' stored vectors are taken to be those of their cropped boxes")
 
 
@@ -189,21 +189,21 @@ class _Scoring:
         self, index: Index, truth: Truth, cuts: list[int], asked: list[str], rounds: int, run: TextIO | None
     ) -> None:
         self._paths, self._rounds, self._run, self._all_queries = index.paths, rounds, run, len(truth.cases)
-        self._index, self._truth, self._fingerprint = index, self._scorable(truth), fingerprint(truth, index)
+        self._index, self._fingerprint = index, fingerprint(truth, index)
+        self._truth, self._counts = self._scorable(truth)
         families = ["mP"] if truth.protocol.startswith("revisited") else ["P", "R"]
         shown = [*(f"{family}@{cut}" for family in families for cut in cuts), "mAP", truth.headline, *asked]
         others = [f"{family}@{cut}" for family in AT_K if family != "mP" for cut in cuts]
         self._shown = tuple(dict.fromkeys(shown))
         self._names = list(dict.fromkeys([*shown, *others, *(name for name in OVERALL if name != "N-S")]))
 
-    def result(self, contender: _Contender, residual: Truth | None = None, rounds: int = 0) -> Result:
-        searcher, truth = contender.searcher, residual or self._askable(contender)
+    def result(self, variant: _Variant, residual: Truth | None = None, rounds: int = 0) -> Result:
+        searcher, truth = variant.searcher, residual or self._askable(variant)
         ranked = ranking.ranks(self._index, searcher, truth)
         if self._run and rounds == self._rounds:
             ranked = self._exported(searcher, truth, self._run)
-        per_query, precision_at = score(
-            ranked, _relevant_counts(truth), self._names, trapezoid=truth.trapezoid
-        )
+        counts = _relevant_counts(residual) if residual else self._counts
+        per_query, precision_at = score(ranked, counts, self._names, trapezoid=truth.trapezoid)
         sizes = [info.size for info in searcher.descriptors]
         return Result(
             method=searcher.name,
@@ -217,18 +217,18 @@ class _Scoring:
             precision_at=precision_at,
             worst=self._worst(searcher, truth, per_query[truth.headline]),
             unscored=self._all_queries - len(truth.cases),
-            fusion=contender.fusion,
-            rerank=contender.rerank,
+            fusion=variant.fusion,
+            rerank=variant.rerank,
             feedback=rounds,
             size=sizes if len(set(sizes)) > 1 else sizes[0],
             truth=self._fingerprint,
         )
 
-    def with_feedback(self, contender: _Contender) -> list[Result]:
+    def with_feedback(self, variant: _Variant) -> list[Result]:
         """The results without and with feedback, both on the residual collection (Salton and Buckley 1990)."""
-        name, truth = contender.searcher.name, self._askable(contender)
+        name, truth = variant.searcher.name, self._askable(variant)
         for _ in range(self._rounds):
-            judged = map(_judged, truth.cases, ranking.rankings(contender.searcher, truth))
+            judged = map(_judged, truth.cases, ranking.rankings(self._index, variant.searcher, truth))
             truth = truth._replace(cases=[case for case in judged if len(case.relevant()[0])])
             if not truth.cases:
                 raise CbirError(
@@ -240,13 +240,13 @@ class _Scoring:
                 "queries, which are not scored"
             )
         bare = [case._replace(query=case.query._replace(like=(), unlike=())) for case in truth.cases]
-        plain = self.result(contender, truth._replace(cases=bare))
-        return [plain, compared(self.result(contender, truth, self._rounds), plain)]
+        plain = self.result(variant, truth._replace(cases=bare))
+        return [plain, compared(self.result(variant, truth, self._rounds), plain)]
 
-    def _scorable(self, truth: Truth) -> Truth:
-        """The queries that have a relevant image: for the others, recall and average precision are 0/0."""
-        counts = _relevant_counts(truth).tolist()
-        empty = [self._name(case) for case, count in zip(truth.cases, counts, strict=True) if not count]
+    def _scorable(self, truth: Truth) -> tuple[Truth, Ints]:
+        """The queries that have relevant images, and how many. For the others, recall would be 0/0."""
+        counts = _relevant_counts(truth)
+        empty = list(map(self._name, compress(truth.cases, counts == 0)))
         if len(empty) == len(truth.cases):
             raise CbirError(
                 f"read as {truth.protocol}, the ground truth has no query with a relevant image in the gallery"
@@ -256,11 +256,11 @@ class _Scoring:
                 f"{truth.protocol}: nothing is relevant to {len(empty):,} of {len(truth.cases):,} queries, "
                 f"which are not scored: {', '.join(empty[:3] + ['...'] * (len(empty) > 3))}"
             )
-        return truth._replace(cases=[case for case, count in zip(truth.cases, counts, strict=True) if count])
+        return truth._replace(cases=list(compress(truth.cases, counts))), counts[counts > 0]
 
-    def _askable(self, contender: _Contender) -> Truth:
+    def _askable(self, variant: _Variant) -> Truth:
         """The ground truth, with whole images as queries where the method cannot describe a part of one."""
-        if contender.describes_images or not any(case.query.region for case in self._truth.cases):
+        if variant.describes_images or not any(case.query.region for case in self._truth.cases):
             return self._truth
         cases = [case._replace(query=case.query._replace(region=None)) for case in self._truth.cases]
         return self._truth._replace(cases=cases)
@@ -269,7 +269,9 @@ class _Scoring:
         lowest = np.argsort(scores, kind="stable")[:WORST_QUERIES].tolist()
         few = truth._replace(cases=[truth.cases[at] for at in lowest])
         failures = []
-        for at, case, (rows, hits) in zip(lowest, few.cases, ranking.rankings(searcher, few), strict=True):
+        for at, case, (rows, hits) in zip(
+            lowest, few.cases, ranking.rankings(self._index, searcher, few), strict=True
+        ):
             retrieved = [
                 (self._paths[row], rank in hits.ranks) for rank, row in enumerate(rows[:WORST_DEPTH], 1)
             ]
@@ -282,7 +284,9 @@ class _Scoring:
         tails = [
             f" {rank} {len(ids) - rank + 1} {trec_id(searcher.name)}\n" for rank in range(1, len(ids) + 1)
         ]
-        for case, (rows, hits) in zip(truth.cases, ranking.rankings(searcher, truth), strict=True):
+        for case, (rows, hits) in zip(
+            truth.cases, ranking.rankings(self._index, searcher, truth), strict=True
+        ):
             image = case.query.image if isinstance(case.query.image, int | str) else ""
             topic = truth.ids.get(image) or trec_id(case.topic or self._name(case))
             run.write(

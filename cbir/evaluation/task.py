@@ -146,17 +146,17 @@ def fingerprint(truth: Truth, index: Index) -> str:
     collection = index.collection
     roots = tuple(sorted({root for file in collection.files for root in file.catalogue.roots}))
     names = (path.removeprefix(next(filter(path.startswith, roots), b"")) for path in collection.paths())
-    hashes = np.array([xxh3_64_intdigest(name.replace(b"\\", b"/")) for name in names], np.uint64)
-    ranked = hashes * truth.gallery
-    total = int(ranked.sum())
+    listed = [xxh3_64_intdigest(name.replace(b"\\", b"/")) for name in names]
+    hashes = np.array(listed, np.uint64)
+    ranked = (hashes * truth.gallery).tolist()
+    total = sum(ranked)
     for case in truth.cases:
         image, (relevant, grades) = case.query.image, case.relevant()
-        query = hashes[image] if isinstance(image, int) else case.query.text or os.path.basename(str(image))
-        gains = (
-            hashes[relevant]
-            if grades is None
-            else hashes[relevant] * (1 + (grades - 1) * 1e6).astype(int).view(np.uint64)
-        )
-        ignored = sum(int(ranked[row]) for row in set(case.ignored))
-        total += xxh3_64_intdigest(ascii((str(query), case.query.region, int(gains.sum()), ignored)).encode())
+        query = listed[image] if isinstance(image, int) else case.query.text or os.path.basename(str(image))
+        gains = hashes.take(relevant)
+        if grades is not None:
+            gains *= (1 + (grades - 1) * 1e6).astype(int).view(np.uint64)  # A grade of 1 changes nothing.
+        ignored = sum([ranked[row] for row in set(case.ignored)])
+        summary = (query, case.query.region, int(np.add.reduce(gains)), ignored)
+        total += xxh3_64_intdigest(ascii(summary).encode())
     return xxh3_64_hexdigest(b"%d" % total)

@@ -118,7 +118,7 @@ def test_a_baseline_allows_a_drop_within_the_tolerance():
     assert "has no hit@3 in base.jsonl" in run("--baseline", "base.jsonl", "--measure", "hit@3").stderr
     save_baseline(mAP=lambda score: score + 0.05)
     assert "-0.0500" in run("--baseline", "base.jsonl", "--tolerance", "0.06").stdout
-    assert "mAP went from" in run("--baseline", "base.jsonl", "--tolerance", "0.04", status=3).stderr
+    assert "worse by 0.05" in run("--baseline", "base.jsonl", "--tolerance", "0.04", status=3).stderr
     save_baseline(ANMRR=lambda score: score - 0.05)
     run("--baseline", "base.jsonl", "--measure", "ANMRR", status=3)
 

@@ -65,6 +65,7 @@ def part(name):
         ("path,label,split", ","),
         ("30\nimage_name item_id evaluation_status", "   "),
         ("file;class;fold", ";"),
+        ("image,label,query_or_gallery", ","),
     ],
 )
 def test_only_query_rows_ask_and_only_gallery_rows_answer(header, separator):
@@ -115,7 +116,8 @@ def test_google_landmarks_scores_its_public_and_private_queries_against_the_inde
         f"{query[:-4]},{' '.join(path[:-4] for path in relevant[query])},{usage}"
         for query, usage in zip(relevant, ["Public", "Private", "Private"], strict=True)
     ]
-    put("solution.csv", "id,images,Usage", *rows, f"{paths[15][:-4]},None,Ignored", "ffff,None,Ignored")
+    ignored = [f"{name},None,Ignored" for name in [*range(1000, 1099), paths[15][:-4]]]
+    put("solution.csv", "id,images,Usage", *ignored, *rows)
     results = evaluate(index, "solution.csv", "gch/l2")
     assert [result.protocol for result in results] == ["landmarks", "landmarks-public", "landmarks-private"]
     for result, queries in zip(results, [(0, 5, 10), (0,), (5, 10)], strict=True):
@@ -132,7 +134,7 @@ def test_a_folder_of_queries(truth, indexed):
     paths = {path: label for path, label in PARTS.items() if not path.startswith("train")}
     for path in paths:
         Path(path).parent.mkdir(parents=True, exist_ok=True)
-        Image.fromarray(random.integers(256, size=(12, 12, 3), dtype=np.uint8)).save(path)
+        Image.fromarray(random.integers(256, size=(48, 48, 3), dtype=np.uint8)).save(path)
     cbir.build_index(["gallery", "query"], "both.h5", ["gch"], jobs=1)
     cbir.build_index("gallery", "gallery.h5", ["gch"], jobs=1)
     relevant = sharing_a_class(paths, part("query"))
@@ -199,7 +201,11 @@ def test_qrels_that_list_the_query_itself_agree_with_trec_eval(caplog):
 
 def test_topic_numbers_name_the_images_in_a_folder_of_queries():
     index = make_index({f"{folder}/{n}.png": n for folder in ("topics", "photos") for n in range(1, 5)})
-    result = scored(index, put("qrels", "1 0 1 1", "2 0 3 1"), queries="topics")
+    lines, run = ["1 0 1 1", "2 0 3 1"], StringIO()
+    result = scored(index, put("qrels", *lines), queries="topics", run=run)
+    evaluator = pytrec_eval.RelevanceEvaluator(pytrec_eval.parse_qrel(lines), {"map"})
+    expected = evaluator.evaluate(pytrec_eval.parse_run(run.getvalue().splitlines()))
+    assert result.per_query["mAP"] == pytest.approx([expected[topic]["map"] for topic in "12"])
     relevant = {"topics/1.png": {"photos/1.png"}, "topics/2.png": {"photos/3.png"}}
     assert_scores(index, result, relevant, index.paths[:4])
 
@@ -311,6 +317,6 @@ class Harmful:
 )
 def test_a_pickle_runs_no_code_and_a_wrong_one_is_refused(content):
     Path("gnd.pkl").write_bytes(content)
-    with pytest.raises(CbirError, match="is not revisited Oxford's"):
+    with pytest.raises(CbirError, match="as revisited Oxford's"):
         evaluate(make_index({"a.png": 0}), "gnd.pkl")
     assert not Path("ran").exists()

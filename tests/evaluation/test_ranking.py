@@ -29,8 +29,11 @@ def test_a_constant_descriptor_scores_as_chance(settings):
 
 
 def test_each_order_of_a_tie_is_as_likely():
-    lots, places = ranking.Lots(), ranking.Places(np.array([0, 2, 2, 6]), np.array([1, 4, 4, 2]), None, 9)
-    orders, counts = np.unique([lots.ranks(places).ranks for _ in range(1200)], axis=0, return_counts=True)
+    ties, places = (
+        ranking.TieBreaker(),
+        ranking.Places(np.array([0, 2, 2, 6]), np.array([1, 4, 4, 2]), None, 9),
+    )
+    orders, counts = np.unique([ties.ranks(places).ranks for _ in range(1200)], axis=0, return_counts=True)
     assert {*map(tuple, orders)} == {
         (1, first, second, last) for first in range(3, 7) for second in range(first + 1, 7) for last in (7, 8)
     }

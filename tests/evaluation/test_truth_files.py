@@ -18,7 +18,7 @@ def read(text, paths, file="truth.txt"):
     index = make_index(dict.fromkeys(paths, 0))
     Path(file).write_bytes(text if isinstance(text, bytes) else text.encode())
     answers = {}
-    for case in load_truth(index, file, Folders(index))[0].cases:
+    for case in load_truth(index, file, Folders(index), None)[0].cases:
         image = case.query.image
         query = Path(index.paths[image] if isinstance(image, int) else image).stem
         answers[query] = {Path(index.paths[row]).stem for row in case.relevant()[0]}
@@ -60,11 +60,15 @@ LISTS = {
     "qrels with a header": "topic iteration docno relevance\n0.png 0 1 1\n0.png 0 2 1\n3.png 0 4 1",
     "qrels of stems": "0\tQ0\t1\t1\n0\tQ0\t2\t1\n0\tQ0\t5\t0\n3\tQ0\t4\t1",
     "graded": "query,image,relevant\n0,1,1\n0,2,1\n0,5,0\n3,4,1",
+    "graded as correct": "query,result,correct (0/1)\n0,1,1\n0,2,1\n0,5,0\n3,4,1",
     "yes or no": "query,image,relevance\n0.png,1.png,yes\n0.png,2.png,TRUE\n0.png,5.png,No\n3.png,4.png,1",
     "lists, query last": "relevant,query\n1.png 2.png,0.png\n4.png,3.png",
     "labelled pairs, backwards": "label,image2,image1\n1,1.png,0.png\n1,2.png,0.png\n1,4.png,3.png",
     "an image and those like it": "id,image,similar\n5,0.png,1.png 2.png\n1,3.png,4.png",
     "ucid": "# queries\n0.png:\n  1.png\n  2.png\n\n3.png:\n  4.png",
+    "ucid with tabs": "0.png:\n\t1.png\n\t2.png\n3.png:\n\t4.png",
+    "plural titles": "query_id,relevant_ids\n0.png,1 2\n3.png,4",
+    "a remark in a title": "Query,Similar photos (comma separated)\n0.png,1.png 2.png\n3.png,4.png",
     "ucid of stems": "0:\n1\n2\n3:\n4",
     "triplets": "anchor,positive,negative\n0.png,1.png,5.png\n0.png,2.png,3.png\n3.png,4.png,5.png",
     "triplets with spaces": "neg_img anchor_img pos_img\n5 0 1\n3 0 2\n5 3 4",
@@ -101,8 +105,13 @@ LABELS = {
     "a set's name in a title": "test_image,label\n0.png,a\n1.png,a\n2.png,b\n3.png,b",
     "products": "image,product_id\n0.png,7\n1.png,7\n2.png,8\n3.png,8",
     "with captions": "image,caption,label\n0.png,w,a\n1.png,x,a\n2.png,y,b\n3.png,z,b",
+    "a record with no label": '{"path": 5}\n'
+    + "\n".join(f'{{"path": {n}, "label": {n // 2}}}' for n in range(4)),
     "json of records": '{"0": {"label": "a"}, "1": {"label": "a"}, "2": {"label": "b"}, "3": {"label": "b"}}',
     "joined files": "path,label\n0.png,a\n1.png,a\npath,label\n2.png,b\n3.png,b",
+    "a box and a name": "name,image,x,y,label\np,0,5,4,a\nq,1,3,2,a\nr,2,1,0,b\ns,3,0,0,b",
+    "a label within another": "0.png,dog\n1.png,dog\n2.png,hot dog\n3.png,hot dog",
+    "a target": "file,target\n0.png,a\n1.png,a\n2.png,b\n3.png,b",
     "unknown header": "Bild;Klasse\n0.png;a\n1.png;a\n2.png;b\n3.png;b",
     "json": '{"0.png": 4, "1.png": 4, "2.png": 5, "3.png": 5}',
     "json records": '[{"path": 0, "label": 4}, {"path": 1, "label": 4}, '
@@ -149,14 +158,18 @@ REFUSED = {
     "path,label,query\n2.png,1,1\n3.png,1,0": "'query'",
     "path,label,is_gallery\n0.png,a,True\n1.png,a,False": "'is_gallery' marks rows",
     "path,label,is_training_image\n0.png,a,0\n1.png,a,1": "'is_training_image' marks rows",
+    "path,label,is_valid\n0.png,a,True\n1.png,a,False": "'is_valid' marks rows",
+    "path,label,training_image\n0.png,a,0\n1.png,a,1": "'training_image' marks rows",
+    "image,label\n0.png,sky sea\n1.png,sea\n2.png,sea sky": "may hold tags such as 'sea'",
+    "image,tags\n0.png,sky/sea\n1.png,sea": "may hold tags such as 'sea'",
     "path,label,junk\n0.png,a,0\n1.png,a,1": "'junk' marks rows",
-    "source_image,target_image,label\n0.png,1.png,1\n2.png,3.png,0": "'target_image' names images too",
+    "source_image,target_image,label\n0.png,1.png,1\n2.png,3.png,0": "_image' names images too",
     "Anker,Positiv,Negativ\n0.png,1.png,2.png": "'Negativ' is not understood",
     "image1,image2,image3\n0.png,1.png,2.png": "'image3' is not understood",
     "query,image,distance\n0.png,1.png,0.2": "'distance' is not understood",
     "query,negative\n0.png,1.png": "is not understood",
     "text,image\n,1.png": "line 2",
-    "0.png 1.png\n\n2.png 9.png 8.png": r"line 3: '9.png' is not in the index.*1 more",
+    "0.png 1.png\n\n2.png 9.png 8.png": "line 3: '9.png' is not in the index",
     "9.png,a\n0.png,a\n1.png,a": "line 1: '9.png' is not in the index",
     "lost,a\n0,a\n1,a": "line 1: 'lost' is not in the index",
     "image9,class1\n0,class1\n1,class1": "line 1: 'image9' is not in the index",
@@ -168,22 +181,21 @@ REFUSED = {
     "4,0.png\n4,1.png\n5,2.png": "may be a query or a label",
     "0.png,1.png,1\n2.png,3.png,0": "'1' may be an image or a number",
     "0,1,1\n0,2,0": "may be an image or a number",
-    "0.png,a\n1.png,a\n0.png,b": "line 3: '0.png' is labelled both",
-    "0.png,a\n1.png,#N/A\n2.png,NaN": r"line 2: '1.png' has no label.*1 more: line 3",
+    "0.png,a\n1.png,a\n0.png,b": "line 3: '0.png' is already labelled 'a'",
+    "0.png,a\n1.png,#N/A\n2.png,NaN": "line 2: '1.png' has no label",
     "0.png,1.png,#REF!,2.png": "'#REF!' is not in the index",
     "0.png,1.png\n#N/A,2.png": "line 2: '#N/A' is not in the index",
     "0.png,1.png,#9.png,2.png": "'#9.png' is not in the index",
     "query,image,grade\n0.png,1.png,": "line 2: '' is not a grade",
-    "0.png,a\n1.png,\n2.png,a": "line 2: '1.png' has no label",
     '0.png,a\n1.png,"a\n2.png,b\n3.png,b': "line 2: a quote is not closed",
     "path,label\n0.png,a, b": "line 2: more cells",
     "path,group,category\n0.png,a,x\n1.png,a,y": "'category' may be the label",
     "query,image,junk\n0.png,1.png,1": "'junk' is not understood",
-    "query,image,correct\n0.png,1.png,0": "'correct' is not understood",
+    "query,image,wrong\n0.png,1.png,0": "'wrong' is not understood",
     "query,relevant\n0.png,1.png\n,2.png": "line 3: a query or an image is missing",
     "0 0 1 1\n0 0 2 1\n3 0 4": "line 3: a line of qrels",
     "0 0 1 1\n0 0 2 1\n3 0 4 good": "line 3: 'good' is not a grade",
-    "0.png 0 1 1\n0.png 0 1 0": "line 2: photos/1.png is judged twice",
+    "0.png 0 1 1\n0.png 0 1 0": "line 2: '1' is judged twice",
     '{"0.png": ["1.png"], "0.png": ["2.png"]}': "'0.png' twice",
     '{"0.png": ["1.png",\n]}': "not valid JSON.*line [12]",
     '{"0.png": [["1.png"]]}': "at '0.png': found a list",
@@ -217,18 +229,14 @@ def test_names_that_are_made_of_titles_words_are_no_header(word, text):
 
 def test_the_chosen_column_holds_the_labels(caplog):
     index = make_index(dict.fromkeys(NUMBERED, 0))
-    Path("truth.csv").write_text("path,class,Wine Region\n0.png,a,x\n1.png,a,y|x\n")
-    assert read_labels(index, "truth.csv", "wine region") == {0: ["x"], 1: ["y|x"]}
+    Path("truth.csv").write_text("path,class,Wine Region\n0.png,a|b,x\n1.png,a|c,y|x\n")
+    assert read_labels(index, "truth.csv", "wine region") == {0: ["x"], 1: ["y", "x"]}
+    assert read_labels(index, "truth.csv", "class") == {0: ["a|b"], 1: ["a|c"]}
     assert "read as one label" in caplog.text
     with pytest.raises(UsageError, match="no column 'grape', only path, class, Wine Region"):
         read_labels(index, "truth.csv", "grape")
     with pytest.raises(CbirError, match="labels no image"):
         read_labels(index, {"0.png": ["1.png"]})
-
-
-def test_a_file_of_wrong_names_is_not_read_to_its_end():
-    with pytest.raises(CbirError, match=r"line 1: 'a0.png'.*at least 1,000 more"):
-        read("".join(f"a{n}.png b{n}.png\n" for n in range(600)), NUMBERED)
 
 
 @pytest.mark.parametrize("text", REFUSED)

@@ -9,10 +9,9 @@ from typing import Any
 
 from cbir.errors import CbirError, UsageError, unknown
 from cbir.evaluation.task import Folders, Truth
-from cbir.evaluation.truth.buildings import from_folder, from_revisited
 from cbir.evaluation.truth.documents import from_documents, read_json
 from cbir.evaluation.truth.names import Names
-from cbir.evaluation.truth.protocols import PROTOCOLS
+from cbir.evaluation.truth.protocols import PROTOCOLS, oxford, revisited_oxford
 from cbir.evaluation.truth.text import from_text, read_text
 from cbir.search.index import Index
 from cbir.text import counted
@@ -20,16 +19,6 @@ from cbir.text import counted
 log = logging.getLogger("cbir")
 
 TruthLike = str | os.PathLike[str] | Mapping[Any, Any]
-
-
-def load_truth(
-    index: Index, source: TruthLike, folders: Folders, label_column: str | None = None
-) -> list[Truth]:
-    """A `Truth` for each figure that the benchmark reports: most have one, and revisited Oxford has three."""
-    try:
-        return list(map(folders.applied_to, _read(index, source, folders, label_column)))
-    except OSError as error:
-        raise CbirError(f"cannot read {error.filename}: {error.strerror}") from None
 
 
 def read_labels(index: Index, source: TruthLike, label_column: str | None = None) -> dict[int, list[str]]:
@@ -40,7 +29,8 @@ def read_labels(index: Index, source: TruthLike, label_column: str | None = None
     return {row: labels for row, labels in truth.labels.items() if isinstance(row, int)}
 
 
-def _read(index: Index, source: TruthLike, folders: Folders, label_column: str | None) -> list[Truth]:
+def load_truth(index: Index, source: TruthLike, folders: Folders, label_column: str | None) -> list[Truth]:
+    """A `Truth` for each figure that the benchmark reports: most have one, and revisited Oxford has three."""
     if isinstance(source, Mapping):
         return from_documents([source], Names(index, folders, "the ground truth"), label_column)
     file = os.fspath(source)
@@ -55,11 +45,11 @@ def _read(index: Index, source: TruthLike, folders: Folders, label_column: str |
         advice = f"choose from {', '.join(PROTOCOLS)}, or give a file or the folder of Oxford's *_query.txt"
         raise unknown("protocol or ground-truth file", file, PROTOCOLS, advice)
     if os.path.isdir(file):
-        return [from_folder(Path(file), Names(index, folders, file, file))]
+        return [oxford(Path(file), Names(index, folders, file, file))]
     names = Names(index, folders, file, os.path.dirname(file))
     if file.lower().endswith(".pkl"):
-        return from_revisited(file, names)
+        return revisited_oxford(file, names)
     text = read_text(file)
     if file.lower().endswith((".json", ".jsonl")) or re.match(r'\s*(\[\s*)?\{\s*"', text):
         return from_documents(read_json(text, file), names, label_column)
-    return from_text(text, names, label_column)
+    return from_text(text.split("\n"), names, label_column)

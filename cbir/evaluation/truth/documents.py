@@ -10,7 +10,7 @@ from typing import Any
 
 from cbir.errors import CbirError
 from cbir.evaluation.task import Truth
-from cbir.evaluation.truth.names import Names, has_suffix
+from cbir.evaluation.truth.names import END, Names, has_suffix
 from cbir.evaluation.truth.tables import Table, is_header, roles_of
 from cbir.evaluation.truth.text import without_header
 
@@ -42,8 +42,8 @@ def from_documents(documents: list[Any], names: Names, label_column: str | None)
         if value is None or isinstance(value, Real):
             return "" if value is None else str(value).removesuffix(".0")
         if nested or not isinstance(value, Iterable) or (isinstance(value, Mapping) and value):
-            raise CbirError(f"{names.source}, {where}: found a {type(value).__name__}, not a name; {_FORMS}")
-        return "\0".join(cell(item, where, nested=True) for item in value) + "\0"
+            raise names.error(where, f"found a {type(value).__name__}, not a name; {_FORMS}")
+        return END.join(cell(item, where, nested=True) for item in value) + END
 
     def table(records: list[tuple[str, Any]]) -> list[Truth]:
         titles = list(dict.fromkeys(key for _, record in records for key in record))
@@ -52,24 +52,23 @@ def from_documents(documents: list[Any], names: Names, label_column: str | None)
 
     if not any(documents) or not all(isinstance(document, Mapping) for document in documents):
         raise CbirError(f"{names.source} does not hold ground truth; {_FORMS}")
-    if is_header(list(map(str, documents[0])), names, label_column):
+    if is_header(list(map(str, max(documents, key=len))), names, label_column):
         return table([(f"record {number}", record) for number, record in enumerate(documents, 1)])
     items = [(f"at {cell(key, 'a key')!r}", key, value) for each in documents for key, value in each.items()]
-    if not (titles := next(([*map(str, v)] for *_, v in items if isinstance(v, Mapping) and v), [])):
+    keys = next(([*map(str, value)] for *_, value in items if isinstance(value, Mapping) and value), [])
+    if not keys:  # {"image": "label"}, {"image": ["tag"]} or {"query": ["image"]}
         rows = [(where, [cell(key, where), cell(value, where)]) for where, key, value in items]
         values = [value for _, (_, value) in rows]
-        if "\0" not in "".join(values):
+        if not any(END in value for value in values):
             return without_header(rows, names, label_column)
         are_tags = has_suffix(rows[0][1][0]) and not any(map(names.is_image, names.listed(values)))
         return Table((rows[0][0], ["path", "labels" if are_tags else "relevant"]), rows, names).read()
-    are_records = all(isinstance(value, Mapping) for *_, value in items) and not all(
-        map(names.exists, titles)
-    )
-    if are_records and is_header(["path", *titles], names, label_column):
-        title = "note" if "query" in roles_of(titles) else "path"
+    are_titles = is_header(["path", *keys], names, label_column) and not all(map(names.exists, keys))
+    if are_titles and all(isinstance(value, Mapping) for *_, value in items):  # {"query": {"junk": [], ...}}
+        title = "note" if "query" in roles_of(keys) else "path"
         return table([(where, {title: key, **value}) for where, key, value in items])
     records = []
-    for where, key, value in items:
+    for where, key, value in items:  # {"query": {"image": grade}}
         for image, grade in value.items() if isinstance(value, Mapping) and value else [(value, 1)]:
             records.append((where, {"topic": key, "image": image, "grade": grade}))
     return table(records)

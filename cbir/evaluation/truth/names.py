@@ -4,10 +4,9 @@ import filecmp
 import os
 import posixpath
 import re
-import sys
 import unicodedata
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
 from itertools import product
@@ -18,11 +17,11 @@ from cbir.evaluation.task import Folders, Image
 from cbir.images.formats import SUPPORTED, UNSUPPORTED
 from cbir.search.index import Index
 
+END = "\0"  # Ends each item of a cell that was a JSON list.
 _SUFFIXES = frozenset(f".{suffix.decode()}" for suffix in SUPPORTED | UNSUPPORTED)
 _ABSOLUTE = r"(?:[A-Za-z]:)?[\\/]"
 _MARK = re.compile(r"\s*[,;|\n]\s*")
 _WORD = re.compile(r""""([^"]*)"|“([^”]*)”|'([^']*)'(?!\S)|(\S+)""")
-_MOST_FAULTS = 1000  # A file with more is refused without reading on.
 
 
 def folded(text: str) -> str:
@@ -41,7 +40,7 @@ def words(line: str) -> list[str]:
 
 
 class Names:
-    """Matches names to images, and gathers those that it cannot match into one error.
+    """Matches the names in `source` to images.
 
     A name is a path from `folder` or the current folder, or else the end of an indexed path: as written, then
     in any letter case and Unicode form, then without the extension.
@@ -50,17 +49,18 @@ class Names:
     def __init__(self, index: Index, folders: Folders, source: str, folder: str = "") -> None:
         self.index, self.folders, self.source = index, folders, source
         self._starts = list(dict.fromkeys([os.path.realpath(folder), here := os.getcwd()]))
-        self._anchors = {*self._starts, *index.roots}
+        self._anchors, self._skipped, self._size = {*self._starts, *index.roots}, index.skipped, len(index)
         self._root_names = {folded(os.path.basename(root)) for root in index.roots}
-        self._skipped, self._size = index.skipped, len(index)
-        self._paths = [*index.paths, *folders.outside, *self._skipped]
+        self._paths = [*index.paths, *folders.outside, *self._skipped]  # Indexed images keep their rows.
         self._absolute = [os.path.join(here, path) for path in self._paths]
         self._row_at = {path: row for row, path in enumerate(self._absolute)}
         self._asking = {*folders.queries.nonzero()[0], *range(len(index), len(index) + len(folders.outside))}
         self._distractors = set(folders.distractors.nonzero()[0].tolist())
-        self._faults: dict[str, str] = {}
         self._matches, self._endings = cache(self._match), cache(self._list_endings)
-        self.row, self._outside, self._entries = cache(self._row), cache(self._find_outside), cache(_entries)
+        self._outside, self._entries = cache(self._find_outside), cache(_entries)
+
+    def error(self, where: str, why: str) -> CbirError:
+        return CbirError(f"{self.source}, {where}: {why}")
 
     def exists(self, name: str) -> bool:
         return bool(self._matches(name) or self._outside(name))
@@ -69,58 +69,44 @@ class Names:
         """Whether `name` is meant as an image's, even if there is no such image."""
         return has_suffix(name) or self.exists(name)
 
-    def listed(self, cells: Sequence[str]) -> list[str]:
+    def listed(self, cells: Iterable[str]) -> list[str]:
         """The names in `cells`, of which one may hold several: `a.jpg, b.jpg` or `['a.jpg', 'b.jpg']`."""
-        found = []
+        found: list[str] = []
         for cell in cells:
-            pieces = cell.split("\0")
+            pieces = cell.split(END)
             if len(pieces) == 1 and re.search(r"[\s,;|[]", cell) and not self.exists(cell):
                 inside = cell.removeprefix("[").removesuffix("]")
                 cuts = [_MARK.split(inside), words(inside), words(_MARK.sub(" ", inside))]
                 best = max(cuts, key=lambda cut: sum(map(self.exists, cut[:8])))
                 pieces = best if not inside or 2 * sum(map(self.is_image, best)) > len(best) else pieces
-            found += pieces
-        return list(map(sys.intern, filter(None, found)))
+            found += filter(None, pieces)
+        return found
 
-    def rows(self, names: Sequence[str], where: str) -> list[int]:
-        """The row of each name, or -1 with a fault noted."""
-        rows = list(map(self.row, names))
-        for name in (name for name in names if self.row(name) < 0) if -1 in rows else ():
-            self.fault(where, self._why_not(name))
-        return rows
+    def find(self, name: str) -> int | None:
+        """The row of the one indexed image that `name` means, if there is one."""
+        matches = self._matches(name)
+        return matches[0] if len(matches) == 1 and matches[0] < self._size else None
+
+    def row(self, name: str, where: str) -> int:
+        """As `find`, for an image that must be indexed: leaving it out would change the scores."""
+        if (row := self.find(name)) is None:
+            raise self.error(where, self._why_not(name))
+        return row
 
     def query(self, name: str, where: str, *, anywhere: bool = True) -> Image:
         """An image that may lie outside the index: in `--queries` first, or else `anywhere` on the disk."""
         matches = self._matches(name, True) if self._asking else self._matches(name)
-        if len(matches) == 1 and matches[0] in self._asking:
-            return matches[0] if matches[0] < self._size else self._paths[matches[0]]
         if len(matches) > 1:
-            self.fault(where, self._why_not(name, True))
-        elif anywhere and (outside := self._outside(name)) and all(row < self._size for row in matches):
+            raise self.error(where, self._why_not(name, asks=True))
+        if matches and matches[0] in self._asking:
+            return matches[0] if matches[0] < self._size else self._paths[matches[0]]
+        if anywhere and (outside := self._outside(name)) and all(row < self._size for row in matches):
             if not matches or re.match(rf"\.\.?[\\/]|{_ABSOLUTE}", name):
                 return outside
             indexed = self._paths[matches[0]]
             if not (os.path.isfile(indexed) and filecmp.cmp(outside, indexed, shallow=False)):
-                self.fault(where, f"{name!r} may be {outside} or the indexed {indexed}; write its whole path")
-        return self.rows([name], where)[0]
-
-    def fault(self, where: str, why: str) -> None:
-        self._faults.setdefault(why, where)
-        if len(self._faults) > _MOST_FAULTS:
-            self.check("at least ")
-
-    def check(self, at_least: str = "") -> None:
-        """Raise if any fault was noted: leaving an image out would change the scores."""
-        if self._faults:
-            (why, where), *others = self._faults.items()
-            places = list(dict.fromkeys(where for _, where in others))
-            more = f" ({at_least}{len(others):,} more: {', '.join(places[:5])}{', ...' * (len(places) > 5)})"
-            raise CbirError(f"{self.source}, {where}: {why}{more if others else ''}")
-
-    def _row(self, name: str) -> int:
-        """The row that `name` means, or -1."""
-        matches = self._matches(name)
-        return matches[0] if len(matches) == 1 and matches[0] < self._size else -1
+                raise self.error(where, f"{name!r} may be {outside} or the indexed {indexed}; give its path")
+        return self.row(name, where)
 
     def _why_not(self, name: str, asks: bool = False) -> str:
         paths = [self._paths[row] for row in self._matches(name, asks)]

@@ -5,45 +5,45 @@ import logging
 import os
 import re
 import sys
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 from urllib.parse import unquote
 
 from cbir.errors import CbirError
-from cbir.evaluation.task import Truth
+from cbir.evaluation.task import Image, Truth
 from cbir.evaluation.truth.names import Names, has_suffix, words
 from cbir.evaluation.truth.tables import NO_VALUE, NUMBER, Row, Table, is_header
 
 log = logging.getLogger("cbir")
 
-_COLON = re.compile(r"""((?:["']?[A-Za-z]:[\\/])?[^:]*):(?!\\)(.*)""")
-_COMMENT = re.compile(r"(^|\s+)#(\s|$)|\s+#[^\W\d]\w*(\s|$)")
+_COLON = re.compile(r"""((?:["']?[A-Za-z]:[\\/])?[^:]*):(?!\\)(.*)""")  # Not the one in C:\photos.
+_COMMENT = re.compile(r"[\s,;|]#(\s|$)|(?<![\s,;|]) +#[^\W\d]\w*(\s|$)")  # Not in `#2.jpg` or `a.jpg,#sky`.
 _RULE = re.compile(r"[\s,;|=-]*")
 _MOST_TITLES, _SAMPLE = 20, 5000  # Rows.
 
 
 def read_text(file: str | os.PathLike[str]) -> str:
-    text = Path(file).read_text("utf-8-sig", "surrogateescape")
+    try:
+        text = Path(file).read_text("utf-8-sig", "surrogateescape")
+    except OSError as error:
+        raise CbirError(f"cannot read {os.fspath(file)}: {error.strerror}") from None
     if "\0" in text:
         raise CbirError(f"{os.fspath(file)} is UTF-16, a workbook or not text; save it as UTF-8 text or CSV")
     return text
 
 
-def from_text(text: str, names: Names, label_column: str | None) -> list[Truth]:
+def from_text(lines: list[str], names: Names, label_column: str | None) -> list[Truth]:
     """Ground truth from a table, which may stand below some lines of titles."""
-    lines = text.split("\n")
 
     def merit(separator: str) -> tuple[int, ...]:
         """Best is a separator that gives a header; next, the one whose cells most often name an image."""
-        # Each line is cut by itself, so that an open quote cannot count against the right separator.
-        pieces = [lines[:999]] if separator == ":" else ([line[:9999]] for line in lines[:999])
-        sample = list(islice((c for piece in pieces for _, c in _rows(piece, separator, names) if c[1:]), 50))
+        cut = (_rows([line[:9999]], separator, names) for line in lines[:999] if separator in line.strip())
+        sample = list(islice((cells for rows in cut for _, cells in rows), 50))
         named = [list(map(names.exists, cells[:12])) for cells in sample]
-        if any(map(any, named)) and any(is_header(c, names, label_column, separator) for c in sample[:9]):
-            return (len(lines) + 1,)
-        return sum(map(any, named)), sum(row[0] for row in named), len(named)
+        is_table = any(map(any, named)) or (separator not in ": " and len(sample) > 1)
+        has_header = is_table and any(is_header(row, names, label_column, separator) for row in sample[:9])
+        return has_header, sum(map(any, named)), sum(n[0] for n in named), len(named)
 
     separator = max("\t,;|: ", key=merit)
     rows = list(_rows(lines, separator, names))
@@ -52,18 +52,17 @@ def from_text(text: str, names: Names, label_column: str | None) -> list[Truth]:
     for start, (where, cells) in enumerate(rows[:_MOST_TITLES]):
         below = [later for _, later in rows[start:_SAMPLE] if later != cells]
         # A first row that names a missing image must be reported, not passed over as a title.
-        seconds = {name for later in below for name in later[1:2]}
+        seconds = {later[1] for later in below if later[1:]}
         is_data = cells[1:] and all(name in seconds or names.exists(name) for name in names.listed(cells[1:]))
-        is_named = names.exists(cells[0]) or any(map(has_suffix, cells)) or _is_qrel(cells)
-        fits_the_rest = not is_named and separator not in ": " and {*map(len, below)} == {len(cells)} != {2}
-        if not is_data and (fits_the_rest or is_header(cells, names, label_column, separator)):
+        is_named = any(map(has_suffix, cells)) or (cells[1:] and names.exists(cells[0])) or _is_qrel(cells)
+        heads_columns = not is_named and separator not in ": " and {*map(len, below)} == {len(cells)} != {2}
+        if not is_data and (heads_columns or is_header(cells, names, label_column, separator)):
             rows = [row for row in rows[start:] if row[1] != cells]  # Joined files repeat their header.
             return Table((where, cells), rows, names, label_column).read()
-        if not cells[1:] and cells[0].isdigit():  # In-Shop starts with the number of its rows.
-            continue
         if is_data or is_named:
             return without_header(rows[start:], names, label_column)
-        log.warning(f"{names.source}, {where}: read as a title, since it names no image")
+        if not "".join(cells).isdigit():  # In-Shop starts with the number of its rows.
+            log.warning(f"{names.source}, {where}: read as a title, since it names no image")
     raise CbirError(f"{names.source} names no indexed image; write a query and its answers on each line")
 
 
@@ -76,13 +75,11 @@ def without_header(rows: list[Row], names: Names, label_column: str | None) -> l
     firsts, lasts = [cells[0] for cells in sample], [cells[-1] for cells in sample]
     repeats = len(set(map(tuple, sample))) > len(set(firsts))  # Pairs repeat a query; labels never do.
     if max(widths) == 2:
-        seconds = Counter(name for cells in sample for name in names.listed(cells[1:]))
-        shared = max(seconds.values(), default=0) > 1 and seconds.total() <= len(sample)
-        named = sum(map(names.is_image, seconds))
-        if 2 * named <= len(seconds) or (shared and any(map(has_suffix, firsts)) and _are_numbers(seconds)):
+        seconds = names.listed(cell for cells in sample for cell in cells[1:])
+        shared = len(set(seconds)) < len(seconds) <= len(sample)  # As the images of a class share its label.
+        are_images = 2 * sum(map(names.is_image, set(seconds))) > len(set(seconds))
+        if not are_images or (shared and any(map(has_suffix, firsts)) and _are_numbers(seconds)):
             titles = ["path", "label"]
-            for place, (name, *_) in (row for row in rows if not any(row[1][1:])):
-                names.fault(place, f"{name!r} has no label; give it one, or remove the line")
         elif shared and not repeats and not any(map(has_suffix, seconds)):
             doubt = f"{lasts[0]!r} may be a label or an image; add a header, path,label or query,relevant"
         elif repeats and not shared and _are_numbers(firsts) and any(map(has_suffix, seconds)):
@@ -90,23 +87,23 @@ def without_header(rows: list[Row], names: Names, label_column: str | None) -> l
     elif len(widths) == 1 and _are_numbers(lasts) and (repeats or not _are_numbers(sample[0])):
         doubt = f"{lasts[0]!r} may be an image or a number; add a header, such as query,image,grade"
     if doubt:
-        raise CbirError(f"{names.source}, {where}: {doubt}")
+        raise names.error(where, doubt)
     return Table((where, titles), rows, names, label_column).read()
 
 
 def _from_qrels(rows: list[Row], names: Names, label_column: str | None) -> list[Truth]:
     """TREC's `query 0 image grade`, in which a name may be percent-encoded."""
     if wrong := next((where for where, cells in rows if len(cells) != 4), None):
-        raise CbirError(f"{names.source}, {wrong}: a line of qrels must be `query 0 image grade`")
-    plain = {name: unquote(name, errors="surrogateescape") for _, cells in rows for name in cells[::2]}
-    decoded = {name: plain[name] if "%" in name and names.exists(plain[name]) else name for name in plain}
-    rows = [(where, [decoded[topic], decoded[image], grade]) for where, (topic, _, image, grade) in rows]
+        raise names.error(wrong, "a line of qrels must be `query 0 image grade`")
+    topics, images = ({cells[at] for _, cells in rows} for at in (0, 2))
+    decoded = {name: unquote(name, errors="surrogateescape") for name in topics | images if "%" in name}
+    plain = {name: decoded[name] for name in decoded if names.exists(decoded[name])}
+    rows = [(where, [plain.get(q, q), plain.get(a, a), grade]) for where, (q, _, a, grade) in rows]
     (truth,) = Table((rows[0][0], ["topic", "image", "grade"]), rows, names, label_column).read("qrels")
     if truth.include_self:
         log.warning(f"{names.source} calls queries relevant to themselves: they count, as in trec_eval")
-    topics = {cells[0] for _, cells in rows}
-    ids = {names.query(n, "") if n in topics else names.row(n): written for written, n in decoded.items()}
-    return [truth._replace(ids=ids)]
+    ids: dict[Image, str] = {names.row(plain.get(name, name), ""): name for name in sorted(images)}
+    return [truth._replace(ids=ids | {names.query(plain.get(q, q), ""): q for q in sorted(topics)})]
 
 
 def _is_qrel(cells: list[str]) -> bool:
@@ -120,29 +117,26 @@ def _are_numbers(cells: Iterable[str]) -> bool:
 
 
 def _rows(lines: list[str], separator: str, names: Names) -> Iterator[Row]:
-    """The rows that are not blank or comments, without any comment at their end."""
-
-    def is_passed_over(line: str) -> bool:
-        if not (start := line.lstrip().removeprefix('"')).startswith(("#", "// ")):
-            return bool(_RULE.fullmatch(line))
-        return not (NO_VALUE.match(start) or names.exists(re.split(f'["{separator}]', start)[0]))
-
-    kept = ("" if is_passed_over(line) else line for line in lines)
-    split = (words(_COMMENT.split(line)[0] if "#" in line else line) for line in kept)
-    records = enumerate(split if separator == " " else _at_colons(kept), 1)
+    """The rows that are not blank or comments."""
+    uncommented = (_uncommented(line, separator, names) if "#" in line else line for line in lines)
+    kept = ("" if _RULE.fullmatch(line) else line for line in uncommented)
+    records = enumerate(map(words, kept) if separator == " " else _at_colons(kept), 1)
     for number, record in records if separator in ": " else _csv(kept, separator, names):
-        # Interned, since lists repeat each name once for every query that it answers.
-        cells = list(map(sys.intern, map(str.strip, record)))
-        for at, cell in enumerate(cells if "#" in lines[number - 1] else ()):
-            # After a name or a grade, # starts a comment. In a label or a caption, it is part of the text.
-            before = _COMMENT.split(cell)[0]
-            is_comment = NUMBER.fullmatch(before) or all(map(names.is_image, names.listed([before])))
-            if at and before != cell and is_comment and not names.exists(cell):
-                cells[at:] = [before]
+        cells = list(map(sys.intern, map(str.strip, record)))  # Lists repeat each name many times.
         while cells and not cells[-1]:
             cells.pop()
         if cells:
             yield f"line {number}", cells
+
+
+def _uncommented(line: str, separator: str, names: Names) -> str:
+    """`#` starts a comment first in a line, or after a name or a grade. In a label or a caption it is text."""
+    first = re.split(f'["{separator}]', line.lstrip().removeprefix('"'))[0]
+    if first.startswith("#") and not (NO_VALUE.match(first) or names.exists(first)):
+        return ""
+    before = _COMMENT.split(line)[0]
+    last = names.listed([before.rstrip(f"{separator} ").rpartition(separator)[2].strip()])
+    return before if separator == " " or _are_numbers(last) or all(map(names.is_image, last)) else line
 
 
 def _csv(lines: Iterable[str], separator: str, names: Names) -> Iterator[tuple[int, list[str]]]:
@@ -151,15 +145,13 @@ def _csv(lines: Iterable[str], separator: str, names: Names) -> Iterator[tuple[i
     try:
         for cells in reader:
             # A quoted cell may run over several lines, but not over lines that look like rows.
-            later = (
-                [line for cell in cells for line in cell.split("\n")[1:]] if reader.line_num > number else []
-            )
-            if any(separator in line and any(map(names.exists, line.split(separator))) for line in later):
-                raise csv.Error("a quote is not closed")
+            for line in (line for cell in cells if "\n" in cell for line in cell.split("\n")[1:]):
+                if separator in line and any(map(names.exists, line.split(separator))):
+                    raise csv.Error("a quote is not closed")
             yield number, cells
             number = reader.line_num + 1
     except csv.Error as error:
-        raise CbirError(f"{names.source}, line {number}: {error}") from None
+        raise names.error(f"line {number}", str(error)) from None
 
 
 def _at_colons(lines: Iterable[str]) -> Iterator[list[str]]:
