@@ -40,12 +40,12 @@ def converted(model: Model, source: Path | None, *, gpu: bool) -> Converted:
     if gpu:
         graphs[IMAGE_FOR_GPU] = model.image_tower
     try:
-        note = source and cache / f"folder-{_stamp(model, source)}.txt"
+        identity_file = source and cache / f"folder-{_stamp(model, source)}.txt"
 
         def cached() -> Converted | None:
-            if note and not note.is_file():
+            if identity_file and not identity_file.is_file():
                 return None
-            found = _place(cache, note.read_text("latin-1") if note else model.identity)
+            found = _entry(cache, identity_file.read_text("latin-1") if identity_file else model.identity)
             return found if all((found.folder / graph).is_file() for graph in graphs) else None
 
         if found := cached():
@@ -55,8 +55,8 @@ def converted(model: Model, source: Path | None, *, gpu: bool) -> Converted:
         cache.mkdir(parents=True, exist_ok=True)
         with FileLock(cache / "lock"):  # Of several first runs, one converts and the others wait.
             found = cached() or _convert(model, source, cache, graphs)
-            if note:
-                with replacing(note) as temporary:
+            if identity_file:
+                with replacing(identity_file) as temporary:
                     temporary.write_text(found.identity)
         return found
     except OSError as error:
@@ -83,29 +83,29 @@ def _convert(model: Model, source: Path | None, cache: Path, graphs: dict[str, T
             (scratch / LOGITS).write_text(json.dumps(weights.logits()))
         for name, tower in graphs.items():
             graph.write(tower, weights, scratch / name, int8=name != IMAGE_FOR_GPU)
-        place = _place(cache, weights.identity())
+        entry = _entry(cache, weights.identity())
         if _stamp(model, folder) != stamp:
             raise CbirError(f"the weights in {folder} changed while they were being read; try again")
-        place.folder.mkdir(exist_ok=True)
+        entry.folder.mkdir(exist_ok=True)
         # The graphs go last, since finding them is taken to mean that the rest is there.
         for file in sorted(scratch.iterdir(), key=lambda file: file.name in graphs):
-            if not (place.folder / file.name).exists():
+            if not (entry.folder / file.name).exists():
                 with file.open("r+b") as written:
                     os.fsync(written.fileno())
-                file.replace(place.folder / file.name)
-        return place
+                file.replace(entry.folder / file.name)
+        return entry
     except ModuleNotFoundError:
         raise missing_extra(model.name, "neural") from None
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
 
 
-def _place(cache: Path, identity: str) -> Converted:
+def _entry(cache: Path, identity: str) -> Converted:
     return Converted(identity, cache / f"{identity}-v{GRAPH_VERSION}")
 
 
 def _stamp(model: Model, source: Path) -> str:
-    """A name for the model's files as they are now, found without reading them."""
+    """A hash of the files' sizes and times, which changes when any of them does."""
     states = [(source / name).stat() for name in model.files]
     facts = [(state.st_size, state.st_mtime_ns, state.st_ctime_ns) for state in states]
     return xxhash.xxh3_64_hexdigest(ascii((source, facts)).encode())

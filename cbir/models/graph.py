@@ -96,10 +96,10 @@ class Graph:
         scales = [scale and f"{name}.{scale}" for scale in blocks.layer_scales]
         readers = [self.affine(f"{name}.{part}", width, width) for part in blocks.attention]
         normal, (query, key, value) = self.normalize(blocks, tokens, norms[0], readers)
-        asking = normal
+        querying = normal
         if only is not None:
-            tokens, asking = (self.node("Gather", each, _ints(only), axis=1) for each in (tokens, normal))
-        inputs = self.linear(asking, *query), self.linear(normal, *key), self.linear(normal, *value)
+            tokens, querying = (self.node("Gather", each, _ints(only), axis=1) for each in (tokens, normal))
+        inputs = self.linear(querying, *query), self.linear(normal, *key), self.linear(normal, *value)
         output = self._scaled(f"{name}.{blocks.attention_output}", width, width, scales[0])
         tokens = self.node("Add", tokens, self.linear(self.attention(blocks, *inputs), *output))
         return self.mlp(blocks, tokens, norms[1], f"{name}.mlp", scales[1])

@@ -109,12 +109,12 @@ class Network:
             vectors: Floats = np.concatenate([outputs[0] for outputs in runs])
         except Exception as error:  # The runtime's errors share no other base.
             advice = "if memory ran out, use fewer jobs"
-            raise CbirError(f"{self.model.name} failed; {advice} ({_line(error)})") from error
+            raise CbirError(f"{self.model.name} failed; {advice} ({_one_line(error)})") from error
         vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
         return vectors
 
     def _session(self, graph: str, inputs: int) -> Any:
-        """A session for that many more inputs, or None if the graph needs a GPU and none starts."""
+        """The session in which to run `inputs` inputs, or None if the graph needs a GPU and none starts."""
         with self._opening:
             self._inputs_seen[graph] += inputs
             packed = graph == IMAGE_FOR_GPU or self._inputs_seen[graph] > PACK_AFTER
@@ -138,7 +138,10 @@ class Network:
         try:
             with redirect_stdout(sys.stderr) if gpus else nullcontext():  # It prints why it gave up on a GPU.
                 session = runtime.InferenceSession(
-                    self.folder / graph, options, providers=[*gpus, CPU], enable_fallback=bool(gpus)
+                    _BytesPath(self.folder / graph),
+                    options,
+                    providers=[*gpus, CPU],
+                    enable_fallback=bool(gpus),
                 )
         except Exception as error:
             raise self._damaged(error) from error
@@ -147,10 +150,20 @@ class Network:
         return None if gpus and session.get_providers() == [CPU] else session
 
     def _damaged(self, error: Exception) -> CbirError:
-        return CbirError(f"cannot load {self.folder}; delete it to have it made again ({_line(error)})")
+        return CbirError(f"cannot load {self.folder}; delete it to have it made again ({_one_line(error)})")
 
 
-def _line(error: Exception) -> str:
+class _BytesPath:
+    """A path as bytes, for ONNX Runtime: it refuses a `str` that is not UTF-8, and reads `bytes` as a model."""
+
+    def __init__(self, path: os.PathLike[str]) -> None:
+        self._path = os.fsencode(path)
+
+    def __fspath__(self) -> bytes:
+        return self._path
+
+
+def _one_line(error: Exception) -> str:
     return " ".join(str(error).split())
 
 

@@ -254,3 +254,14 @@ def test_an_unwritable_cache_is_named(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "file"))
     with pytest.raises(CbirError, match="set XDG_CACHE_HOME"):
         DINOV2.load()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_the_cache_and_the_weights_may_have_names_that_are_not_utf8(published, tmp_path):
+    odd = tmp_path / os.fsdecode(b"caf\xe9")
+    shutil.copytree(published, odd / "weights")
+    statement = "from PIL import Image; print(dinov2(cbir.Picture(Image.new('L', (9, 9)))).sum())"
+    result = run(statement, XDG_CACHE_HOME=odd, CBIR_DINOV2=odd / "weights")
+    shutil.rmtree(odd)
+    assert (result.stderr, result.stdout) == ("", run(statement).stdout)
+    assert result.stdout
