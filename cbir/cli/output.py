@@ -43,12 +43,20 @@ def write_table(header: Row, rows: Iterable[Row]) -> None:
     """Aligned columns for people: text to the left, and numbers to the right, with four decimals."""
     body = list(rows)
     cells = [[_cell(value) for value in row] for row in [header, *body]]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
     pads = [str.rjust if numeric else str.ljust for numeric in _numeric(header, body)]
     for row in cells:
-        print(
-            "  ".join(pad(cell, width) for pad, cell, width in zip(pads, row, widths, strict=True)).rstrip()
-        )
+        columns = zip(pads, row, widths, strict=True)
+        print("  ".join(pad(cell, width + len(cell) - _width(cell)) for pad, cell, width in columns).rstrip())
+
+
+def _width(text: str) -> int:
+    """The columns that text takes in a terminal, where a Chinese character takes two."""
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)
 
 
 def write_markdown(header: Row, rows: Iterable[Row]) -> None:
