@@ -1,11 +1,15 @@
-"""How `cbir query` prints and draws its answers."""
+"""Printing the answers of `cbir query`, and drawing those of `query` and `match`."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
+from typing import TYPE_CHECKING
 
 from cbir.cli import output
 from cbir.search.results import Answer, Hit
 from cbir.text import counted, trec_id
+
+if TYPE_CHECKING:
+    from cbir.report.thumbnails import A
 
 _KEYS = ("query", "rank", "path", "distance")
 _MEANINGS = {"changed": "changed since indexing", "out of reach": "out of reach"}
@@ -22,13 +26,17 @@ def check_targets(html: str | None, sheet: str | None) -> None:
                 check_target(file, suffixes)
 
 
-def draw(answers: list[Answer], html: str | None, sheet: str | None, show: bool) -> None:
+def draw(answers: "list[A]", html: str | None, sheet: str | None, show: bool) -> None:
     if not answers:
         return
     if html:
+        from cbir.report.match_page import write_match_page
         from cbir.report.query_page import write_query_page
 
-        write_query_page(answers, html)
+        write_page: Callable[..., None] = (
+            write_query_page if isinstance(answers[0], Answer) else write_match_page
+        )
+        write_page(answers, html)
     if sheet:
         from cbir.report.sheet import write_sheet
 

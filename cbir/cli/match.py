@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator
 import click
 
 from cbir.cli import options, output
-from cbir.cli.answers import check_targets
+from cbir.cli.answers import check_targets, draw
 from cbir.errors import CbirError, ImageError, UsageError
-from cbir.images.selection import parse_places
+from cbir.images.selection import Region, parse_places
 from cbir.search.index import open_index
-from cbir.search.matching import Match, MatchAnswer, match
+from cbir.search.matching import Match, MatchAnswer
 
 NO_MATCH = 4
 _FILE = click.Path(readable=False, allow_dash=True)
@@ -61,13 +61,13 @@ def command(
     chosen = output.chosen_format(form, null)
     if not (places or files):
         raise UsageError("give an image to look for")
-    box = None if region is None else parse_places(region, "X,Y,W,H")
+    box = None if region is None else _region(region)
     check_targets(html, sheet)
-    collection = open_index(indexes or None).collection
+    index = open_index(indexes or None)
     names = _pictures(places, files)
     piped = sys.stdin.buffer.read() if "-" in names else b""
     images = [piped if name == "-" else name for name in names]
-    results = match(collection, images, k, region=box, under=under, include_self=include_self)  # type: ignore[arg-type]
+    results = index.match_each(images, k, region=box, under=under, include_self=include_self)
     statuses = {NO_MATCH}
 
     def answered() -> Iterator[MatchAnswer]:
@@ -82,10 +82,15 @@ def command(
     answers: Iterable[MatchAnswer] = answered()
     if html or sheet or show:
         answers = list(answers)
-        _draw(answers, html, sheet, show)
+        draw(answers, html, sheet, show)
     if not show or form or null:
         _write(answers, chosen, null, several=len(names) > 1)
     return 1 if 1 in statuses else min(statuses)
+
+
+def _region(text: str) -> Region:
+    x, y, width, height = parse_places(text, "X,Y,W,H")
+    return x, y, width, height
 
 
 def _pictures(places: tuple[str, ...], files: list[str]) -> list[str]:
@@ -94,21 +99,6 @@ def _pictures(places: tuple[str, ...], files: list[str]) -> list[str]:
     if not (names := find_pictures(places, files)):
         raise CbirError(f"there are no pictures in {', '.join(places) or 'the list'}")
     return names
-
-
-def _draw(answers: list[MatchAnswer], html: str | None, sheet: str | None, show: bool) -> None:
-    if html and answers:
-        from cbir.report.match_page import write_match_page
-
-        write_match_page(answers, html)
-    if sheet and answers:
-        from cbir.report.sheet import write_sheet
-
-        write_sheet(answers, sheet)
-    if show:
-        from cbir.report import terminal
-
-        terminal.show(answers)
 
 
 def _write(answers: Iterable[MatchAnswer], form: str, null: bool, several: bool) -> None:

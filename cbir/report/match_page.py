@@ -1,17 +1,20 @@
 """The page of `cbir match`: each query beside its hits, with the shared areas outlined."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from cbir.paths import PathLike
 from cbir.report.outlines import color_of
 from cbir.report.page import MAX_PICTURES, write_page
 from cbir.report.thumbnails import first_answers, tiles_of
-from cbir.search.matching import MatchAnswer
+
+if TYPE_CHECKING:
+    from cbir.search.matching import MatchAnswer
 
 _THUMBNAIL_SIZE = 560
 
 
-def write_match_page(answers: Sequence[MatchAnswer], file: PathLike) -> None:
+def write_match_page(answers: "Sequence[MatchAnswer]", file: PathLike) -> None:
     """Write one self-contained HTML page."""
     shown, note = first_answers(answers, MAX_PICTURES // 2)  # These thumbnails take twice the bytes.
     sections = [tiles_of(answer) for answer in shown]

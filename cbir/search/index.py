@@ -1,7 +1,7 @@
 """An open index: the Python interface to searching."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
 
@@ -242,14 +242,27 @@ class Index:
         include_self: bool = False,
     ) -> "list[Match]":
         """The indexed pictures that verifiably share an area with an image, the most matching points first."""
-        from cbir.search.matching import match
-
-        (hits,) = match(
-            self.collection, [image], k, region=region, under=listed(under or ()), include_self=include_self
-        )
+        (hits,) = self.match_each([image], k, region=region, under=under, include_self=include_self)
         if isinstance(hits, ImageError):
             raise hits
         return hits
+
+    def match_each(
+        self,
+        images: Iterable[ImageLike],
+        k: int | None = None,
+        *,
+        region: "Region | None" = None,
+        under: PathLike | Iterable[PathLike] | None = None,
+        include_self: bool = False,
+    ) -> "Iterator[list[Match] | ImageError]":
+        """`match` for many images, on all cores. An image that cannot be read gives its error in place of hits."""
+        from cbir.search.matching import match
+
+        folders = listed(under or ())
+        return match(
+            self.collection, several(images), k, region=region, under=folders, include_self=include_self
+        )
 
     def duplicates(
         self,
