@@ -121,9 +121,11 @@ def label_by_examples(request: Request, examples: Mapping[int, Sequence[str]], p
         collection.vector_descriptors or [*collection.descriptors], _BY_MEANING
     )
     known, groups = np.array(sorted(examples)), [rows_of[name] for name in names]
-    searcher = _searcher(collection, read_method(method, collection, request.metric), known)
+    searcher = _searcher(collection, parsed := read_method(method, collection, request.metric), known)
+    # With keypoints alone, most distances are 0, and the rest are already in standard deviations.
+    scale = (0.0, 1.0) if parsed.scorer is None else _scale(searcher, known)
     leaders, own = _Leaders(len(collection)), np.full(len(collection), -np.inf)
-    for rows, scores in zip(groups, _kernel_scores(searcher, groups, known, progress), strict=True):
+    for rows, scores in zip(groups, _kernel_scores(searcher, groups, *scale, progress), strict=True):
         own[rows] = np.maximum(own[rows], scores[rows])
         scores[rows] = -np.inf  # So that an example's leaders are the labels that it does not have.
         leaders.add(scores)
@@ -200,10 +202,9 @@ def _searcher(collection: Collection, method: Method, examples: Ints) -> Searche
 
 
 def _kernel_scores(
-    searcher: Searcher, groups: list[list[int]], examples: Ints, progress: bool
+    searcher: Searcher, groups: list[list[int]], typical: float, bandwidth: float, progress: bool
 ) -> Iterator[Vector]:
     """Each label's (N,) scores, in bandwidths. No example counts for itself."""
-    typical, bandwidth = _scale(searcher, examples)
     lines = _distances(searcher, [Query(row) for rows in groups for row in rows])
     with progress_bar(sum(map(len, groups)), "example", progress) as advance:
         for rows in groups:
