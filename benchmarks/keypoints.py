@@ -1,5 +1,6 @@
 """`keypoints` and `cbir match`: accuracy, false hits, size and speed. Name some of `PARTS` to run only those."""
 
+import inspect
 import io
 import os
 import pickle
@@ -8,13 +9,14 @@ import statistics
 import subprocess
 import sys
 import time
+import zlib
 from functools import cache
 
 import numpy as np
 from PIL import Image, ImageOps
 
 import cbir
-from benchmarks import distractors, furniture, inputs
+from benchmarks import distractors, furniture, inputs, sightings
 from benchmarks.distractors import FOLDER
 from benchmarks.harness import (
     BARE_IMPORTS,
@@ -59,7 +61,7 @@ def questions():
 @cache
 def extracted():
     """The features of every query, which are computed once."""
-    file = FOLDER / "queries.pickle"
+    file = FOLDER / f"queries-{zlib.crc32(inspect.getsource(features).encode()):x}.pickle"
     known = pickle.loads(file.read_bytes()) if file.exists() else {}
     if new := [path for kind in questions().values() for path in kind if path not in known]:
         known |= {path: features.of_picture(load(path, features.SIZE)) for path in new}
@@ -136,6 +138,32 @@ def unseen():
     score("`training` but for stop signs, queries with a hit", false, 0.005, at_most=True)
 
 
+def in_use():
+    """The queries of `sightings.py`. The limits of verification were set on seed 0, which has other photos."""
+    (folder := FOLDER / "sightings").mkdir(parents=True, exist_ok=True)
+    stage = sightings.Stage(folder, seed=1)
+    cbir.build_index(
+        [folder, DATA / "camera"], file := FOLDER / "sightings.h5", ["blend", "keypoints", "vlad"]
+    )
+    index, false = cbir.open_index([file, *map(indexed, SETS)]), []
+    header("Query", "Pictures found")
+    for kind, count in sightings.KINDS.items():
+        found = []
+        for image, shown in (kind(stage) for _ in range(count)):
+            image.save(copy := io.BytesIO(), "JPEG", quality=80)
+            hits, wanted = (
+                {os.path.realpath(hit.path) for hit in index.match(copy.getvalue())},
+                set(map(os.path.realpath, shown)),
+            )
+            found += [path in hits for path in wanted]
+            false.append(bool(hits - wanted))
+        if found:
+            row(kind.__name__.replace("_", " "), f"{sum(found)} of {len(found)}")
+    print()
+    header("What", "Count", "Share", "Target")
+    score("Those queries, and others of nothing indexed: a false hit", false, 0.005, at_most=True)
+
+
 def shared_furniture():
     """Each picture, and a snapshot of it, against an index of others with the same furniture."""
 
@@ -147,8 +175,9 @@ def shared_furniture():
                     folder / f"{kind.__name__}-{number}.jpg"
                 )
 
-    cbir.build_index(folder := inputs.made("furniture", make), FOLDER / "furniture.h5", "keypoints")
-    index, rng, paths = cbir.open_index(FOLDER / "furniture.h5"), random.Random(7), sorted(folder.iterdir())
+    folder = inputs.made(f"furniture-{len(furniture.KINDS)}", make)
+    cbir.build_index(folder, file := FOLDER / f"{folder.name}.h5", "keypoints")
+    index, rng, paths = cbir.open_index(file), random.Random(7), sorted(folder.iterdir())
     header("What", "Count", "Share", "Target")
     for name, seen in (
         ("as it is", lambda image: image),
@@ -261,7 +290,7 @@ def one_shot():
     under("Its memory, beyond the mapped file", watched(*arguments)[1], 500)
 
 
-PARTS = [accuracy, unseen, shared_furniture, fusion, size, indexing, scale, speed, one_shot]
+PARTS = [accuracy, unseen, in_use, shared_furniture, fusion, size, indexing, scale, speed, one_shot]
 
 
 def main(*names):

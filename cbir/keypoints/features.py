@@ -18,9 +18,8 @@ SIZE = 800
 """A query's working size: twice an indexed picture's, which may fill only a part of it."""
 
 _KEYPOINTS = 1500
-_SIZE_POWER = (
-    0.6  # A fragment shows much detail that is too fine to have been indexed, so large keypoints come first.
-)
+_SIZE_POWER = 0.6  # Favours large keypoints: a fragment shows detail that is too fine to have been indexed.
+_GRID = 16  # Small cells leave a small picture its share of keypoints, even in a page full of text.
 _GREY_SIZE = 256
 
 
@@ -38,7 +37,7 @@ class Features(NamedTuple):
 
 
 def of_picture(picture: Picture) -> Features:
-    found, size = sift(picture, _KEYPOINTS, _SIZE_POWER), picture.image.size
+    found, size = sift(picture, _KEYPOINTS, _SIZE_POWER, _GRID), picture.image.size
     small = picture.image.resize(reduced(size, _GREY_SIZE), Image.Resampling.BILINEAR)
     return Features(
         records.frames_of(found, size),

@@ -36,8 +36,8 @@ class Alignment(NamedTuple):
     """All the query's keypoints that voted for the picture."""
 
 
-class _Pairs(NamedTuple):
-    """Votes as pairs of points. The query's point is conjugated, which mirrors it, if the vote is mirrored."""
+class _Correspondences(NamedTuple):
+    """Votes as point correspondences. The query's point is conjugated, which mirrors it, if the vote is mirrored."""
 
     keypoints: Ints
     sources: Array
@@ -62,12 +62,12 @@ def align(query: Features, votes: Votes, rows: Ints, extents: Array) -> Iterator
     present = np.arange(_PROPOSALS) < counts[:, None]
     best = np.where(present, firsts[:, None] + np.arange(_PROPOSALS), 0)
     proposals, others = (
-        _Pairs._make(field[at] for field in pairs) for at in (best[..., None], best[:, None])
+        _Correspondences._make(field[at] for field in pairs) for at in (best[..., None], best[:, None])
     )
     supporters = _supports(proposals, others) & present[:, None] & present[..., None]
     support = (supporters @ votes.weights[best][..., None])[..., 0] * (supporters.sum(axis=2) >= FEWEST)
     for place in np.flatnonzero(support.any(axis=1)).tolist():
-        mine = _Pairs._make(field[firsts[place] : firsts[place] + counts[place]] for field in pairs)
+        mine = _Correspondences._make(field[firsts[place] : firsts[place] + counts[place]] for field in pairs)
         if alignment := _refine(mine, int(support[place].argmax())):
             yield place, alignment
 
@@ -84,7 +84,7 @@ def as_xy(points: Array) -> Floats:
     return points.astype(np.complex64).view(np.float32).reshape(-1, 2)
 
 
-def _pairs(query: Features, votes: Votes, extents: Array) -> _Pairs:
+def _pairs(query: Features, votes: Votes, extents: Array) -> _Correspondences:
     theirs, _ = unpack_frames(votes.frames, extents)
     points, octaves, angles = (field[votes.keypoints] for field in query.frames)
     shapes = np.log(2) * (theirs.octaves - octaves) + 1j * (
@@ -92,10 +92,10 @@ def _pairs(query: Features, votes: Votes, extents: Array) -> _Pairs:
     )
     sources = np.where(votes.mirrored, points.conj(), points)
     sources, targets, shapes = (each.astype(np.complex64) for each in (sources, theirs.points, shapes))
-    return _Pairs(votes.keypoints, sources, targets, shapes, votes.mirrored)
+    return _Correspondences(votes.keypoints, sources, targets, shapes, votes.mirrored)
 
 
-def _supports(proposal: _Pairs, others: _Pairs) -> Mask:
+def _supports(proposal: _Correspondences, others: _Correspondences) -> Mask:
     """Whether others fit a pair's similarity. The tolerance grows with distance, to allow for perspective."""
     factor = np.exp(proposal.shapes)
     steps = others.targets - proposal.targets
@@ -105,11 +105,11 @@ def _supports(proposal: _Pairs, others: _Pairs) -> Mask:
     return np.asarray(near & alike & (others.mirrored == proposal.mirrored))
 
 
-def _refine(pairs: _Pairs, proposal: int) -> Alignment | None:
-    """From one pair's similarity to the most general transformation that the pairs bear out."""
+def _refine(pairs: _Correspondences, proposal: int) -> Alignment | None:
+    """From one pair's similarity to the most general transformation that the pairs support."""
     import cv2
 
-    seed = _Pairs._make(field[proposal] for field in pairs)
+    seed = _Correspondences._make(field[proposal] for field in pairs)
     # Where the query is enlarged, so are the errors in its points.
     tolerance = _TOLERANCE * max(1, float(np.exp(seed.shapes.real)) / 2)
     candidates = np.flatnonzero(_supports(seed, pairs))
@@ -154,7 +154,7 @@ def _refine(pairs: _Pairs, proposal: int) -> Alignment | None:
     )
 
 
-def _errors(homography: Floats, pairs: _Pairs, mirrored: Mask) -> Floats:
+def _errors(homography: Floats, pairs: _Correspondences, mirrored: Mask) -> Floats:
     """How far a homography puts each source from its target; infinite if their sizes or angles disagree."""
     with np.errstate(all="ignore"):
         step = 1e-3
@@ -166,7 +166,7 @@ def _errors(homography: Floats, pairs: _Pairs, mirrored: Mask) -> Floats:
         return np.where(plausible, np.abs(at - pairs.targets), np.inf)
 
 
-def _distinct(pairs: _Pairs, chosen: Ints) -> Ints:
+def _distinct(pairs: _Correspondences, chosen: Ints) -> Ints:
     """The places in `chosen` of pairs that share no point with an earlier one."""
     kept = np.unique(pairs.targets[chosen], return_index=True)[1]
     return np.sort(kept[np.unique(pairs.sources[chosen[kept]], return_index=True)[1]])

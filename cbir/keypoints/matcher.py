@@ -15,10 +15,14 @@ from cbir.keypoints.voting import Votes
 from cbir.store.inverted import InvertedFile
 
 _SHORTLIST = 40  # The rows that are verified at a time.
-_LONGEST_WITHOUT_HITS = 400  # Rows, in a ranking that furniture crowds.
+_LONGEST_WITHOUT_HITS = (
+    400  # How many rows are tried past the last hit, if they all share a logo or the like.
+)
 _RETRIED = 6  # The leading rows that may get more votes.
 _SECOND_CHANCES = 2  # How many of them may be unverified.
-_STANDS_OUT = 1.7  # Times the votes of the first row after the shortlist.
+_STANDS_OUT = (
+    1.7  # A row is worth retrying with this many times the votes of the first row off the shortlist.
+)
 _ENOUGH_VOTES = 100  # A row with so many needs no more.
 
 
@@ -64,36 +68,36 @@ class Matcher:
         hits = {hit.row: hit for hit in self._whole_copies(query, among)}
         scores = np.zeros(self._count, np.float32)
         with threads.one_blas_thread():  # Its idle threads would spin, and slow ours.
-            for number, votes in enumerate(voting.vote(query, self.files, among)):
+            for group, votes in enumerate(voting.vote(query, self.files, among)):
                 scores += (tallies := voting.tally(query, votes, self._count))
                 voted = np.flatnonzero(tallies)
                 ranked = voted[np.argsort(-tallies[voted], kind="stable")]
-                goes_on = self._go_down(query, votes, ranked, hits, exhaustive)
-                if not number:
-                    self._try_again(query, votes, ranked, tallies, hits)
-                if not goes_on:
+                exhausted = self._verify_ranked(query, votes, ranked, hits, exhaustive)
+                if group == 0:
+                    self._retry_leaders(query, votes, ranked, tallies, hits)
+                if not exhausted:
                     break
         return scores, sorted(hits.values(), key=lambda hit: -hit.matches)
 
-    def _go_down(
+    def _verify_ranked(
         self, query: Features, votes: Votes, ranked: Ints, hits: dict[int, Verified], exhaustive: bool
     ) -> bool:
-        """Verify rows, a shortlist at a time, until hits give out. The result is whether they lasted to the end."""
+        """Verify rows, a shortlist at a time, until one has no late hit. True if the rows ran out first."""
         last_hit = -1
         for start in range(0, len(ranked), _SHORTLIST):
             rows = ranked[start : start + _SHORTLIST]
             aligned = self._verify(query, votes, rows, hits)
             last_hit = max([last_hit, *(at for at, row in enumerate(rows.tolist(), start) if row in hits)])
-            # Pictures that merely share the query's furniture may fill a shortlist, and hide a real hit.
+            # Pictures that merely share a logo or a toolbar with the query may fill a shortlist, and hide a real hit.
             crowded = 2 * aligned > len(rows) and start - last_hit < _LONGEST_WITHOUT_HITS
             if not (exhaustive and (crowded or last_hit >= start + len(rows) // 2)):
                 return False
         return True
 
-    def _try_again(
+    def _retry_leaders(
         self, query: Features, votes: Votes, ranked: Ints, tallies: Floats, hits: dict[int, Verified]
     ) -> None:
-        """Get more votes for leading rows that have too few to be sure of."""
+        """Compare all the keypoints of the leading rows that have few votes, and verify those rows again."""
         usual = tallies[ranked[_SHORTLIST]] if len(ranked) > _SHORTLIST else 0
         leading = {row: votes.take(votes.rows == row) for row in ranked[:_RETRIED].tolist()}
         weak = [row for row, earlier in leading.items() if len(earlier.rows) < _ENOUGH_VOTES]
@@ -101,7 +105,7 @@ class Matcher:
 
         def verify_again(rows: list[int]) -> None:
             for row in rows:
-                more = voting.vote_again(query, *self._place(row), leading[row])
+                more = voting.vote_again(query, *self._locate(row), leading[row])
                 self._verify(query, more, np.array([row]), hits, leading[row].keypoints)
 
         promising = [row for row in weak if row == ranked[0] or tallies[row] > _STANDS_OUT * usual]
@@ -110,7 +114,7 @@ class Matcher:
         if len(hits) > 1 and any(row in hits for row in weak):
             verify_again(verified)
 
-    def _place(self, row: int) -> tuple[InvertedFile, int]:
+    def _locate(self, row: int) -> tuple[InvertedFile, int]:
         number = bisect_right(self._firsts, row) - 1
         return self.files[number], row - self._firsts[number]
 
@@ -124,7 +128,7 @@ class Matcher:
         extents, aligned = self._extents(rows), 0
         for place, alignment in geometry.align(query, votes, rows, extents):
             row, matches = int(rows[place]), len(alignment.points)
-            file, own = self._place(row)
+            file, own = self._locate(row)
             (thumbnail,) = features.thumbnails(file, np.array([own]))
             judged = (
                 alignment
@@ -149,9 +153,9 @@ class Matcher:
         rows = plain.candidates(query, file)
         rows = rows if among is None else rows[among[first + rows]]
         extents = self._extents(first + rows)
-        for place, unlikeness, homography in plain.copies(query, file, rows, extents):
+        for place, distance, homography in plain.copies(query, file, rows, extents):
             corners = np.array([0, extents[place].real, extents[place], 1j * extents[place].imag])
-            yield unlikeness, Verified.of(first + int(rows[place]), 0, homography, corners)
+            yield distance, Verified.of(first + int(rows[place]), 0, homography, corners)
 
 
 def _area(corners: Array) -> float:

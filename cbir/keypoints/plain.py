@@ -29,7 +29,7 @@ def candidates(query: Features, inverted: InvertedFile) -> Ints:
     if query.thumbnail["strong"] > _MOST_STRONG:
         return np.empty(0, np.intp)
     strong, means = features.summaries(inverted)
-    # A sharper copy has more keypoints, so the indexed picture gets the benefit of the doubt.
+    # The indexed picture may be a sharper copy, with more keypoints.
     return np.flatnonzero(
         (strong <= 2 * _MOST_STRONG) & (abs(means[:, 0] - float(query.thumbnail["mean"][0])) <= _NOISE)
     )
@@ -38,19 +38,19 @@ def candidates(query: Features, inverted: InvertedFile) -> Ints:
 def copies(
     query: Features, inverted: InvertedFile, rows: Ints, extents: Array
 ) -> Iterator[tuple[int, float, Floats]]:
-    """The place in `rows` of each copy, how unlike the query it is from 0 to 1, and the homography to it."""
+    """The place in `rows` of each copy, its distance from the query (0 to 1), and the homography to it."""
     # A line of small text gives some strong keypoints, and leaves only a faint trace in the thumbnail.
     noise = 1 if query.thumbnail["strong"] > _MOST_STRONG / 5 else _NOISE
     for block in threads.slices(len(rows), _ROWS_AT_ONCE):
         theirs, best = features.thumbnails(inverted, rows[block]), {}
         for luma, chroma, extent, homography in _orientations(query):
             shaped = np.flatnonzero(abs(extents[block] - extent) < _ASPECT_TOLERANCE)
-            for place, unlike in zip(
-                shaped.tolist(), _unlikeness(luma, chroma, theirs[shaped], noise).tolist(), strict=True
+            for place, distance in zip(
+                shaped.tolist(), _distances(luma, chroma, theirs[shaped], noise).tolist(), strict=True
             ):
-                # The query as it is comes first, and a symmetrical picture is not called turned for less noise.
-                if unlike <= 1 and place not in best:
-                    best[place] = block.start + place, unlike, homography
+                # The first orientation that fits is kept, so a symmetrical picture is not reported as turned.
+                if distance <= 1 and place not in best:
+                    best[place] = block.start + place, distance, homography
         yield from best.values()
 
 
@@ -74,7 +74,7 @@ def _orientations(query: Features) -> Iterator[tuple[Array, Array, complex, Floa
         luma, chroma, extent = np.rot90(luma), np.rot90(chroma), complex(extent.imag, extent.real)
 
 
-def _unlikeness(luma: Array, chroma: Array, theirs: Array, noise: int) -> Floats:
+def _distances(luma: Array, chroma: Array, theirs: Array, noise: int) -> Floats:
     """The largest difference from each of `theirs`, as a share of what a copy may have."""
     contrast = float(np.ptp(luma))
     allowed = noise + _SHARE_OF_CONTRAST * contrast

@@ -7,19 +7,16 @@ count of points is not enough. The rest of the area where the two pictures overl
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image
 
 from cbir.arrays import Array, Bytes, Floats, Mask
 from cbir.descriptors.keypoints.records import SIDE
 from cbir.keypoints.features import Features
 from cbir.keypoints.geometry import Alignment, transform
-
-_FINE = 4 * SIDE  # The query is warped at this size, and then reduced as the thumbnail was.
-_EDGE = 3.0  # A gradient of this many grey levels a pixel counts in full.
+from cbir.keypoints.thumbnails import Aligned, Rectangle, inside_margins
 
 
 class Evidence(NamedTuple):
-    """Measures of the overlap. The middle of it counts most, since furniture lies at the edges."""
+    """Measures of the overlap. The middle of it counts most, since logos and toolbars lie at the edges."""
 
     matches: int
     coverage: float
@@ -32,51 +29,63 @@ class Evidence(NamedTuple):
     """The share of the query's keypoints that match."""
     purity: float
     """The share of the keypoints that voted for the picture that match. Lines of text vote everywhere."""
-    tilt: float
-    """How many degrees the transformation turns the axes, beyond any right angles."""
-    agreement: float = 1.0
-    """The mean cosine between the two thumbnails' gradients: 1 for a copy, and 0 for unrelated pictures."""
+    edges: float = 1.0
+    """How well the thumbnails' edges agree, where both have some: 1 for a copy, and 0 for unrelated pictures."""
+    shading: float = 1.0
+    """The same for all their gradients. Glare and shadows lower this, but hardly `edges`."""
     difference: float = 0.0
     """The mean difference between the thumbnails, in grey levels."""
 
-    def convinces(self) -> bool:
-        """Whether this is a match. The limits were set on the pictures of `benchmarks/keypoints.py`."""
+    def is_match(self) -> bool:
+        """The limits are a compromise between the kinds of query in `benchmarks/keypoints.py`."""
         if self.coverage < 0.6:
             return False
-        if self.spread < 0.35:  # Nothing but the thumbnails speaks for the rest of the area.
+        if self.spread < 0.35:  # Only the thumbnails say anything about the rest of the area.
             # Where they are flat, their gradients are noise, and they must be all but equal instead.
-            allowed = 5 if self.agreement >= 0.8 else 1.5
+            allowed = 5 if self.shading >= 0.8 else 1.5
             return self.difference <= allowed and self.matches >= 7 and self.purity >= 0.45
-        return self._is_copy() or self._is_copy_of_text() or self._is_snapshot()
+        return self._is_copy() or self._is_copy_of_text() or self._is_other_view()
 
     def _is_copy(self) -> bool:
-        return self.agreement >= 0.55 and self.matches * self.agreement >= 6 and self.purity >= 0.45
+        """The thumbnails agree so well that it does not matter where the matching points lie."""
+        least_purity = 0.33 if self.matches >= 25 and self.shading >= 0.7 else 0.45
+        return self.edges >= 0.7 and self.matches * self.edges >= 5 and self.purity >= least_purity
 
     def _is_copy_of_text(self) -> bool:
         """Letters repeat, so many fit by chance. In a copy they match all over, and the thumbnails are alike."""
         is_even = self.coverage >= 0.95 and self.centrality >= 0.7 and self.density >= 0.14
-        return is_even and self.matches >= 25 and (self.agreement >= 0.85 or self.difference <= 5)
+        return is_even and self.matches >= 25 and (self.shading >= 0.85 or self.difference <= 5)
 
-    def _is_snapshot(self) -> bool:
-        """Glare and shadows spoil a snapshot's thumbnail. Unlike a screenshot, it is never exactly square on."""
-        is_even = self.centrality >= 0.65 and self.purity >= 0.38
-        is_borne_out = self.matches >= 7 and self.agreement >= 0.1 and self.matches * self.agreement >= 2.8
-        return self.tilt > 1 and is_even and is_borne_out
+    def _is_other_view(self) -> bool:
+        """Depth, glare or something in front spoils part of the thumbnail, so the middle must match well."""
+        is_half_identical = self.density > 0.12 and self.spread < 0.58  # As two uses of one template are.
+        is_even = self.centrality + self.edges >= 1 and not is_half_identical
+        return is_even and self.edges >= 0.3 and self.matches * self.edges >= 3.5 and self.purity >= 0.45
 
 
 def shared_area(query: Features, alignment: Alignment, extent: complex, luma: Bytes) -> Array | None:
     """The corners of the area that the query shares with an indexed picture, in that picture; or else None."""
-    corners = overlap(alignment, query.extent, extent)
-    evidence = weigh(query, alignment, extent, luma, corners)
-    return corners if evidence and evidence.convinces() else None
+    whole_query = 0j, query.extent
+    judged = overlap(
+        alignment, inside_margins(query.thumbnail["luma"], query.extent), inside_margins(luma, extent)
+    )
+    evidence = weigh(query, alignment, extent, luma, judged)
+    if not (evidence and evidence.is_match()):
+        return None
+    seen = _within(overlap(alignment, whole_query, (0j, extent)), _pixel_centres(extent))
+    shared = Aligned.of(query, alignment.homography, extent, luma).shared(alignment.points, seen, extent)
+    return overlap(alignment, whole_query, shared)
 
 
-def overlap(alignment: Alignment, query_extent: complex, extent: complex) -> Array:
-    """The indexed picture's rectangle, clipped to the query's four sides (Sutherland and Hodgman, 1974)."""
+def overlap(alignment: Alignment, in_query: Rectangle, in_picture: Rectangle) -> Array:
+    """A rectangle of the indexed picture, clipped to one of the query (Sutherland and Hodgman, 1974)."""
+    (first, last), (low, high) = in_picture, in_query
     inverse, inside = np.linalg.inv(alignment.homography), alignment.points[0]
     x, y, w = inverse * np.sign(inverse[2] @ (inside.real, inside.imag, 1))
-    corners = [0j, complex(extent.real), extent, 1j * extent.imag]
-    for a, b, c in np.array([x, y, query_extent.real * w - x, query_extent.imag * w - y]).tolist():
+    corners = [first, complex(last.real, first.imag), last, complex(first.real, last.imag)]
+    for a, b, c in np.array(
+        [x - low.real * w, y - low.imag * w, high.real * w - x, high.imag * w - y]
+    ).tolist():
         kept = []
         for one, following in zip(corners, corners[1:] + corners[:1], strict=True):
             here, there = (a * corner.real + b * corner.imag + c for corner in (one, following))
@@ -92,8 +101,7 @@ def weigh(
     query: Features, alignment: Alignment, extent: complex, luma: Bytes, corners: Array
 ) -> Evidence | None:
     """The evidence for an alignment, or None if the overlap is too small to tell."""
-    centres = (np.arange(SIDE) + 0.5) / SIDE
-    pixels = centres * extent.real + 1j * centres[:, None] * extent.imag
+    pixels = _pixel_centres(extent)
     seen = _within(corners, pixels)
     if seen.sum() < 16:
         return None
@@ -103,6 +111,8 @@ def weigh(
         points = transform(alignment.homography, query.frames.points)
         inside = _within(corners, points)
     inside[alignment.keypoints] = True
+    if seen.mean() < 0.1 and inside.mean() < 0.5:  # Two corners, which one word may fill.
+        return None
     # Keypoints that are finer than nearly all the matching ones were probably too fine to be indexed.
     finest = np.sort(query.frames.octaves[alignment.keypoints])[len(alignment.keypoints) // 5]
     eligible = points[inside & (query.frames.octaves >= finest)]
@@ -120,12 +130,12 @@ def weigh(
         centrality=(middle.weights(alignment.points) ** 2).mean() / (middle.weights(eligible) ** 2).mean(),
         density=matches / len(eligible),
         purity=matches / inside[alignment.voters].sum(),
-        tilt=_tilt(query, alignment),
     )
-    if not evidence.convinces():  # Not even if the thumbnails agreed.
+    if not evidence.is_match():  # Not even if the thumbnails agreed.
         return evidence
-    agreement, difference = _compare(query, alignment, extent, luma, middle.weights(pixels) * seen)
-    return evidence._replace(agreement=agreement, difference=difference)
+    thumbnails = Aligned.of(query, alignment.homography, extent, luma)
+    edges, shading, difference = thumbnails.compare(middle.weights(pixels) * seen)
+    return evidence._replace(edges=edges, shading=shading, difference=difference)
 
 
 class _Middle:
@@ -141,42 +151,15 @@ class _Middle:
         return np.asarray(np.exp(-(xx * x * x + 2 * xy * x * y + yy * y * y) / 2) + 1e-9)
 
 
+def _pixel_centres(extent: complex) -> Array:
+    """Where a thumbnail's (SIDE, SIDE) pixels are in its picture."""
+    centres = (np.arange(SIDE) + 0.5) / SIDE
+    return np.asarray(centres * extent.real + 1j * centres[:, None] * extent.imag)
+
+
 def _within(corners: Array, points: Array) -> Mask:
     """Which points lie in a convex polygon, whose corners go clockwise on the screen."""
     sides = np.roll(corners, -1) - corners
     return np.asarray(
         (((points[..., None] - corners) * sides.conj()).imag >= 0).all(axis=-1) & (len(corners) > 2)
     )
-
-
-def _tilt(query: Features, alignment: Alignment) -> float:
-    centre = query.frames.points[alignment.keypoints].mean()
-    at, *steps = transform(alignment.homography, centre + np.array([0, 1e-3, 1e-3j]))
-    return float(abs((np.angle(steps - at, deg=True) + 45) % 90 - 45).max())
-
-
-def _compare(
-    query: Features, alignment: Alignment, extent: complex, luma: Bytes, weights: Floats
-) -> tuple[float, float]:
-    """The agreement and the difference of the thumbnails, given each pixel's weight."""
-    import cv2
-
-    def to_pixels(extent: complex, height: int, width: int) -> Floats:
-        return np.array([[width / extent.real, 0, -0.5], [0, height / extent.imag, -0.5], [0, 0, 1]])
-
-    warp = to_pixels(extent, _FINE, _FINE) @ alignment.homography
-    warp = warp @ np.linalg.inv(to_pixels(query.extent, *query.grey.shape))
-    warped = cv2.warpPerspective(query.grey, warp, (_FINE, _FINE), borderMode=cv2.BORDER_REPLICATE)
-    ours = np.asarray(Image.fromarray(warped).resize((SIDE, SIDE), Image.Resampling.BILINEAR), np.float32)
-    theirs = luma.astype(np.float32)
-    # Where the query has fewer pixels of the overlap than the thumbnail has, the thumbnail is blurred to suit.
-    scale = np.sqrt(abs(np.linalg.det(warp / warp[2, 2]))) * SIDE / _FINE
-    if 1.3 < scale < SIDE:
-        theirs = np.asarray(cv2.GaussianBlur(theirs, (0, 0), scale / 2))
-    one, other = ((cv2.Sobel(each, -1, 1, 0) + 1j * cv2.Sobel(each, -1, 0, 1)) / 8 for each in (ours, theirs))
-    cosines = (one * other.conj()).real / (abs(one * other) + 1e-6)
-    # A gradient at the rim of the overlap takes in pixels from outside it.
-    interior = cv2.erode((weights > 0).astype(np.uint8), np.ones((3, 3), np.uint8))
-    weights = weights * interior + 1e-9
-    edges = weights * np.minimum(1, np.maximum(abs(one), abs(other)) / _EDGE) + 1e-12
-    return float(np.average(cosines, weights=edges)), float(np.average(abs(ours - theirs), weights=weights))

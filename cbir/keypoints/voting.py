@@ -25,7 +25,7 @@ _POSTINGS = 2_000_000  # What a query reads, unless one word for each keypoint t
 _POSTINGS_AT_ONCE = 1 << 19
 _HEAD_BITS, _BITS = 25, 35  # The greatest Hamming distances of a vote.
 _WEIGHTS = np.exp(-((np.arange(_BITS + 1) / 22) ** 2)).astype(np.float32)
-_RATIO = 0.9
+_RATIO = 0.9  # Of Lowe's ratio test.
 _TURNS, _SCALES = 12, 16  # Bins of 30 degrees, and of an octave.
 
 _Near = tuple[Ints, Ints, Bytes, Bytes]
@@ -53,7 +53,7 @@ def vote(query: Features, files: Sequence[InvertedFile], among: Mask | None = No
 
     They come for a group of rows at a time, those with the heaviest votes first. Each group's are in order of row.
     """
-    keypoints, codes = _visits(query, files)
+    keypoints, codes = _probes(query, files)
     *firsts, count = accumulate(map(len, files), initial=0)
     parts = [part for file, first in zip(files, firsts, strict=True) for part in _scan(file, first, codes)]
     votes = _votes(keypoints, codes, parts)
@@ -113,7 +113,7 @@ def tally(query: Features, votes: Votes, count: int) -> Floats:
 
 
 def _postings_of(file: InvertedFile, row: int, words: slice) -> tuple[Ints, Ints]:
-    """Those of some words in which a row has postings, and the first in each. All the lists are bisected at once."""
+    """Which of `words` a row has postings in, and its first posting in each, by a binary search of every list."""
     low, stops = file.starts[:-1][words].copy(), file.starts[1:][words]
     for power in reversed(range(int((stops - low).max()).bit_length())):
         ahead = np.minimum(low + (1 << power), stops)
@@ -123,11 +123,11 @@ def _postings_of(file: InvertedFile, row: int, words: slice) -> tuple[Ints, Ints
 
 
 def _votes(keypoints: Ints, codes: Codes, parts: list[_Near]) -> Votes:
-    rows, visits, frames, distances = map(np.concatenate, zip(*parts, strict=True))
-    voters, weights = keypoints.take(visits), _WEIGHTS.take(distances)
+    rows, probes, frames, distances = map(np.concatenate, zip(*parts, strict=True))
+    voters, weights = keypoints.take(probes), _WEIGHTS.take(distances)
     # A keypoint that matches many others across the collection says little about each.
     weights *= ((1 + np.bincount(voters, weights)) ** -0.5).astype(np.float32).take(voters)
-    return Votes(rows, voters, frames, codes.mirrored.take(visits) ^ (frames[:, 3] >= 128), weights)
+    return Votes(rows, voters, frames, codes.mirrored.take(probes) ^ (frames[:, 3] >= 128), weights)
 
 
 def _by_row(votes: Votes, keypoints: int) -> Votes:
@@ -138,8 +138,8 @@ def _by_row(votes: Votes, keypoints: int) -> Votes:
     return votes.take(order)._replace(weights=votes.weights[order] / np.sqrt(runs).repeat(runs))
 
 
-def _visits(query: Features, files: Sequence[InvertedFile]) -> tuple[Ints, Codes]:
-    """The words to look in, with the query's keypoint for each.
+def _probes(query: Features, files: Sequence[InvertedFile]) -> tuple[Ints, Codes]:
+    """The probes: each is a keypoint of the query, and its code in a word whose postings are to be read.
 
     A small index has time for several words a keypoint. In a large one, those are left out that are far from
     their keypoint or have very many postings.
@@ -164,11 +164,11 @@ def _scan(file: InvertedFile, first: int, codes: Codes) -> list[_Near]:
     starts, stops = file.starts[codes.words], file.starts[codes.words + 1]
     heads, tails, frames = file.fields["head"].data, file.fields["tail"], file.fields["frame"]
 
-    def scan(visits: Ints) -> _Near:
-        visits = visits[starts[visits] < stops[visits]]
-        lengths = stops[visits] - starts[visits]
-        lists = map(slice, starts[visits].tolist(), stops[visits].tolist())
-        differences = codes.heads[visits].repeat(lengths)
+    def scan(probes: Ints) -> _Near:
+        probes = probes[starts[probes] < stops[probes]]
+        lengths = stops[probes] - starts[probes]
+        lists = map(slice, starts[probes].tolist(), stops[probes].tolist())
+        differences = codes.heads[probes].repeat(lengths)
         # `np.concatenate` would give up the interpreter's lock for each list, which makes threads queue for it.
         differences ^= np.frombuffer(b"".join(map(heads.__getitem__, lists)), np.uint64)
         distances = np.bitwise_count(differences)
@@ -176,7 +176,7 @@ def _scan(file: InvertedFile, first: int, codes: Codes) -> list[_Near]:
         near = np.flatnonzero(distances <= _HEAD_BITS)
         ends = lengths.cumsum()
         counts = np.diff(np.searchsorted(near, ends), prepend=0)
-        postings, owners = near + (stops[visits] - ends).repeat(counts), visits.repeat(counts)
+        postings, owners = near + (stops[probes] - ends).repeat(counts), probes.repeat(counts)
         distances = distances[near] + np.bitwise_count(tails.take(postings) ^ codes.tails.take(owners))
         near = np.flatnonzero(distances <= _BITS)
         postings = postings[near]

@@ -11,7 +11,7 @@ from photo_kit import cli
 from PIL import Image, ImageDraw, ImageFilter, ImageFont, ImageOps
 
 import cbir
-from benchmarks import furniture
+from benchmarks import furniture, sightings
 from cbir.keypoints import matcher, voting
 from cbir.report.outlines import COLORS
 from cbir.search.matching import verified_pairs
@@ -115,6 +115,14 @@ def test_several_pictures_in_one_query(index):
     assert boxes == {name: pytest.approx(box, abs=3) for name, box in wanted.items()}
 
 
+def test_the_shared_area_ends_where_a_page_crops_the_picture(index):
+    page = scene(99, (600, 400))
+    page.paste(scene(0).crop((60, 0, 240, 200)), (200, 100))
+    (hit,) = index.match(page)  # Each side is found to within one of the thumbnail's 32 pixels.
+    assert hit.box == pytest.approx((60, 0, 180, 200), abs=19)
+    assert hit.query_box == pytest.approx((200, 100, 180, 200), abs=19)
+
+
 def test_a_region_in_percent_gives_boxes_in_the_whole_query(index, capsys):
     wall().save("wall.png")
     assert cli("match", "wall.png", "--region", "10%,55%,50%,45%", "-f", "jsonl") == 0
@@ -187,6 +195,38 @@ def test_shared_furniture_is_no_match(kind, samples, tmp_path):
     assert names(index.match(ImageOps.contain(one, (640, 640)))) == ["one"]
 
 
+@pytest.mark.parametrize("kind", [furniture.stamp, furniture.greeting], ids=lambda kind: kind.__name__)
+def test_words_across_the_middle_are_no_match_in_a_snapshot_either(kind, samples, tmp_path):
+    rng = random.Random(0)
+    pictures = {f"{n}.bmp": kind(Image.open(samples / f"{n}.jpg"), rng) for n in (100, 400, 600, 700)}
+    index = indexed(tmp_path, pictures)
+    for name, picture in pictures.items():
+        assert names(index.match(furniture.snapshot(picture, rng))) == [Path(name).stem]
+
+
+def test_a_card_is_found_from_square_on_in_uneven_light(tmp_path):
+    rng = random.Random(0)
+    cards = [sightings.card(None, rng) for _ in range(3)]
+    index = indexed(tmp_path, {f"{number}.png": card for number, card in enumerate(cards)})
+    for number, card in enumerate(cards):
+        table = sightings.hung(Image.new("RGB", (500, 375), "brown"), card, 0.9)
+        assert names(index.match(sightings.shot(table, rng))) == [str(number)]
+
+
+def test_blank_margins_do_not_count_against_a_cover_on_a_cluttered_table(tmp_path):
+    cover = scene(0).resize((240, 160))
+    catalogue = ImageOps.expand(cover, (70, 40), "white")
+    table = sightings.hung(scene(1, (400, 280)), cover, 0.6)
+    index = indexed(tmp_path, {"catalogue.png": catalogue, "table.png": table})
+    for query in catalogue, table:
+        assert sorted(names(index.match(query))) == ["catalogue", "table"]
+
+
+def test_match_each_goes_on_past_an_unreadable_image(index):
+    found, error, nothing = index.match_each([scene(1), "absent.png", scene(99)])
+    assert (names(found), type(error), nothing) == (["1"], cbir.ImageError, [])
+
+
 def test_the_drive_may_be_unplugged_but_a_deleted_file_is_left_out(tmp_path):
     index = indexed(tmp_path, {"a.png": scene(0), "b.png": scene(0)})
     (tmp_path / "photos" / "b.png").unlink()
@@ -240,6 +280,16 @@ def test_as_a_term_it_puts_verified_hits_first(index):
     first, second, *_ = index.search(grey, "hsv166+keypoints")
     assert (names([first]), first.matches > 20, second.matches) == (["2"], True, 0)
     assert index.search(grey)[0] == first
+
+
+def test_labelling_by_keypoints_alone_is_sure_only_of_verified_hits(tmp_path):
+    pictures = {
+        f"{seed}-{cut}.png": scene(seed).crop((cut, 0, 250, 200)) for seed in (0, 1) for cut in (0, 20, 40)
+    }
+    index = indexed(tmp_path, pictures | {f"other{seed}.png": scene(seed) for seed in range(2, 12)})
+    examples = {path: Path(path).name[0] for path in index.paths if path.endswith(("-0.png", "-20.png"))}
+    sure = [each for each in index.label(examples, "keypoints", min_confidence=0.5) if each.label is not None]
+    assert {Path(each.path).name: each.label for each in sure} == {name: name[0] for name in pictures}
 
 
 def test_reports_outline_the_shared_area(index, capsys):

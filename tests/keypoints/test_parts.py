@@ -95,7 +95,7 @@ def test_votes_are_the_postings_near_in_hamming_distance(picture, samples, monke
         for some in (stored[:2], stored[2:])
     ]
     query = features.of_picture(picture)
-    voters, codes = voting._visits(query, files)
+    voters, codes = voting._probes(query, files)
     wanted = []
     for row, theirs in enumerate(stored):
         for visit, posting in np.argwhere(codes.words[:, None] == theirs["word"]):
@@ -136,7 +136,7 @@ def test_the_overlap_holds_just_the_points_that_both_pictures_show():
         shown = (own.real > 0) & (own.real < 0.6) & (own.imag > 0) & (own.imag < 1) & (depth > 0)
         if shown.any():
             alignment = geometry.Alignment(np.linalg.inv(inverse) * rng.normal(), [], points[shown], [])
-            corners = verification.overlap(alignment, query_extent, extent)
+            corners = verification.overlap(alignment, (0j, query_extent), (0j, extent))
             assert verification._within(corners, points).tolist() == shown.tolist()
 
 

@@ -14,7 +14,6 @@ _SIGMA = 1.5
 _CONTRAST = 0.015  # Lowe's is 0.04. The lower one finds keypoints in the pale parts of a picture too.
 _STRONG = 0.015  # A response that noise and compression do not reach.
 _MOST_GAIN = 4.0
-_GRID = 6
 _LARGEST = 1024  # SIFT takes about 250 bytes a pixel, so a larger working size is reduced to this.
 
 
@@ -34,11 +33,11 @@ class Keypoints(NamedTuple):
 
 
 @shared
-def sift(picture: Picture, count: int, size_power: float = 0.3) -> Keypoints:
+def sift(picture: Picture, count: int, size_power: float = 0.3, grid: int = 6) -> Keypoints:
     """At most `count` keypoints.
 
     Lowe keeps the strongest, which would spend them all on a caption or a watermark. Here each also competes
-    with the others in its part of the picture, and its strength is multiplied by `size ** size_power`.
+    with the others in its cell of a `grid` × `grid`, and its strength is multiplied by `size ** size_power`.
     """
     import cv2
 
@@ -55,8 +54,8 @@ def sift(picture: Picture, count: int, size_power: float = 0.3) -> Keypoints:
     # OpenCV counts from the centre of the first pixel of a picture that it has doubled.
     points = np.asarray(cv2.KeyPoint.convert(found), np.float64) + 0.25
     sizes, degrees, responses = np.array([(each.size, each.angle, each.response) for each in found]).T
-    cells = (points * _GRID / grey.shape[::-1]).astype(int) @ (1, _GRID)
-    kept = _spread(responses * sizes**size_power, cells, count)
+    cells = (points * grid / grey.shape[::-1]).astype(int) @ (1, grid)
+    kept = _spread(responses * sizes**size_power, cells, count, max(1, count // grid**2 // 4))
 
     # Each keypoint is described one octave up, in a pyramid with half the blur. That is the same scale from a
     # quarter of the pixels: it takes a third of the time, and matches as well.
@@ -70,8 +69,8 @@ def sift(picture: Picture, count: int, size_power: float = 0.3) -> Keypoints:
     return Keypoints(step * points[kept], step * sizes[kept], np.radians(degrees[kept]), vectors, strong)
 
 
-def _spread(strengths: Floats, cells: Ints, count: int) -> Ints:
-    """The `count` best, once each strength is divided by its rank within its cell."""
+def _spread(strengths: Floats, cells: Ints, count: int, first_rank: int) -> Ints:
+    """The `count` best, once each strength is divided by its rank within its cell, counted from `first_rank`."""
     order = np.lexsort((-strengths, cells))
     ranks = np.arange(len(order)) - np.searchsorted(cells[order], cells[order])
-    return order[np.argsort(-strengths[order] / (ranks + 3), kind="stable")[:count]]
+    return order[np.argsort(-strengths[order] / (ranks + first_rank), kind="stable")[:count]]

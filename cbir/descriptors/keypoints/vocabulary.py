@@ -76,16 +76,18 @@ class Vocabulary:
 
     def nearest_words(self, reduced: Floats, count: int = 1) -> tuple[Ints, Mask, Floats]:
         """The (N, count) nearest words, the nearest first, with their handedness and squared distances."""
-        tried = each = math.isqrt(count - 1) + 1  # So many branches, and so many leaves of each.
+        tried = each = math.isqrt(count - 1) + 1  # The branches to search, and the leaves to take from each.
         branches, mirrored = self.nearest_branches(reduced, tried)
         branches, mirrored = branches.ravel(), mirrored.ravel()
-        vectors = self.handed(-2 * reduced.repeat(tried, axis=0), mirrored)
-        leaves, squares = np.empty((len(vectors), each), np.intp), np.empty((len(vectors), each), np.float32)
         order = np.argsort(branches.astype(np.uint8), kind="stable")
-        for branch, mine in enumerate(np.split(order, np.searchsorted(branches[order], range(1, BRANCHES)))):
-            table = vectors[mine] @ self.leaves[branch].T
-            table += self._leaf_squares[branch]
-            leaves[mine], squares[mine] = smallest(table, each)
+        vectors = self.handed(-2 * reduced[order // tried], mirrored[order])
+        edges = np.searchsorted(branches[order], range(BRANCHES + 1)).tolist()
+        table = np.empty((len(vectors), LEAVES), np.float32)
+        for branch, mine in enumerate(map(slice, edges, edges[1:])):
+            np.matmul(vectors[mine], self.leaves[branch].T, out=table[mine])
+            table[mine] += self._leaf_squares[branch]
+        leaves, squares = smallest(table, each)
+        leaves[order], squares[order] = leaves.copy(), squares.copy()
         squares = squares.reshape(-1, tried * each) + (reduced**2).sum(axis=1, keepdims=True)
         chosen, squares = smallest(squares, count)
         chosen += tried * each * np.arange(len(chosen))[:, None]
@@ -120,7 +122,7 @@ def identity() -> str:
 
 
 def smallest(table: Floats, count: int) -> tuple[Ints, Floats]:
-    """The columns and values of each line's `count` smallest, in order. The table is spoilt.
+    """The columns and values of each line's `count` smallest, in order. Those places of `table` are overwritten.
 
     For so few, repeated `argmin` is several times quicker than `argpartition`.
     """

@@ -1,0 +1,127 @@
+"""Comparing an indexed picture's thumbnail with the query, once the two are aligned.
+
+A rectangle of a picture is given by its top left and bottom right corners, as complex points.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from cbir.arrays import Array, Bytes, Floats, Mask
+from cbir.descriptors.keypoints.records import SIDE
+from cbir.keypoints.features import Features
+
+Rectangle = tuple[complex, complex]
+
+_FINE = 4 * SIDE  # The query is warped at this size, and then reduced as the thumbnail was.
+_LIGHTING = 2.5  # What survives a blur of this many pixels is put down to lighting.
+_BLANK = 3  # The grey levels by which a margin may vary.
+_LEAST_INSIDE = 0.35  # The share of a picture that its margins must leave.
+_ALIKE = 0.6  # The share of a line's pixels that must be alike. By chance, about 0.4 are.
+
+
+class Aligned(NamedTuple):
+    """The query warped to an indexed picture's thumbnail, and that thumbnail. Both are (SIDE, SIDE)."""
+
+    ours: Floats
+    theirs: Floats
+
+    @classmethod
+    def of(cls, query: Features, homography: Floats, extent: complex, luma: Bytes) -> "Aligned":
+        import cv2
+
+        def to_pixels(extent: complex, height: int, width: int) -> Floats:
+            return np.array([[width / extent.real, 0, -0.5], [0, height / extent.imag, -0.5], [0, 0, 1]])
+
+        warp = to_pixels(extent, _FINE, _FINE) @ homography
+        warp = warp @ np.linalg.inv(to_pixels(query.extent, *query.grey.shape))
+        warped = cv2.warpPerspective(query.grey, warp, (_FINE, _FINE), borderMode=cv2.BORDER_REPLICATE)
+        ours = np.asarray(Image.fromarray(warped).resize((SIDE, SIDE), Image.Resampling.BILINEAR), np.float32)
+        theirs = luma.astype(np.float32)
+        # Where the query has fewer pixels of the overlap than the thumbnail has, the thumbnail is blurred to suit.
+        scale = np.sqrt(abs(np.linalg.det(warp / warp[2, 2]))) * SIDE / _FINE
+        if 1.3 < scale < SIDE:
+            theirs = np.asarray(cv2.GaussianBlur(theirs, (0, 0), scale / 2))
+        return cls(ours, theirs)
+
+    def compare(self, weights: Floats) -> tuple[float, float, float]:
+        """The `edges`, `shading` and `difference` of `verification.Evidence`, given each pixel's weight."""
+        import cv2
+
+        # A gradient at the rim of the overlap takes in pixels from outside it.
+        interior = cv2.erode((weights > 0).astype(np.uint8), np.ones((3, 3), np.uint8), borderValue=0)
+        weights = weights * interior + 1e-9
+
+        def mean_cosine(pair: Aligned, steepness: np.ufunc, full: float) -> float:
+            """Between the pair's gradients. A pixel counts in full from `full` grey levels a pixel."""
+            one, other = map(_gradients, pair)
+            counted = weights * np.minimum(1, steepness(abs(one), abs(other)) / full)
+            return float(np.average(_cosines(one, other), weights=counted + 1e-12))
+
+        evenly_lit = Aligned._make(each - cv2.GaussianBlur(each, (0, 0), _LIGHTING) for each in self)
+        difference = float(np.average(abs(self.ours - self.theirs), weights=weights))
+        return mean_cosine(evenly_lit, np.minimum, 2), mean_cosine(self, np.maximum, 3), difference
+
+    def shared(self, points: Array, seen: Mask, extent: complex) -> Rectangle:
+        """The rectangle around the matching points, widened on each side for as far as the thumbnails are alike.
+
+        A page may show a crop of the picture, so the two can part well within their overlap, whose pixels are
+        those in `seen`.
+        """
+        xs, ys = (SIDE * np.array([points.real / extent.real, points.imag / extent.imag])).astype(int)
+        columns, rows = slice(xs.min(), xs.max() + 1), slice(ys.min(), ys.max() + 1)
+        levels = np.stack([self.theirs, np.ones_like(self.theirs)], axis=-1)
+        relit = levels @ np.linalg.lstsq(levels[ys, xs], self.ours[ys, xs])[0]
+        ours, theirs = map(_gradients, self)
+        alike = (abs(self.ours - relit) < 10) | (_cosines(ours, theirs) > 0.5)
+        blank = (abs(theirs) < 1.5) & (abs(ours) < 14)  # A shadow is enough to make blank paper differ.
+        scores = (alike - _ALIKE) * (seen & (alike | ~blank))
+        (left, right), (top, bottom) = (
+            _widened(columns, scores[rows].sum(axis=0)),
+            _widened(rows, scores[:, columns].sum(axis=1)),
+        )
+        return _rectangle(np.array([[left, top], [right, bottom]]), extent)
+
+
+def inside_margins(luma: Bytes, extent: complex) -> Rectangle:
+    """A picture without its blank margins.
+
+    A catalogue shows a cover on white, and a snapshot of that cover has a table there instead. But a picture
+    that is mostly blank is taken whole, or a signature on a night sky would match all that bear the signature.
+    """
+    drawn = abs(luma - np.int16(luma[0, 0])) > _BLANK
+    xs, ys = np.flatnonzero(drawn.any(axis=0)), np.flatnonzero(drawn.any(axis=1))
+    if len(xs) * len(ys) < _LEAST_INSIDE * SIDE**2:
+        return 0j, extent
+    corners = np.array([[xs[0], ys[0]], [xs[-1] + 1, ys[-1] + 1]])
+    corners += (corners % SIDE > 0) * [[1], [-1]]  # The pixel next to a margin is partly margin.
+    return _rectangle(corners, extent)
+
+
+def _rectangle(corners: Array, extent: complex) -> Rectangle:
+    """From the x and y of two corners, in the thumbnail's pixels."""
+    first, last = corners / SIDE @ (extent.real, 1j * extent.imag)
+    return first, last
+
+
+def _widened(lines: slice, scores: Floats) -> tuple[int, int]:
+    """The start and stop that take in `lines` and have the greatest total score."""
+
+    def left_out(inwards: Floats) -> int:
+        """How many outer lines to leave out: none if they would be only two, since a rim is always blurred."""
+        count = int(np.append(0, inwards).cumsum().argmin())
+        return count if np.count_nonzero(inwards[:count]) > 2 else 0
+
+    return left_out(scores[: lines.start]), SIDE - left_out(scores[lines.stop :][::-1])
+
+
+def _gradients(pixels: Floats) -> Array:
+    """As complex numbers, in grey levels a pixel."""
+    import cv2
+
+    return np.asarray((cv2.Sobel(pixels, -1, 1, 0) + 1j * cv2.Sobel(pixels, -1, 0, 1)) / 8)
+
+
+def _cosines(one: Array, other: Array) -> Floats:
+    return np.asarray((one * other.conj()).real / (abs(one * other) + 1e-6))
