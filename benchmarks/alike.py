@@ -252,9 +252,6 @@ def heading(n):
 KINDS = [spreadsheet, barcode, clock, timestamp, night, dark_frame, burst, bracket, retouched, chart]
 KINDS += [status_light, label_mask, form, red_eye, stars, x_ray, white_balance, focus_stack, subtitle]
 
-# These and the exports were written after the pixel check was last tuned. Whoever tunes it on them must move them
-# to `KINDS`, and write others.
-HELD_OUT = [signature, score, receipt, crack, radar, heading]
 EXPORTS = {
     "clarity": lambda image: image.filter(ImageFilter.UnsharpMask(30, 8, 0)),
     "smoothed": lambda image: image.filter(ImageFilter.MedianFilter(3)),
@@ -263,10 +260,20 @@ EXPORTS = {
     "banded": lambda image: ImageOps.posterize(image, 6).point(lambda level: level + 2),
 }
 
+# These were written after the checks were last tuned. Whoever tunes on them must move them above, and write others.
+HELD_OUT = [signature, score, receipt, crack, radar, heading]
+HELD_OUT_EXPORTS = {
+    "denoised": lambda image: Image.fromarray(cv2.bilateralFilter(np.asarray(image), 5, 12, 3)),
+    "vibrance": lambda image: ImageEnhance.Color(image).enhance(1.05),
+    "tone curve": lambda image: image.point(lambda level: round(255 * (level / 255) ** 0.98)),
+    "straightened": lambda image: image.rotate(0.03, Image.Resampling.BICUBIC),
+    "high colour": lambda image: Image.fromarray(np.uint8(np.asarray(image) & (248, 252, 248) | (4, 2, 4))),
+}
 
-def write_exports(folder):
+
+def write_exports(folder, exports):
     """Write `KIND/N-original` and `KIND/N-export`. The original is never spare. Index each kind apart."""
-    for name, export in EXPORTS.items():
+    for name, export in exports.items():
         (folder / name).mkdir()
         for n, (ours, theirs) in enumerate(product(["jpg", "png", "webp"], ["jpg", "png"])):
             ImageOps.scale(photo(n), 0.6).save(original := folder / name / f"{n}-original.{ours}", quality=90)

@@ -60,11 +60,13 @@ def accuracy():
     folders = sorted((given / "keeper").iterdir())
     mistakes = [sum(wrongly_spare(folder, tool(folder)) for folder in folders) for tool in tools.values()]
     row(f"Wrongly spare, of {len(files(given / 'keeper'))} camera originals and their exports", *mistakes)
-    folders = sorted(inputs.made("copies-exports", alike.write_exports).iterdir())
-    row(
-        f"Wrongly spare, of {6 * len(folders)} originals beside {len(folders)} held-out kinds of export",
-        *(sum(misplaced(tool(folder)) for folder in folders) for tool in tools.values()),
-    )
+    for name, exports in {"tuned": alike.EXPORTS, "held-out": alike.HELD_OUT_EXPORTS}.items():
+        made = inputs.made(f"copies-exports-{name}", partial(alike.write_exports, exports=exports))
+        folders = sorted(made.iterdir())
+        row(
+            f"Wrongly spare, of {6 * len(folders)} originals beside {len(folders)} {name} kinds of export",
+            *(sum(misplaced(tool(folder)) for folder in folders) for tool in tools.values()),
+        )
     for name, folder in {"photos": photo_copies(), "documents": document_copies()}.items():
         copies, results = (
             sum("-copy" in path for path in files(folder)),

@@ -114,19 +114,46 @@ def _compare_finer(fine: Frame, coarse: Frame) -> Detail | None:
         if gap > 0.4 * noise and theirs.gap_left(ours, fine.tables) < 0.45:
             # A very close conversion of the JPEG would also give it back when saved again.
             return Detail.SLIGHTLY_LESS if gap > 0.8 * noise else None
+        if not _is_compressed_from(fine, coarse, box):
+            return None
         if gap > 2 * noise:
             return Detail.MORE
         # Converting a wide gamut to sRGB would hide that the JPEG was made from the other.
         return None if coarse.header.wide_color and gap > 0.8 * noise else Detail.SLIGHTLY_MORE
     if fine.header.lossless:
-        if coarse.tables and (
-            not ours.explains(gap, coarse.tables) or ours.is_edit_of(theirs, coarse.tables)
-        ):
-            return None
-        return Detail.MORE if gap > 1 else Detail.SLIGHTLY_MORE
+        if coarse.tables:
+            is_source = ours.explains(gap, coarse.tables) and not ours.is_edit_of(theirs, coarse.tables)
+        else:
+            is_source = _is_compressed_from(fine, coarse, box)
+        return None if not is_source else Detail.MORE if gap > 1 else Detail.SLIGHTLY_MORE
     # Two formats of unknown quality: one that was made from the other has lost some of its fine texture.
     ratio = ours.textures()[0] / theirs.textures()[0]
-    return Detail.SLIGHTLY_MORE if ratio > 1.05 else Detail.SLIGHTLY_LESS if ratio < 0.95 else None
+    if ratio > 1.05 and _is_compressed_from(fine, coarse, box):
+        return Detail.SLIGHTLY_MORE
+    return Detail.SLIGHTLY_LESS if ratio < 0.95 and _is_compressed_from(coarse, fine, box) else None
+
+
+def _is_compressed_from(source: Frame, copy: Frame, near: Box) -> bool:
+    """Whether `source` has what compression took from `copy`, whose format does not state its quality.
+
+    Otherwise `source` may be an export of `copy`. Compression loses most where the picture is busy, and what it loses
+    cannot be told from what is left. But grain is as strong in flat parts, and sharpening or blurring adds a multiple
+    of the Laplacian.
+    """
+    box = _patch_at(source, (near[0] + near[2]) / 2, (near[1] + near[3]) / 2, 3 * _PATCH)
+    patch = _Patch(copy.image.crop(box))
+    luma = patch.luma.astype(np.float32)
+    lost, laplacian = _Patch(source.image.crop(box)).luma - luma, cv2.Laplacian(luma, -1)
+    squares = lost * lost
+    if np.sum(lost * laplacian) ** 2 > 0.15 * squares.sum() * np.sum(laplacian * laplacian):
+        return False
+    if source.tables:  # An export would have this much from its own compression.
+        squares -= (patch.saved(source.tables).luma - luma) ** 2
+    squares[abs(luma - 127.5) > 125] *= 2  # On black and white, half of any grain is clipped.
+    activity = cv2.blur(abs(laplacian), (5, 5))
+    low, high = np.percentile(activity[::4, ::4], [20, 80])
+    busy, flat = squares[activity > high], squares[activity <= low]
+    return bool(busy.size and busy.mean() > 1.5 * (max(0, flat.mean()) + 0.1))
 
 
 def _compare_jpegs(fine: Tables, coarse: Tables, ours: "_Patch", theirs: "_Patch") -> Detail | None:

@@ -304,6 +304,22 @@ def test_an_original_without_a_jpeg_grid_is_not_spare_beside_its_sharpened_enlar
     assert name not in [path for group in groups() for path in group[1:]]
 
 
+FAINT_EDITS = {
+    "sharpened": lambda image: image.filter(ImageFilter.UnsharpMask(1, 25, 0)),
+    "softened": lambda image: image.filter(ImageFilter.GaussianBlur(0.4)),
+    "grainy": lambda image: noisy(image, 0, 2),
+    "banded": lambda image: ImageOps.posterize(image, 6).point(lambda level: level + 2),
+}
+
+
+@pytest.mark.parametrize("export", ["export.jpg", "export.png", "export.avif"])
+@pytest.mark.parametrize("edit", FAINT_EDITS)
+def test_an_original_of_unstated_quality_is_not_spare_beside_a_faint_edit(edit, export):
+    original = Image.open(save("original.webp", scaled(scene(500), 0.6), quality=80))
+    save(export, FAINT_EDITS[edit](original), quality=95, speed=10)
+    assert "original.webp" not in [path for group in groups() for path in group[1:]]
+
+
 def test_the_only_copy_that_records_the_place_stays():
     place = {"GPSInfo": {ExifTags.GPS.GPSLatitudeRef: "N"}}
     save("small.jpg", scaled(Image.open(save("original.jpg", scene(), CAMERA)), 0.6), CAMERA | place)
