@@ -139,7 +139,7 @@ def unseen():
 
 
 def in_use():
-    """The queries of `sightings.py`. The limits of verification were set on seed 0, which has other photos."""
+    """The queries of `sightings.py`. The limits of verification were set mostly on seed 0, which has other photos."""
     (folder := FOLDER / "sightings").mkdir(parents=True, exist_ok=True)
     stage = sightings.Stage(folder, seed=1)
     cbir.build_index(

@@ -49,7 +49,7 @@ class Evidence(NamedTuple):
 
     def _is_copy(self) -> bool:
         """The thumbnails agree so well that it does not matter where the matching points lie."""
-        least_purity = 0.38 if self.matches >= 25 and self.shading >= 0.7 else 0.45
+        least_purity = 0.38 if self.matches >= 15 and self.shading >= 0.7 else 0.45
         return self.edges >= 0.7 and self.matches * self.edges >= 5 and self.purity >= least_purity
 
     def _is_copy_of_text(self) -> bool:
@@ -61,8 +61,9 @@ class Evidence(NamedTuple):
         """Depth, glare or something in front spoils part of the thumbnail, so the middle must match well."""
         is_half_identical = self.density > 0.12 and self.spread < 0.58  # As two uses of one template are.
         is_even = self.centrality + self.edges >= 1 and not is_half_identical
-        is_enough = self.matches >= 8 and self.edges >= 0.3 and self.matches * self.edges >= 3.5
-        return is_even and is_enough and self.purity >= 0.45
+        least_purity = 0.45 if self.matches >= 8 else 0.7  # One shared word can give seven points.
+        is_enough = self.edges >= 0.3 and self.matches * self.edges >= 3.5
+        return is_even and is_enough and self.purity >= least_purity
 
 
 def shared_area(query: Features, alignment: Alignment, extent: complex, luma: Bytes) -> Array | None:
