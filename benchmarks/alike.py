@@ -5,6 +5,7 @@ each at a size and in a format of its own, as if they had come by different rout
 make of an original, which must not be spare beside them.
 """
 
+import io
 from functools import cache
 from itertools import product
 
@@ -249,6 +250,11 @@ def heading(n):
     return image
 
 
+def resaved(image, quality):
+    image.save(file := io.BytesIO(), "JPEG", quality=quality)
+    return Image.open(file)
+
+
 KINDS = [spreadsheet, barcode, clock, timestamp, night, dark_frame, burst, bracket, retouched, chart]
 KINDS += [status_light, label_mask, form, red_eye, stars, x_ray, white_balance, focus_stack, subtitle]
 
@@ -258,16 +264,30 @@ EXPORTS = {
     "retina screenshot": lambda image: ImageOps.scale(ImageOps.scale(image, 0.6), 2),
     "enhanced enlargement": lambda image: ImageOps.scale(image, 2).filter(ImageFilter.DETAIL),
     "banded": lambda image: ImageOps.posterize(image, 6).point(lambda level: level + 2),
-}
-
-# These were written after the checks were last tuned. Whoever tunes on them must move them above, and write others.
-HELD_OUT = [signature, score, receipt, crack, radar, heading]
-HELD_OUT_EXPORTS = {
     "denoised": lambda image: Image.fromarray(cv2.bilateralFilter(np.asarray(image), 5, 12, 3)),
     "vibrance": lambda image: ImageEnhance.Color(image).enhance(1.05),
     "tone curve": lambda image: image.point(lambda level: round(255 * (level / 255) ** 0.98)),
     "straightened": lambda image: image.rotate(0.03, Image.Resampling.BICUBIC),
     "high colour": lambda image: Image.fromarray(np.uint8(np.asarray(image) & (248, 252, 248) | (4, 2, 4))),
+    "auto contrast": lambda image: ImageOps.autocontrast(image, 0.1, preserve_tone=True),
+    "palette": lambda image: image.quantize(256).convert("RGB"),
+    "edge-aware sharpening": lambda image: image.filter(ImageFilter.UnsharpMask(2, 30, 8)),
+    "colour noise removed": lambda image: Image.merge(
+        "YCbCr", [image.convert("L"), *image.filter(ImageFilter.GaussianBlur(1)).convert("YCbCr").split()[1:]]
+    ).convert("RGB"),
+    "sent through a chat": lambda image: resaved(image, 85),
+}
+
+# These were written after the checks were last tuned. Whoever tunes on them must move them above, and write others.
+HELD_OUT = [signature, score, receipt, crack, radar, heading]
+HELD_OUT_EXPORTS = {
+    "vignette": lambda image: Image.composite(
+        ImageEnhance.Brightness(image).enhance(0.95), image, Image.radial_gradient("L").resize(image.size)
+    ),
+    "warmer": lambda image: image.convert("RGB", (1.01, 0, 0, 0, 0, 1, 0, 0, 0, 0, 0.99, 0)),
+    "lifted blacks": lambda image: image.point(lambda level: max(level, 12)),
+    "reduced and restored": lambda image: ImageOps.scale(image, 0.85).resize(image.size),
+    "thumbnail, enlarged": lambda image: ImageOps.scale(resaved(ImageOps.scale(image, 0.5), 80), 3),
 }
 
 

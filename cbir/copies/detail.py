@@ -114,7 +114,8 @@ def _compare_finer(fine: Frame, coarse: Frame) -> Detail | None:
         if gap > 0.4 * noise and theirs.gap_left(ours, fine.tables) < 0.45:
             # A very close conversion of the JPEG would also give it back when saved again.
             return Detail.SLIGHTLY_LESS if gap > 0.8 * noise else None
-        if not _is_compressed_from(fine, coarse, box):
+        # An export would differ by at least the noise of its own compression.
+        if gap > 0.7 * noise and not _is_compressed_from(fine, coarse, box):
             return None
         if gap > 2 * noise:
             return Detail.MORE
@@ -136,19 +137,24 @@ def _compare_finer(fine: Frame, coarse: Frame) -> Detail | None:
 def _is_compressed_from(source: Frame, copy: Frame, near: Box) -> bool:
     """Whether `source` has what compression took from `copy`, whose format does not state its quality.
 
-    Otherwise `source` may be an export of `copy`. Compression loses most where the picture is busy, and what it loses
-    cannot be told from what is left. But grain is as strong in flat parts, and sharpening or blurring adds a multiple
-    of the Laplacian.
+    Otherwise `source` may be an export of `copy`. Compression weakens fine texture, most where the picture is busy,
+    and what it loses cannot be worked out from what is left. But denoising leaves less texture, grain is as strong
+    in flat parts, sharpening adds a multiple of the Laplacian, and a slight turn adds multiples of the gradients.
     """
     box = _patch_at(source, (near[0] + near[2]) / 2, (near[1] + near[3]) / 2, 3 * _PATCH)
-    patch = _Patch(copy.image.crop(box))
-    luma = patch.luma.astype(np.float32)
-    lost, laplacian = _Patch(source.image.crop(box)).luma - luma, cv2.Laplacian(luma, -1)
+    ours, theirs = _Patch(source.image.crop(box)), _Patch(copy.image.crop(box))
+    if ours.textures()[1] < 1.004 * theirs.textures()[1]:  # At the finest scale, artefacts pass for texture.
+        return False
+    luma = theirs.luma.astype(np.float32)
+    lost, laplacian = ours.luma - luma, cv2.Laplacian(luma, -1)
     squares = lost * lost
-    if np.sum(lost * laplacian) ** 2 > 0.15 * squares.sum() * np.sum(laplacian * laplacian):
+    (down, across), (y, x) = np.gradient(luma), np.indices(luma.shape, np.float32) / _PATCH
+    edits = np.reshape([laplacian, down, across, x * down - y * across], (4, -1))
+    overlaps = edits @ lost.ravel()
+    if overlaps @ np.linalg.solve(edits @ edits.T + np.eye(4), overlaps) > 0.15 * squares.sum():
         return False
     if source.tables:  # An export would have this much from its own compression.
-        squares -= (patch.saved(source.tables).luma - luma) ** 2
+        squares -= (theirs.saved(source.tables).luma - luma) ** 2
     squares[abs(luma - 127.5) > 125] *= 2  # On black and white, half of any grain is clipped.
     activity = cv2.blur(abs(laplacian), (5, 5))
     low, high = np.percentile(activity[::4, ::4], [20, 80])

@@ -307,6 +307,7 @@ def test_an_original_without_a_jpeg_grid_is_not_spare_beside_its_sharpened_enlar
 FAINT_EDITS = {
     "sharpened": lambda image: image.filter(ImageFilter.UnsharpMask(1, 25, 0)),
     "softened": lambda image: image.filter(ImageFilter.GaussianBlur(0.4)),
+    "resampled": lambda image: image.rotate(0.03, Image.Resampling.BICUBIC),
     "grainy": lambda image: noisy(image, 0, 2),
     "banded": lambda image: ImageOps.posterize(image, 6).point(lambda level: level + 2),
 }
