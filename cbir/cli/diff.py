@@ -3,7 +3,6 @@
 import click
 
 from cbir.cli import options, output
-from cbir.cli.duplicates import write_paths_to_act_on
 from cbir.copies.results import Finding
 from cbir.errors import UsageError
 from cbir.search.index import open_index
@@ -50,7 +49,7 @@ def command(
     left_out = "known" if new else "new" if known else None
     listed = [finding for finding in findings if finding.status != left_out]
     if form == "paths":
-        write_paths_to_act_on([finding.path for finding in listed], null=null)
+        output.write_paths_to_act_on([finding.path for finding in listed], null=null)
     elif form == "jsonl":
         output.write_jsonl(finding._asdict() for finding in listed)
     elif form == "csv":

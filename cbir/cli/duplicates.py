@@ -4,7 +4,6 @@ import click
 
 from cbir.cli import options, output
 from cbir.copies.results import Copy, Group
-from cbir.errors import UsageError
 from cbir.search.index import open_index
 from cbir.text import counted
 
@@ -72,13 +71,6 @@ def command(
     output.notice(_summary(groups, listed_similar=not spare))
 
 
-def write_paths_to_act_on(paths: list[str], *, null: bool) -> None:
-    """Print paths that a script may remove. A name that would be read as two is refused."""
-    if not null and (broken := next((path for path in paths if "\n" in path), None)):
-        raise UsageError(f"{broken!r} has a line break, so as lines it would name other files; use -0")
-    output.write_paths(paths, null=null)
-
-
 def _write(groups: list[Group], form: str, null: bool, only_spare: bool) -> None:
     numbered = [
         (number, copy)
@@ -88,7 +80,7 @@ def _write(groups: list[Group], form: str, null: bool, only_spare: bool) -> None
     ]
     if form == "paths":
         paths = [path for group in groups for path in (group.spare if only_spare else [*group.paths, ""])]
-        write_paths_to_act_on(paths, null=null)
+        output.write_paths_to_act_on(paths, null=null)
     elif form == "jsonl" and only_spare:
         output.write_jsonl(copy._asdict() for _, copy in numbered)
     elif form == "jsonl":

@@ -95,6 +95,13 @@ def write_paths(paths: Iterable[str], *, null: bool = False) -> None:
     sys.stdout.buffer.writelines(os.fsencode(path) + (b"\0" if null else b"\n") for path in paths)
 
 
+def write_paths_to_act_on(paths: list[str], *, null: bool) -> None:
+    """Print paths that a script may remove. A name that would be read as two is refused."""
+    if not null and (broken := next((path for path in paths if "\n" in path), None)):
+        raise UsageError(f"{broken!r} has a line break, so as lines it would name other files; use -0")
+    write_paths(paths, null=null)
+
+
 def _cell(value: object) -> str:
     if isinstance(value, float):
         return f"{value:.4f}"

@@ -148,7 +148,7 @@ def _is_compressed_from(source: Frame, copy: Frame, near: Box) -> bool:
     luma = theirs.luma.astype(np.float32)
     lost, laplacian = ours.luma - luma, cv2.Laplacian(luma, -1)
     squares = lost * lost
-    (down, across), (y, x) = np.gradient(luma), np.indices(luma.shape, np.float32) / _PATCH
+    (across, down), (y, x) = cv2.spatialGradient(theirs.luma), np.indices(luma.shape, np.float32) / _PATCH
     edits = np.reshape([laplacian, down, across, x * down - y * across], (4, -1))
     overlaps = edits @ lost.ravel()
     if overlaps @ np.linalg.solve(edits @ edits.T + np.eye(4), overlaps) > 0.15 * squares.sum():

@@ -215,8 +215,8 @@ def read_method(
     specs, descriptors, scorers = [], [], []
     keypoints, keypoint_weight = None, 0.0
     for descriptor_text, own_metric, weight in _split_terms(text, collection):
-        chosen = metric and metrics.canonical(metric) if own_metric is None else metrics.canonical(own_metric)
         name, at_weight = stored_name(descriptor_text, collection), f"@{spec.show(weight)}" * (weight != 1)
+        chosen = metric and metrics.canonical(metric) if own_metric is None else metrics.canonical(own_metric)
         if name in collection.vector_descriptors:
             chosen = chosen or _default_metric(name, collection)
             specs.append(f"{name}/{chosen}{at_weight}")
@@ -264,11 +264,8 @@ def stored_name(text: str, collection: Collection) -> str:
     """The name under which the index stores a descriptor, however it is spelt."""
     if text.strip() in collection.descriptors:
         return text.strip()
-    family = spec.split(text)[0]
-    if family not in FAMILIES:
-        plugins.load_installed()
-    if family not in FAMILIES:
-        raise unknown("descriptor", family, {*FAMILIES, *collection.descriptors})
+    if not plugins.is_known(text, FAMILIES):
+        raise unknown("descriptor", spec.split(text)[0], {*FAMILIES, *collection.descriptors})
     name = Descriptor(text).name
     if name not in collection.descriptors:
         Descriptor.checked(text)  # Advise no command that would be refused.
@@ -299,9 +296,7 @@ def _default_metric(name: str, collection: Collection) -> str:
     info = collection.descriptors[name]
     if info.is_available:
         return metrics.canonical(Descriptor(name).metric)
-    if (metric := spec.split(info.metric)[0]) not in metrics.METRICS:
-        plugins.load_installed()
-    if metric not in metrics.METRICS:
+    if not plugins.is_known(info.metric, metrics.METRICS):
         raise CbirError(
             f"{name} is compared by the metric {info.metric}, from a plug-in that is not loaded; "
             "load it with --plugin, or choose another metric with -m"
