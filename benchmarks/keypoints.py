@@ -215,7 +215,7 @@ def indexing():
     ours = command(
         CBIR, "index", camera, "-i", file, "-d", "blend", "-d", "keypoints", before=lambda: file.unlink(True)
     )
-    ours, theirs = race(ours, command(*PEERS, "opencv", camera), rounds=1, warm=False)
+    ours, theirs = race(ours, command(*PEERS, "opencv", camera), rounds=3)
     faster("200 camera JPEGs, `blend` and `keypoints`", ours, "OpenCV script", theirs, 1.7)
 
 
