@@ -169,7 +169,7 @@ REFUSED = {
     "query,image,distance\n0.png,1.png,0.2": "'distance' is not understood",
     "query,negative\n0.png,1.png": "is not understood",
     "text,image\n,1.png": "line 2",
-    "0.png 1.png\n\n2.png 9.png 8.png": "line 3: '9.png' is not in the index",
+    "0.png 1.png\n\n2.png 9.png 8.png": r"line 3: '9.png' is not in the index.*\(1 more: line 3\)",
     "9.png,a\n0.png,a\n1.png,a": "line 1: '9.png' is not in the index",
     "lost,a\n0,a\n1,a": "line 1: 'lost' is not in the index",
     "image9,class1\n0,class1\n1,class1": "line 1: 'image9' is not in the index",
@@ -317,3 +317,8 @@ def test_lists_that_do_not_overlap_are_classes():
     apart = evaluate(index, {"1": ["0", "2"], "2": ["0", "1"], "4": ["3"], "5": []}, "gch")[0]
     assert apart.query_classes == ["photos/0.png", "photos/0.png", "photos/3.png"]
     assert evaluate(index, {"1": ["0", "2"], "2": ["0"]}, "gch")[0].per_class == {}
+
+
+def test_a_file_of_wrong_names_is_not_read_to_its_end():
+    with pytest.raises(CbirError, match=r"line 1: 'a0.png'.*at least 1,000 more"):
+        read("".join(f"a{n}.png b{n}.png\n" for n in range(600)), NUMBERED)

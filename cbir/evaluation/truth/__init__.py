@@ -32,7 +32,8 @@ def read_labels(index: Index, source: TruthLike, label_column: str | None = None
 def load_truth(index: Index, source: TruthLike, folders: Folders, label_column: str | None) -> list[Truth]:
     """A `Truth` for each figure that the benchmark reports: most have one, and revisited Oxford has three."""
     if isinstance(source, Mapping):
-        return from_documents([source], Names(index, folders, "the ground truth"), label_column)
+        with Names(index, folders, "the ground truth") as names:
+            return from_documents([source], names, label_column)
     file = os.fspath(source)
     protocol = PROTOCOLS.get(source.lower()) if isinstance(source, str) else None
     if label_column and (protocol or os.path.isdir(file) or file.lower().endswith(".pkl")):
@@ -44,12 +45,12 @@ def load_truth(index: Index, source: TruthLike, folders: Folders, label_column: 
     if re.fullmatch(r"[\w-]*", file) and not os.path.exists(file):
         advice = f"choose from {', '.join(PROTOCOLS)}, or give a file or the folder of Oxford's *_query.txt"
         raise unknown("protocol or ground-truth file", file, PROTOCOLS, advice)
-    if os.path.isdir(file):
-        return [oxford(Path(file), Names(index, folders, file, file))]
-    names = Names(index, folders, file, os.path.dirname(file))
-    if file.lower().endswith(".pkl"):
-        return revisited_oxford(file, names)
-    text = read_text(file)
-    if file.lower().endswith((".json", ".jsonl")) or re.match(r'\s*(\[\s*)?\{\s*"', text):
-        return from_documents(read_json(text, file), names, label_column)
-    return from_text(text.split("\n"), names, label_column)
+    with Names(index, folders, file, file if os.path.isdir(file) else os.path.dirname(file)) as names:
+        if os.path.isdir(file):
+            return [oxford(Path(file), names)]
+        if file.lower().endswith(".pkl"):
+            return revisited_oxford(file, names)
+        text = read_text(file)
+        if file.lower().endswith((".json", ".jsonl")) or re.match(r'\s*(\[\s*)?\{\s*"', text):
+            return from_documents(read_json(text, file), names, label_column)
+        return from_text(text.split("\n"), names, label_column)

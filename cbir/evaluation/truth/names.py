@@ -18,6 +18,7 @@ from cbir.images.formats import SUPPORTED, UNSUPPORTED
 from cbir.search.index import Index
 
 END = "\0"  # Ends each item of a cell that was a JSON list.
+_MOST_WRONG = 1000
 _SUFFIXES = frozenset(f".{suffix.decode()}" for suffix in SUPPORTED | UNSUPPORTED)
 _ABSOLUTE = r"(?:[A-Za-z]:)?[\\/]"
 _MARK = re.compile(r"\s*[,;|\n]\s*")
@@ -58,6 +59,21 @@ class Names:
         self._distractors = set(folders.distractors.nonzero()[0].tolist())
         self._matches, self._endings = cache(self._match), cache(self._list_endings)
         self._outside, self._entries = cache(self._find_outside), cache(_entries)
+        self._wrong: dict[str, str] = {}
+
+    def __enter__(self) -> "Names":
+        return self
+
+    def __exit__(self, interruption: object, *_: object) -> None:
+        """Refuse the wrong names together. They come before any later error, which they may have caused."""
+        if self._wrong:
+            (name, where), *others = self._wrong.items()
+            count, places = (
+                f"{'at least ' * bool(interruption)}{len(others):,}",
+                dict.fromkeys(dict(others[:5]).values()),
+            )
+            more = f" ({count} more: {', '.join(places)}{', ...' * (len(others) > 5)})"
+            raise self.error(where, self._why_not(name) + more * bool(others)) from None
 
     def error(self, where: str, why: str) -> CbirError:
         return CbirError(f"{self.source}, {where}: {why}")
@@ -88,10 +104,12 @@ class Names:
         return matches[0] if len(matches) == 1 and matches[0] < self._size else None
 
     def row(self, name: str, where: str) -> int:
-        """As `find`, for an image that must be indexed: leaving it out would change the scores."""
+        """As `find`, for an image that must be indexed. A wrong name gives a row below 0, and fails `with`."""
         if (row := self.find(name)) is None:
-            raise self.error(where, self._why_not(name))
-        return row
+            self._wrong.setdefault(name, where)
+        if len(self._wrong) > _MOST_WRONG:
+            raise self.error(where, "too many wrong names")
+        return -len(self._wrong) if row is None else row
 
     def query(self, name: str, where: str, *, anywhere: bool = True) -> Image:
         """An image that may lie outside the index: in `--queries` first, or else `anywhere` on the disk."""
