@@ -221,7 +221,8 @@ def indexing():
 
 def size():
     comparisons()
-    cbir.merge_indexes([indexed(name) for name in SETS], file := FOLDER / "merged.h5")
+    (file := FOLDER / "merged.h5").unlink(missing_ok=True)
+    cbir.merge_indexes([indexed(name) for name in SETS], file)
     cbir.build_index([], file, drop="vlad")
     under(
         "Index of 2,100 pictures, `blend` and `keypoints`",

@@ -7,7 +7,7 @@ depends on where the ties lie in the ranking, and on no name.
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from random import Random
+from hashlib import shake_128
 from typing import NamedTuple
 
 import numpy as np
@@ -84,8 +84,10 @@ class TieBreaker:
         own = draws[offsets + in_tie]
         draws.sort()
         ranks[shared] += draws.searchsorted(own) - offsets
-        order = ranks.argsort(kind="stable")
-        return Ranks(ranks[order], None if grades is None else grades[order], candidates)
+        if grades is not None:
+            grades = grades[ranks.argsort(kind="stable")]
+        ranks.sort(kind="stable")  # The quickest way for numbers that are nearly in order.
+        return Ranks(ranks, grades, candidates)
 
 
 def ranks(index: Index, searcher: Searcher, truth: Truth) -> Iterator[Ranks]:
@@ -117,7 +119,7 @@ def rankings(index: Index, searcher: Searcher, truth: Truth) -> Iterator[Ranking
 
 def _uniform(seed: int, count: int) -> Floats:
     """Random numbers from 0 to 1, without the time that it takes to import `numpy.random`."""
-    return np.asarray(np.frombuffer(Random(seed).randbytes(8 * int(count)), "<u8") / 2.0**64)
+    return np.asarray(np.frombuffer(shake_128(seed.to_bytes(16)).digest(8 * int(count)), "<u8") / 2.0**64)
 
 
 def _sorted_places(
@@ -148,8 +150,9 @@ def _sorted_places(
         ordered.sort()
         found = []
         for (own, grades, candidates), line, distances in zip(wanted, ordered, table, strict=True):
-            nearer = line.searchsorted(own)
-            tied = line.searchsorted(own, "right") - nearer
+            nearer, tied = line.searchsorted(own), np.ones(len(own), np.intp)
+            (shared,) = (line.take(nearer + 1, mode="clip") == own).nonzero()  # Usually few.
+            tied[shared] = line.searchsorted(own[shared], "right") - nearer[shared]
             found.append((Places(nearer, tied, grades, candidates), distances))
         return found
 
