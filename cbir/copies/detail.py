@@ -143,7 +143,10 @@ def _is_compressed_from(source: Frame, copy: Frame, near: Box) -> bool:
     """
     box = _patch_at(source, (near[0] + near[2]) / 2, (near[1] + near[3]) / 2, 3 * _PATCH)
     ours, theirs = _Patch(source.image.crop(box)), _Patch(copy.image.crop(box))
-    if ours.textures()[1] < 1.004 * theirs.textures()[1]:  # At the finest scale, artefacts pass for texture.
+    # Artefacts pass for texture at the finest scale, and strong ones at the next too. Where the source is a coarse
+    # JPEG, its grid has already shown that it was not saved from the copy.
+    is_coarse = source.tables and ours.gap(theirs) > 2.5 and theirs.noise(source.tables) > 2
+    if ours.textures()[1] < (0.995 if is_coarse else 1.004) * theirs.textures()[1]:
         return False
     luma = theirs.luma.astype(np.float32)
     lost, laplacian = ours.luma - luma, cv2.Laplacian(luma, -1)
