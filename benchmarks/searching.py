@@ -68,10 +68,8 @@ def main():
             index = cbir.open_index(inputs.written(descriptor, some))
             for case in (case for case in cases if count in case.alone):
                 against_faiss(f"{count:,} `{descriptor}`, `{case.metric}`", index, some, queries, case)
-        what, alone = f"{LARGE:,} `{descriptor}`, `{cases[0].metric}`", cases[0]._replace(together={})
-        against_faiss(f"{what}, after a thousand queries", index, rows, queries, alone)
-        related = inputs.related_queries(descriptor)
-        against_faiss(f"{what}, crops of indexed photos as queries", index, rows, related, alone)
+        what = f"{LARGE:,} `{descriptor}`, `{cases[0].metric}`, crops of indexed photos as queries"
+        against_faiss(what, index, rows, inputs.related_queries(descriptor), cases[0]._replace(together={}))
     embeddings()
     noise()
 
