@@ -46,9 +46,8 @@ def adding_ten(what, folder, index, target):
     def clear():
         copy.unlink(missing_ok=True)
         os.sync()
-        time.sleep(
-            3
-        )  # A virtual machine may fill just-freed memory faster, which would favour the next in turn.
+        # A virtual machine may fill just-freed memory faster, which would favour the next in turn.
+        time.sleep(3)
 
     def add_ten():
         clear()

@@ -14,8 +14,7 @@ def progress_bar(total: int, unit: str, show: bool = True) -> Iterator[Callable[
         return
     from tqdm import tqdm
 
-    columns, lines = (
-        shutil.get_terminal_size()
-    )  # Left to itself, tqdm draws nothing on a terminal of no size.
+    # Left to itself, tqdm draws nothing on a terminal of no size.
+    columns, lines = shutil.get_terminal_size()
     with tqdm(total=total, unit=f" {unit}", leave=False, ncols=columns - 1, nrows=lines) as bar:
         yield bar.update

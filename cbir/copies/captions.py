@@ -26,13 +26,8 @@ _XMP = frozenset(
     }
 )
 _IPTC = ((2, 5), (2, 25), (2, 105), (2, 120))  # Title, keywords, headline and caption.
-_BLANKS = (
-    "",
-    "0",
-    "x-default",
-    "ASCII",
-    "UNICODE",
-)  # No rating, a language, and an empty comment's encoding.
+# No rating, a language, and an empty comment's encoding.
+_BLANKS = ("", "0", "x-default", "ASCII", "UNICODE")
 
 
 def read_captions(path: str) -> frozenset[str]:

@@ -88,9 +88,8 @@ def _whitened(planes: Floats) -> Floats:
     _, height, width = planes.shape
     longest = max(height, width) + max(height, width) % 2
     logs = _mirrored(_mirrored(np.log1p(planes), _WHITENING_BORDER), 0, longest - height, longest - width)
-    logs -= logs.mean(
-        axis=(1, 2), keepdims=True
-    )  # The filter removes the mean anyway; this reduces rounding.
+    # The filter removes the mean anyway; this reduces rounding.
+    logs -= logs.mean(axis=(1, 2), keepdims=True)
     blur = _low_pass(logs.shape[1])
     white = logs - blur @ logs @ blur
     normalized = white / (0.2 + np.sqrt(np.abs(blur @ white.mean(axis=0) ** 2 @ blur)))

@@ -50,9 +50,8 @@ class Picture:
     @cached_property
     def planes(self) -> Bytes:
         """R, G and B as a contiguous, read-only (3, H, W) array."""
-        rows = np.frombuffer(
-            self.image.tobytes("raw", "RGB;L"), np.uint8
-        )  # Each row's red, green, then blue.
+        # Each row's red, green, then blue.
+        rows = np.frombuffer(self.image.tobytes("raw", "RGB;L"), np.uint8)
         planes = rows.reshape(self.height, 3, self.width).transpose(1, 0, 2).copy()
         planes.flags.writeable = False
         return planes

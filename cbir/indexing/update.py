@@ -346,9 +346,8 @@ class Update:
         unchanged = np.flatnonzero((self.same_content >= 0) & (self.same_content == self._found.same_path))
         kept = np.flatnonzero(old_rows >= 0)
         for obstacle, rows in self._found.out_of_reach.items():
-            if (
-                obstacle.reason == OTHER_DRIVE
-            ):  # What it has in common with the old drive must not vouch for that.
+            # What it has in common with the old drive must not vouch for that.
+            if obstacle.reason == OTHER_DRIVE:
                 kept = kept[~np.isin(old_rows[kept], rows)]
         partners = lookup(before[old_rows[kept]], before[self.same_content[unchanged]])
         catalogue.records["volume"][kept[partners >= 0]] = now[unchanged[partners[partners >= 0]]]

@@ -15,14 +15,12 @@ from cbir.keypoints.voting import Votes
 from cbir.store.inverted import InvertedFile
 
 _SHORTLIST = 40  # The rows that are verified at a time.
-_LONGEST_WITHOUT_HITS = (
-    400  # How many rows are tried past the last hit, if they all share a logo or the like.
-)
+# How many rows are tried past the last hit, if they all share a logo or the like.
+_LONGEST_WITHOUT_HITS = 400
 _RETRIED = 6  # The leading rows that may get more votes.
 _SECOND_CHANCES = 2  # How many of them may be unverified.
-_STANDS_OUT = (
-    1.7  # A row is worth retrying with this many times the votes of the first row off the shortlist.
-)
+# A row is worth retrying with this many times the votes of the first row off the shortlist.
+_STANDS_OUT = 1.7
 _ENOUGH_VOTES = 100  # A row with so many needs no more.
 
 

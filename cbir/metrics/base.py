@@ -185,9 +185,8 @@ class Expanded(Metric):
 
     def repair(self, table: Floats, cancelled: Mask, queries: Floats, matrix: Matrix) -> None:
         """Replace the formula's values by the definition's, wherever the (Q, N) mask `cancelled` is set."""
-        if np.count_nonzero(cancelled) > 8 * sum(
-            table.shape
-        ):  # Perhaps many equal frames: measure each once.
+        # Perhaps many equal frames: measure each once.
+        if np.count_nonzero(cancelled) > 8 * sum(table.shape):
             (ours, our_groups), (theirs, their_groups) = _distinct(queries), _distinct(matrix.values.T)
             if len(ours) * len(theirs) < table.size:
                 table[:] = self.squared(self.table(queries[ours], matrix[theirs]))[our_groups][
@@ -292,10 +291,8 @@ def _from_function(function: Callable[..., Any], histogram: bool, vectorized: bo
             return (1 << 16) // dimensions  # The function's temporaries stay in the cache.
 
         def distances(self, query: Vector, matrix: Matrix) -> Floats:
-            query, vectors = (
-                query.copy(),
-                matrix.values.T.astype(np.float64),
-            )  # The function may overwrite them.
+            # The function may overwrite them.
+            query, vectors = (query.copy(), matrix.values.T.astype(np.float64))
             try:
                 if vectorized:
                     result = function(query, vectors, **self._options)

@@ -152,9 +152,8 @@ class _InnerProduct(Bound):
         self._schedule = Schedule(query * query, () if self._cosines else _SHARES)
         if self._cosines:
             self.worth_threads = (1 << 24) // len(query)
-        elif 3 * len(self._schedule.dimensions(range(1))) > len(
-            query
-        ):  # One product of everything is cheaper.
+        # One product of everything is cheaper.
+        elif 3 * len(self._schedule.dimensions(range(1))) > len(query):
             self._schedule = Schedule(query * query, ())
         self._whole, self._unread = self._schedule.weight, [0.0] * bool(self._cosines) + self._schedule.unread
         self._slack = slack(len(query))

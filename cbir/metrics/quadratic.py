@@ -36,9 +36,8 @@ class Mapped(Expanded):
         return np.sqrt(squares) if self.root else squares
 
     def expansion(self, queries: Floats, matrix: Matrix) -> tuple[Floats, Floats]:
-        origin = self.prepared(
-            queries[0]
-        )  # An offset that all vectors share would be rounded along with them.
+        # An offset that all vectors share would be rounded along with them.
+        origin = self.prepared(queries[0])
         mapped = (self.prepared(matrix.values.T) - origin) @ self.map.T
         return expand_squares((self.prepared(queries) - origin) @ self.map.T, mapped, energies(mapped))
 

@@ -19,9 +19,8 @@ from cbir.arrays import Array, Floats, Ints
 FEWEST_DIMENSIONS = 64
 """Shorter vectors are read as quickly in float32."""
 
-_STEPS = (
-    32  # To the root mean square of a unit vector's values. Those beyond about four times that are clipped.
-)
+# To the root mean square of a unit vector's values. Those beyond about four times that are clipped.
+_STEPS = 32
 _AT_ONCE = 1 << 17  # Numbers that stay in a core's cache while they are quantised.
 _SHORT = 192  # Dimensions. For such rows, starting on each takes as long as its products.
 _JOINED = 4  # So this many short rows are multiplied as one.

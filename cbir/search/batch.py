@@ -219,9 +219,8 @@ def _merged(lowest: Ints, owners: Ints, keys: Ints) -> Ints:
     while len(keys := keys[better := keys < lowest[owners, -1]]):
         counts = np.bincount(owners := owners[better])
         places = np.arange(len(keys)) - (counts.cumsum() - counts).repeat(counts)
-        width = min(
-            counts.max(), 4 * k + 64
-        )  # One query with very many keys must not widen the table for all.
+        # One query with very many keys must not widen the table for all.
+        width = min(counts.max(), 4 * k + 64)
         table, now = np.hstack([lowest, np.full((len(lowest), width), _EMPTY)]), places < width
         table[owners[now], k + places[now]] = keys[now]
         table.sort()

@@ -4,8 +4,8 @@ A missing file is **gone** only if the place where it was can be seen, which tak
 
 - Its volume is there. A volume is the files that were last seen together, on one file system and below one
   named folder. It is there if one of them is untouched or, as after a move or a restore, if half of them have
-  their indexed content. A folder with fewer may be another drive. A file that was named by itself and is alone
-  in its volume skips this test, which it could never pass.
+  their indexed size and one its content. A folder with fewer may be another drive. A file that was named by
+  itself and is alone in its volume skips this test, which it could never pass.
 - The nearest folder above it can be listed, and is not empty, as a mount point is without its drive.
 
 Any other missing file is **out of reach**. Its row is kept until the file comes back or the user drops it.

@@ -176,9 +176,8 @@ class IndexFile:
             for root in self.catalogue.roots
             if count_found(root, at=moved(root)) >= max(1, count_found(root, at=root))
         }
-        for folder in (
-            self.scope.folders if moves else ()
-        ):  # One with no files to tell by goes with the others.
+        # One with no files to tell by goes with the others.
+        for folder in self.scope.folders if moves else ():
             is_empty = not any(self.catalogue.spans_under(folder))
             if is_empty and folder.startswith(as_folder(old_home)) and os.path.isdir(moved(folder)):
                 moves[folder] = moved(folder)

@@ -45,9 +45,8 @@ def apart(values, bins, ranges):
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_agrees_with_numpy(text, expected):
-    slack = (
-        2.1 if "lab" in text or text.startswith("ab") else 1e-3
-    )  # One pixel may lie within rounding of an edge.
+    # One pixel may lie within rounding of an edge.
+    slack = 2.1 if "lab" in text or text.startswith("ab") else 1e-3
     assert np.abs(vector(text, RGB) - expected).sum() * len(PIXELS) < slack
 
 

@@ -112,9 +112,8 @@ def test_bisection_finds_a_rows_postings():
     rng = np.random.default_rng(0)
     stored = np.zeros(900, records.RECORD)
     stored["word"] = rng.geometric(0.05, 900)
-    stored["word"][-1] = (
-        999  # As the thumbnails' words do, this keeps the last list of the search from being last.
-    )
+    # As the thumbnails' words do, this keeps the last list of the search from being last.
+    stored["word"][-1] = 999
     file = InvertedFile.of(stored, np.full(30, 30), 1000)
     for row in range(30):
         words, postings = voting._postings_of(file, row, slice(3, 200))
