@@ -13,12 +13,11 @@ from cbir.search.index import open_index
 from cbir.search.matching import Match, MatchAnswer
 
 NO_MATCH = 4
-_FILE = click.Path(readable=False, allow_dash=True)
 _COLUMNS = ["query", "rank", "path", "matches", "query_box", "box"]
 
 
 @click.command("match")
-@click.argument("places", metavar="[IMAGE|FOLDER]...", nargs=-1, type=_FILE)
+@click.argument("places", metavar="[IMAGE|FOLDER]...", nargs=-1, type=options.FILE)
 @options.files_from_option
 @options.indexes_option
 @click.option(
@@ -28,12 +27,12 @@ _COLUMNS = ["query", "rank", "path", "matches", "query_box", "box"]
 @options.null_option
 @click.option("--include-self", is_flag=True, help="Keep the query's own file in the results.")
 @click.option("--region", metavar="X,Y,W,H", help="Look for this box of the image, in pixels or percentages.")
+@options.under_option
 @click.option(
-    "--under", multiple=True, type=_FILE, metavar="FOLDER", help="Only hits in this folder. Repeatable."
+    "--html", type=options.FILE, metavar="FILE", help="Also write a page, with the shared areas outlined."
 )
-@click.option("--html", type=_FILE, metavar="FILE", help="Also write a page, with the shared areas outlined.")
-@click.option("--sheet", type=_FILE, metavar="FILE.png", help="Also write a contact sheet.")
-@click.option("--show", is_flag=True, help="Draw the hits in the terminal.")
+@options.sheet_option
+@options.show_option
 def command(
     places: tuple[str, ...],
     files: list[str],

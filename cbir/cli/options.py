@@ -67,6 +67,8 @@ def read_names(listing: IO[bytes] | None) -> list[str]:
     return [os.fsdecode(name) for name in names if name.strip()]
 
 
+FILE = click.Path(readable=False, allow_dash=True)
+
 index_option = click.option(
     "-i",
     "--index",
@@ -135,3 +137,8 @@ format_option = click.option(
     "-f", "--format", "form", type=click.Choice(["table", "paths", "jsonl", "csv"]), help="[default: table]"
 )
 null_option = click.option("-0", "--null", is_flag=True, help="Print paths, each ended by NUL.")
+under_option = click.option(
+    "--under", multiple=True, type=FILE, metavar="FOLDER", help="Only results in this folder. Repeatable."
+)
+sheet_option = click.option("--sheet", type=FILE, metavar="FILE.png", help="Also write a contact sheet.")
+show_option = click.option("--show", is_flag=True, help="Draw the results in the terminal.")

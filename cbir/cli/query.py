@@ -15,7 +15,6 @@ from cbir.search.index import Index, open_index
 from cbir.search.query import ExampleLike, Query
 from cbir.search.results import Answer
 
-_FILE = click.Path(readable=False, allow_dash=True)
 _NOT_REPEATED = {"images", "files", "texts", "form", "null", "html", "sheet", "show"}
 
 
@@ -29,7 +28,7 @@ class _Source(NamedTuple):
 
 
 @click.command("query")
-@click.argument("images", metavar="[IMAGE]...", nargs=-1, type=_FILE)
+@click.argument("images", metavar="[IMAGE]...", nargs=-1, type=options.FILE)
 @options.indexes_option
 @options.method_option
 @options.metric_option
@@ -55,21 +54,25 @@ class _Source(NamedTuple):
     "--include-self", is_flag=True, help="Keep the query's own file, and the examples', in the results."
 )
 @click.option("--region", metavar="X,Y,W,H", help="Search with this box of the image, in pixels or %.")
-@click.option("--mask", type=_FILE, metavar="FILE", help="Search with the part where this image is white.")
+@click.option(
+    "--mask", type=options.FILE, metavar="FILE", help="Search with the part where this image is white."
+)
 @click.option("--at", metavar="X,Y", help="Compare only the colour at this pixel, and colours near it.")
 @click.option("--color", metavar="COLORS", help="Search by colours alone: COLOR[:SHARE][@PLACE],...")
-@click.option("--like", multiple=True, type=_FILE, metavar="IMAGE", help="More like this one. Repeatable.")
-@click.option("--unlike", multiple=True, type=_FILE, metavar="IMAGE", help="Less like this one. Repeatable.")
 @click.option(
-    "--under", multiple=True, type=_FILE, metavar="FOLDER", help="Only results in this folder. Repeatable."
+    "--like", multiple=True, type=options.FILE, metavar="IMAGE", help="More like this one. Repeatable."
 )
+@click.option(
+    "--unlike", multiple=True, type=options.FILE, metavar="IMAGE", help="Less like this one. Repeatable."
+)
+@options.under_option
 @click.option("--max-distance", type=float, metavar="D", help="Only results at most this far.")
 @options.rerank_option
 @options.fusion_option
 @options.weights_option
-@click.option("--html", type=_FILE, metavar="FILE", help="Also write a page of thumbnails.")
-@click.option("--sheet", type=_FILE, metavar="FILE.png", help="Also write a contact sheet.")
-@click.option("--show", is_flag=True, help="Draw the results in the terminal.")
+@click.option("--html", type=options.FILE, metavar="FILE", help="Also write a page of thumbnails.")
+@options.sheet_option
+@options.show_option
 def command(
     images: tuple[str, ...],
     files: list[str],
