@@ -75,7 +75,11 @@ def differs_from_srgb(space: ColorSpace) -> bool:
 
 
 def to_srgb(image: Image.Image, space: ColorSpace) -> Image.Image:
-    """An "L", "RGB" or "CMYK" image in `space`, as an sRGB image."""
+    """An "L", "LA", "RGB", "RGBA" or "CMYK" image in `space`, as an sRGB image of mode "RGB" or "RGBA"."""
+    if image.mode in ("LA", "RGBA"):
+        colors = to_srgb(image.convert(image.mode[:-1]), space)
+        colors.putalpha(image.getchannel("A"))
+        return colors
     if isinstance(space, bytes) and (transform := _icc_transform(space, image.mode)):
         converted = transform.apply(image)
         converted.info = {}

@@ -12,7 +12,7 @@ from PIL import Image
 
 from cbir.arrays import Array
 from cbir.errors import CbirError, ImageError, UsageError
-from cbir.images import metadata, pixels
+from cbir.images import color, metadata, pixels
 from cbir.images.formats import open_reader
 from cbir.images.picture import Picture
 from cbir.images.pixels import reduced as reduced
@@ -31,6 +31,8 @@ class Decoded(NamedTuple):
     """By working size."""
     full_size: tuple[int, int]
     """The upright width and height before reduction."""
+    damaged: bool = False
+    """Whether the file lacks the picture's last few rows."""
 
 
 def load(source: ImageLike, size: int, max_megapixels: float = MAX_MEGAPIXELS) -> Picture:
@@ -50,7 +52,8 @@ def load_sizes(source: ImageLike, sizes: Iterable[int], max_megapixels: float = 
         orientation, space = metadata.orientation(exif), metadata.color_space(image.info, exif)
         # A copy, so that the picture shares no pixels with the caller's image.
         images = {
-            size: pixels.render(image, reduced(image.size, size), None, orientation, space) for size in sizes
+            size: color.to_srgb(pixels.render(image, reduced(image.size, size), None, orientation), space)
+            for size in sizes
         }
         pictures = {size: pixels.to_picture(small.copy()) for size, small in images.items()}
     return Decoded(pictures, pixels.turned(image.size, orientation))
@@ -66,7 +69,8 @@ def decode(
     """
     reader = open_reader(file, max_megapixels)
     images = reader.read(sizes := sorted(set(sizes)), reserve)
-    return Decoded({size: pixels.to_picture(images[size]) for size in sizes}, reader.upright_size)
+    pictures = {size: pixels.to_picture(images[size]) for size in sizes}
+    return Decoded(pictures, reader.upright_size, reader.damaged)
 
 
 @contextmanager

@@ -12,7 +12,6 @@ import PIL.Image
 from PIL.ExifTags import Base as Tag
 
 from cbir.arrays import Array, Bytes
-from cbir.images.color import ColorSpace, to_srgb
 from cbir.images.libraries import Image, to_private, to_public
 from cbir.images.picture import Picture
 
@@ -55,22 +54,15 @@ def turned(size: Size, orientation: int) -> Size:
     return size[::-1] if orientation > 4 else size
 
 
-def render(
-    image: Image.Image, target: Size, box: Box | None, orientation: int, space: ColorSpace
-) -> PIL.Image.Image:
-    """Reduce `box` of a loaded image to `target`, then turn it upright and convert it to "RGB" or "RGBA".
+def render(image: Image.Image, target: Size, box: Box | None, orientation: int) -> PIL.Image.Image:
+    """Reduce `box` of a loaded image to `target`, and turn it upright.
 
-    The result may share its pixels with `image`.
+    The result has the mode "L", "LA", "RGB", "RGBA" or "CMYK", and may share its pixels with `image`.
     """
     small = _reduce(image, target, box)
     if orientation > 1:
         small = small.transpose(_UPRIGHT[orientation])
-    result = to_public(small)
-    if result.mode not in ("LA", "RGBA"):
-        return to_srgb(result, space)
-    colors = to_srgb(result.convert(result.mode[:-1]), space)
-    colors.putalpha(result.getchannel("A"))
-    return colors
+    return to_public(small)
 
 
 def bytes_to_render(full: Size, targets: Iterable[Size]) -> int:

@@ -129,7 +129,7 @@ def _decode_all(
     for at, path in enumerate(job.paths):
         try:
             with reading(""):
-                (pictures, (widths[at], heights[at])), found = _decode(path, job)
+                (pictures, (widths[at], heights[at]), _), found = _decode(path, job)
             if fingerprints[at].tolist() not in ([0, 0], list(found)):
                 raise _changed()
         except ImageError as error:

@@ -13,7 +13,7 @@ _SIZE = 1024
 
 def write_heat_map(location: Location, scene: ImageLike, file: PathLike) -> None:
     """Draw the heat, from black through red to yellow, over a faint scene, with the box in white."""
-    pictures, (full_width, _) = load_sizes(scene, [_SIZE])
+    pictures, (full_width, _), _ = load_sizes(scene, [_SIZE])
     faint = pictures[_SIZE].image.convert("L").convert("RGB")
     heat = Image.fromarray((location.heat * (255 / (location.heat.max() or 1))).astype(np.uint8))
     heat = ImageOps.colorize(heat.resize(faint.size, Image.Resampling.BILINEAR), "black", "yellow", "crimson")

@@ -36,7 +36,7 @@ def locate(model: ImageLike, scene: ImageLike) -> Location:
     smooth with a disc of the object's known size. That is rarely known, so boxes of the model's shape are tried
     at many sizes, and the one that stands out most from the rest of the scene wins.
     """
-    (models, model_size), (scenes, (full_width, full_height)) = (
+    (models, model_size, _), (scenes, (full_width, full_height), _) = (
         load_sizes(each, [_SIZE]) for each in (model, scene)
     )
     colors = quantize(scenes[_SIZE], _COLORS)

@@ -1,5 +1,7 @@
 """Every frame of a file, and what its header says."""
 
+from io import BytesIO
+
 import numpy as np
 import pytest
 from format_kit import VIDEO, adobe_rgb_jpeg, cut_out, stored_as
@@ -7,7 +9,7 @@ from photo_kit import photo, saved
 from PIL import Image
 
 from cbir.images.decode import load
-from cbir.images.frames import read_frames, read_header
+from cbir.images.frames import read_frames, read_header, to_srgb
 
 PHOTOS = [photo(seed, (96, 64)) for seed in range(3)]
 
@@ -67,3 +69,17 @@ def test_the_header_tells_what_the_frames_do_not_show():
     assert not read_header(saved(cut_out("red"), "AVIF")).has_extras
     assert read_header(adobe_rgb_jpeg(PHOTOS[0])).wide_color
     assert read_header(saved(PHOTOS[0], "WEBP", lossless=True)).lossless
+
+
+def test_stored_colours_are_left_as_they_are_and_converted_later():
+    data = adobe_rgb_jpeg(PHOTOS[0])
+    [stored], [shown] = read_frames(data, 0, stored_colors=True), read_frames(data, 0)
+    assert stored.tobytes() == Image.open(BytesIO(data)).tobytes() != shown.tobytes()
+    assert to_srgb(stored).tobytes() == shown.tobytes()
+    assert to_srgb(stored.crop((0, 0, 9, 9))).tobytes() == shown.crop((0, 0, 9, 9)).tobytes()
+
+
+@pytest.mark.parametrize(("white", "bits"), [(15, 8), (255, 8), (1023, 10), (65535, 16)])
+@pytest.mark.parametrize("kind", [b"P5", b"P6"])
+def test_a_ppms_depth_follows_from_its_white(kind, white, bits):
+    assert read_header(kind + b"\n# 7 7 7\n1 1\n%d\n" % white + bytes(6)).bits == bits

@@ -1,5 +1,6 @@
 """What every reader does: read a header, then decode no more pixels than a working size needs."""
 
+import re
 import struct
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
@@ -73,6 +74,10 @@ class Reader:
 
     bytes_per_pixel = 4
     """The most memory that decoding the whole picture takes."""
+    damaged = False
+    """Whether decoding found that the file lacks the picture's last few rows."""
+    stored_colors = False
+    """Whether to leave pixels in the file's own colour space."""
 
     def __init__(self, file: IO[bytes], format: str) -> None:
         self.file, self.format = file, format
@@ -142,9 +147,11 @@ class Reader:
 
     def _render(self, rendition: Rendition, sizes: Iterable[Wanted]) -> dict[Wanted, PIL.Image.Image]:
         image, box = rendition.load()  # This may correct the size, so the targets are worked out again.
-        return {
-            size: pixels.render(image, self.target(size), box, self.orientation, self.space) for size in sizes
-        }
+        return {size: self._finish(image, size, box) for size in sizes}
+
+    def _finish(self, image: Image.Image, size: Wanted, box: Box | None) -> PIL.Image.Image:
+        small = pixels.render(image, self.target(size), box, self.orientation)
+        return small if self.stored_colors else color.to_srgb(small, self.space)
 
     def target(self, size: Wanted) -> Size:
         """The width and height to reduce to, before the picture is turned upright."""
@@ -174,7 +181,7 @@ class Reader:
             check_megapixels(image.size, max_megapixels)
             self.loaded(image)
             # The decoder draws the next frame over this one's pixels.
-            frame = pixels.render(image, self.target(size), None, self.orientation, self.space).copy()
+            frame = self._finish(image, size, None).copy()
             frame.info = _timing(image)
             yield frame
 
@@ -190,10 +197,19 @@ class Reader:
             metadata.named_tags(self.exif),
             color.differs_from_srgb(self.space),
             frames=1 + len(list(self.frame_numbers())),
-            bits=16 if self.image.mode.startswith("I") else 32 if self.image.mode == "F" else 8,
+            bits=self._bits_per_sample(),
             lossless=self.format in ("GIF", "BMP", "PPM", "PNG"),
             has_extras=self.image.mode == "CMYK",
         )
+
+    def _bits_per_sample(self) -> int:
+        if self.format == "PPM" and self.image.mode not in ("1", "F"):  # Pillow reads deep colour as 8 bits.
+            self.file.seek(0)
+            _kind, _width, _height, white, *_ = re.sub(rb"#[^\r\n]*", b"", self.file.read(1 << 16)).split(
+                None, 4
+            )
+            return max(8, int(white).bit_length())
+        return 16 if self.image.mode.startswith("I") else 32 if self.image.mode == "F" else 8
 
 
 def _timing(image: Image.Image) -> dict[str | tuple[int, int], Any]:
