@@ -1,5 +1,6 @@
 """A query's local features, from its pixels or from what an index stores for it."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,10 +9,11 @@ from PIL import Image
 from cbir.arrays import Array, Bytes, Floats, Ints
 from cbir.descriptors.keypoints import records
 from cbir.descriptors.keypoints.records import Frames
-from cbir.descriptors.keypoints.sift import sift
+from cbir.descriptors.keypoints.sift import sift, sift_in_pieces, working_size
 from cbir.descriptors.keypoints.vocabulary import WORDS, Codes, vocabulary
 from cbir.images.decode import reduced
 from cbir.images.picture import Picture
+from cbir.images.selection import Selection
 from cbir.store.inverted import InvertedFile
 
 SIZE = 800
@@ -36,9 +38,15 @@ class Features(NamedTuple):
     thumbnail: Array
 
 
+def of_selection(selection: Selection) -> Features:
+    left, top, right, bottom = selection.box
+    return of_picture(selection.picture(working_size((right - left, bottom - top), SIZE)))
+
+
 def of_picture(picture: Picture) -> Features:
-    found, size = sift(picture, _KEYPOINTS, _SIZE_POWER, _GRID), picture.image.size
-    small = picture.image.resize(reduced(size, _GREY_SIZE), Image.Resampling.BILINEAR)
+    found = sift_in_pieces(picture, _KEYPOINTS, partial(sift, size_power=_SIZE_POWER, grid=_GRID))
+    size = picture.image.size
+    small = picture.image.resize(reduced(size, working_size(size, _GREY_SIZE)), Image.Resampling.BILINEAR)
     return Features(
         records.frames_of(found, size),
         vocabulary().reduce(found.vectors),

@@ -1,5 +1,8 @@
 """SIFT keypoints (Lowe, 2004), spread over the picture, with RootSIFT vectors (Arandjelović and Zisserman, 2012)."""
 
+import math
+from collections.abc import Callable
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +18,8 @@ _CONTRAST = 0.015  # Lowe's is 0.04. The lower one finds keypoints in the pale p
 _STRONG = 0.015  # A response that noise and compression do not reach.
 _MOST_GAIN = 4.0
 _LARGEST = 1024  # SIFT takes about 250 bytes a pixel, so a larger working size is reduced to this.
+_PIECE_ASPECT = 3  # A picture that is longer than this, for its breadth, is described in pieces.
+_MOST_PIECES = 16  # Places are stored in 256 steps along each side, which leaves a piece 16.
 
 
 class Keypoints(NamedTuple):
@@ -67,6 +72,36 @@ def sift(picture: Picture, count: int, size_power: float = 0.3, grid: int = 6) -
     vectors = np.sqrt(histograms / np.maximum(1, histograms.sum(axis=1, keepdims=True)))
     strong = int(np.count_nonzero(responses > _STRONG * gain))
     return Keypoints(step * points[kept], step * sizes[kept], np.radians(degrees[kept]), vectors, strong)
+
+
+def count_pieces(size: tuple[int, int]) -> int:
+    """Into how many pieces a picture of this width and height is cut: 1, unless it is a strip or a panorama."""
+    # The extra pixel keeps the rounding of a reduced picture's sides from adding a piece.
+    return min(_MOST_PIECES, math.ceil(max(size) / (min(size) + 1) / _PIECE_ASPECT))
+
+
+def working_size(full_size: tuple[int, int], size: int) -> int:
+    """The longest side to which a picture is reduced, so that each of its pieces gets `size` pixels."""
+    return size * count_pieces(full_size)
+
+
+def sift_in_pieces(
+    picture: Picture, count: int, find: Callable[[Picture, int], Keypoints] = sift
+) -> Keypoints:
+    """At most `count` keypoints from each piece of a picture, so that every panel of a strip has its share."""
+    width, height = size = picture.image.size
+    if (pieces := count_pieces(size)) == 1:
+        return find(picture, count)
+    parts = []
+    for start, stop in pairwise(max(size) * piece // pieces for piece in range(pieces + 1)):
+        left, top, right, bottom = box = (
+            (start, 0, stop, height) if width > height else (0, start, width, stop)
+        )
+        mask = None if picture.mask is None else picture.mask[top:bottom, left:right]
+        found = find(Picture(picture.image.crop(box), mask=mask), count)
+        parts.append(found._replace(points=found.points + np.array([left, top])))
+    *arrays, strong = zip(*parts, strict=True)
+    return Keypoints._make([*map(np.concatenate, arrays), sum(strong)])
 
 
 def _spread(strengths: Floats, cells: Ints, count: int, first_rank: int) -> Ints:
