@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -56,13 +57,26 @@ class Matcher:
         *self._firsts, self._count = accumulate(map(len, files), initial=0)
 
     def search(
-        self, query: Features, among: Mask | None = None, *, exhaustive: bool = True
+        self,
+        query: Features,
+        among: Mask | None = None,
+        *,
+        exhaustive: bool = True,
+        limit: int | None = None,
+        keep: Callable[[int], bool] = lambda row: True,
     ) -> tuple[Floats, list[Verified]]:
         """The (N,) votes, and the verified rows with the most matching points first.
 
         Only rows in `among` take part. Those with the most votes are verified, a shortlist at a time. If
         `exhaustive`, that goes on for as long as it finds hits, so a picture may have any number of copies.
+        It ends with the shortlist that brings the hits to `limit`. A verified row is a hit only if `keep(row)`,
+        which is asked once for each.
         """
+        keep = cache(keep)
+
+        def is_enough() -> bool:
+            return limit is not None and sum(map(keep, hits)) >= limit
+
         hits = {hit.row: hit for hit in self._whole_copies(query, among)}
         scores = np.zeros(self._count, np.float32)
         with threads.one_blas_thread():  # Its idle threads would spin, and slow ours.
@@ -70,15 +84,24 @@ class Matcher:
                 scores += (tallies := voting.tally(query, votes, self._count))
                 voted = np.flatnonzero(tallies)
                 ranked = voted[np.argsort(-tallies[voted], kind="stable")]
-                exhausted = self._verify_ranked(query, votes, ranked, hits, exhaustive)
+                exhausted = self._verify_ranked(
+                    query, votes, ranked, hits, lambda: exhaustive and not is_enough()
+                )
                 if group == 0:
                     self._retry_leaders(query, votes, ranked, tallies, hits)
                 if not exhausted:
                     break
-        return scores, sorted(hits.values(), key=lambda hit: -hit.matches)
+        return scores, sorted((hit for hit in hits.values() if keep(hit.row)), key=lambda hit: -hit.matches)[
+            :limit
+        ]
 
     def _verify_ranked(
-        self, query: Features, votes: Votes, ranked: Ints, hits: dict[int, Verified], exhaustive: bool
+        self,
+        query: Features,
+        votes: Votes,
+        ranked: Ints,
+        hits: dict[int, Verified],
+        goes_on: Callable[[], bool],
     ) -> bool:
         """Verify rows, a shortlist at a time, until one has no late hit. True if the rows ran out first."""
         last_hit = -1
@@ -88,7 +111,7 @@ class Matcher:
             last_hit = max([last_hit, *(at for at, row in enumerate(rows.tolist(), start) if row in hits)])
             # Pictures that merely share a logo or a toolbar with the query may fill a shortlist, and hide a real hit.
             crowded = 2 * aligned > len(rows) and start - last_hit < _LONGEST_WITHOUT_HITS
-            if not (exhaustive and (crowded or last_hit >= start + len(rows) // 2)):
+            if not (goes_on() and (crowded or last_hit >= start + len(rows) // 2)):
                 return False
         return True
 
