@@ -8,7 +8,10 @@ from typing import IO
 from cbir.images.readers.base import DECODER_ERRORS, Reader, check_megapixels, damaged, opening_limit
 
 _RAW = b"3fr arw cr2 cr3 crw dng erf iiq mrw nef nrw orf pef raf raw rw2 rwl sr2 srw x3f"
-_VIDEO = b"360 3g2 3gp avi braw crm flv insv m2ts m4v mkv mov mp4 mpeg mpg mts mxf r3d webm wmv"
+_VIDEO = (
+    b"360 3g2 3gp asf avi braw crm dv flv insv m2t m2ts m4v mkv mod mov mp4 mpe mpeg mpg mts mxf ogv qt r3d tod "
+    b"vob vro webm wmv"
+)
 SUPPORTED = frozenset(
     b"jpg jpeg jpe jfif jif pjpeg mpo png apng webp avif avifs heic heics heif hif jxl tif tiff gif bmp "
     b"ppm pgm pbm pnm".split()
