@@ -7,7 +7,7 @@ import os
 import sys
 import threading
 import traceback
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout, suppress
 from functools import cache, partial
 from importlib import import_module
@@ -22,6 +22,7 @@ from cbir.paths import PathLike
 if TYPE_CHECKING:
     from cbir.descriptors.base import Descriptor, Family
 
+_PROJECTIONS = 4
 _loading = threading.RLock()
 _has_loaded_installed = False
 
@@ -133,6 +134,19 @@ def signature(descriptor: "Descriptor") -> tuple[float, ...]:
     vector = np.bincount(result["word"], minlength=1) if descriptor.family.local_features else result
     noise = np.random.RandomState(0)  # Unlike `default_rng`, its numbers are the same in every NumPy.
     return tuple((noise.standard_normal((4, len(vector))) @ vector).tolist())
+
+
+def same_signature(one: Sequence[float], other: Sequence[float]) -> bool:
+    """Whether two signatures are of one version of a descriptor, by the test pictures that both cover."""
+    if not (one and other):
+        return not (one or other)
+    rounding = 1e-5 * max(map(abs, one[:_PROJECTIONS]))
+    for start in range(0, min(len(one), len(other)), _PROJECTIONS):
+        ours, theirs = one[start : start + _PROJECTIONS], other[start : start + _PROJECTIONS]
+        tolerance = max(1e-3 * max(map(abs, ours)), rounding)
+        if any(abs(a - b) > tolerance for a, b in zip(ours, theirs, strict=True)):
+            return False
+    return True
 
 
 def pack(families: Iterable["Family"]) -> Packed:
