@@ -1,0 +1,46 @@
+"""The boxes that HEIF, AVIF, JPEG XL and CR3 files are made of (ISO/IEC 14496-12)."""
+
+import struct
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from cbir.images.tags.blocks import TRAILER, Block, Data, Kind, View, label, leftovers
+
+_XMP_UUID = bytes.fromhex("be7acfcb97a942e89c71999491e3afac")
+
+
+class Box(NamedTuple):
+    """A box's type, its content, and where that starts. What follows the last whole box has the type b""."""
+
+    code: bytes
+    content: View
+    start: int
+
+
+def boxes(data: View) -> Iterator[Box]:
+    at, end = 0, len(data)
+    while at < end:
+        size, code, long_size = struct.unpack(">I4sQ", data[at : at + 16].ljust(16, b"\0"))
+        start, stop = (at + 16, at + long_size) if size == 1 else (at + 8, at + size if size else end)
+        if not start <= stop <= end:
+            yield Box(b"", data.part(at), at)
+            return
+        yield Box(code, data.part(start, stop), start)
+        at = stop
+
+
+def as_blocks(box: Box) -> Iterator[Block]:
+    """A box that is no part of the picture."""
+    if box.code in (b"", bytes(4), b"free", b"skip"):
+        yield from leftovers(TRAILER, box.content, [])
+    elif box.code == b"uuid" and box.content[:16] == _XMP_UUID:
+        yield Block(Kind.XMP, "XMP", box.content.part(16))
+    else:
+        yield Block(Kind.OTHER, f"{label(box.code)} box", box.content)
+
+
+def exif_block(content: Data) -> Block:
+    """EXIF as a box or an item holds it: after a number that says how many more bytes to skip."""
+    head = content[:4]
+    skip = 0 if head.startswith((b"II", b"MM", b"Exif")) else 4 + int.from_bytes(head)
+    return Block(Kind.EXIF, "EXIF", content[skip:] if skip < len(content) else content)
