@@ -216,9 +216,9 @@ def _run(file: _File) -> None:
 
     if _files.get(file.module) == file:
         return
-    for name in [name for name, family in FAMILIES.items() if family.module == file.module]:
+    for name in [name for name, family in FAMILIES.loaded.items() if family.module == file.module]:
         del FAMILIES[name]
-    for name in [name for name, kind in METRICS.items() if kind.__module__ == file.module]:
+    for name in [name for name, kind in METRICS.loaded.items() if kind.__module__ == file.module]:
         del METRICS[name]
     _files.pop(file.module, None)
     module = sys.modules[file.module] = ModuleType(file.module)

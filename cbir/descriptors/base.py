@@ -16,6 +16,7 @@ from cbir.errors import CbirError, UsageError, unknown
 from cbir.images.picture import Picture
 from cbir.metrics import LARGEST, Form
 from cbir.models import Model
+from cbir.registry import Registry
 
 if TYPE_CHECKING:
     from cbir.models.runtime import Network
@@ -77,7 +78,7 @@ class Family(NamedTuple):
         return bool(self.weights or self.model)
 
 
-FAMILIES: dict[str, Family] = {}
+FAMILIES: Registry[Family] = Registry()
 F = TypeVar("F", bound=Callable[..., ArrayLike])
 _PLAIN = Form()
 _LARGEST_TEST = 1024

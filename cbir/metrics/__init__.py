@@ -1,13 +1,12 @@
 """Distances between vectors: one definition a metric, serving single, batch and pruned scans.
 
-Importing a metric's module registers it.
+A metric's module is imported, and so registers it, on first use.
 """
 
 from collections.abc import Sequence
 
 from cbir import plugins, spec
 from cbir.errors import UnsuitableMetric, unknown
-from cbir.metrics import colors, inner, minkowski, overlap, quadratic, regions, wavelet  # noqa: F401
 from cbir.metrics.base import METRICS, Bound, Form, Metric, Part, TableBound, metric
 from cbir.metrics.matrix import LARGEST, Matrix
 
@@ -24,6 +23,19 @@ __all__ = [
     "metric",
     "suitable",
 ]
+
+METRICS.declare(
+    __name__,
+    {
+        "colors": ["hamming", "mean-color", "color-moments", "emd"],
+        "inner": ["sqeuclidean", "l2", "cosine"],
+        "minkowski": ["minkowski", "linf", "canberra", "relative-l1"],
+        "overlap": ["l1", "intersection", "swain", "chi2", "hellinger", "jensen-shannon"],
+        "quadratic": ["quadratic", "set-quadratic", "mahalanobis"],
+        "regions": ["cell-l2", "by-region", "color-regions", "parts"],
+        "wavelet": ["wavelet"],
+    },
+)
 
 
 def canonical(text: str) -> str:

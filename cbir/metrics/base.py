@@ -17,6 +17,7 @@ from cbir import plugins, threads
 from cbir.arrays import Floats, Ints, Mask, Vector
 from cbir.errors import CbirError, UsageError
 from cbir.metrics.matrix import Matrix
+from cbir.registry import Registry
 
 _FEW_NUMBERS = 1 << 14  # For these, a definition is quicker than setting up a formula.
 CANCELLED = 1e-4
@@ -220,7 +221,7 @@ def slack(dimensions: int) -> float:
     return (dimensions + 32) * 2.0**-23
 
 
-METRICS: dict[str, type[Metric]] = {}
+METRICS: Registry[type[Metric]] = Registry()
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -250,8 +251,8 @@ def metric(name: str, *, histogram: bool = False, vectorized: bool = True) -> Ca
         )
 
     def register(definition: F) -> F:
-        if name in METRICS:
-            raise UsageError(f"there is already a metric called {name}, in {METRICS[name].__module__}")
+        if taken := METRICS.get(name):
+            raise UsageError(f"there is already a metric called {name}, in {taken.__module__}")
         is_class = isinstance(definition, type) and issubclass(definition, Metric)
         kind: Any = definition if is_class else _from_function(definition, histogram, vectorized)
         kind.name = name
