@@ -30,7 +30,7 @@ def saved(image, form, **options):
     if form == "HEIF":
         import pillow_heif
 
-        pillow_heif.register_heif_opener(thumbnails=False, depth_images=False)
+        pillow_heif.register_heif_opener()
     image.save(file := io.BytesIO(), form, **FINE.get(form, {}) | options)
     return file.getvalue()
 

@@ -12,6 +12,7 @@ import click
 from cbir import __version__, plugins
 from cbir.cli.output import abandon, notice, until_reader_leaves
 from cbir.errors import CbirError, UsageError, unknown
+from cbir.images.pillow_settings import configure_pillow
 
 _COMMANDS = [
     "index",
@@ -100,6 +101,7 @@ def main() -> None:
     """The `cbir` program."""
     for name, value in _ENVIRONMENT.items():
         os.environ.setdefault(name, value)
+    configure_pillow()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape", newline="", write_through=False)
     gc.set_threshold(100_000)  # Collecting while modules load only slows the start.

@@ -4,9 +4,10 @@ import math
 from collections.abc import Iterator
 from xml.etree import ElementTree
 
+from PIL import Image, IptcImagePlugin
+
 from cbir.images.decode import opened
 from cbir.images.formats import open_reader
-from cbir.images.libraries import Image, pillow
 from cbir.images.metadata import named_tags
 from cbir.images.readers.base import DECODER_ERRORS
 
@@ -34,8 +35,13 @@ def read_captions(path: str) -> frozenset[str]:
     """The texts in a file's EXIF, XMP, IPTC and PNG fields, whichever field holds each."""
     with opened(path) as file:
         reader = open_reader(file, math.inf)
-        reader.header()  # This also finds what a PNG keeps after its pixels.
-        info, exif, iptc = reader.image.info, named_tags(reader.exif), _iptc_texts(reader.image)
+        image = Image.Image()
+        if reader.format in ("JPEG", "PNG"):
+            image = Image.open(file)
+            getattr(image, "text", None)  # This finds what a PNG keeps after its pixels.
+        elif reader.format not in ("RAW", "JXL"):
+            image = reader.open()
+        info, exif, iptc = image.info, named_tags(reader.exif), _iptc_texts(image)
     values = [*map(exif.get, _EXIF), *map(info.get, _PNG), *_xmp_texts(info.get("xmp")), *iptc]
     texts = (
         value.decode(errors="surrogateescape") if isinstance(value, bytes) else str(value)
@@ -47,7 +53,7 @@ def read_captions(path: str) -> frozenset[str]:
 
 def _iptc_texts(image: Image.Image) -> list[bytes]:
     try:
-        fields = pillow.IptcImagePlugin.getiptcinfo(image) or {}
+        fields = IptcImagePlugin.getiptcinfo(image) or {}  # type: ignore[arg-type]
     except DECODER_ERRORS:
         return []
     values = (fields.get(key, []) for key in _IPTC)

@@ -104,6 +104,9 @@ def reading(name: str) -> Iterator[None]:
         raise
     except MemoryError:
         raise ImageError(name, "not enough memory to decode it", transient=True) from None
+    except Image.DecompressionBombError as error:
+        reason = f"it has more pixels than PIL.Image.MAX_IMAGE_PIXELS allows ({error})"
+        raise ImageError(name, reason, transient=True) from None
     except Exception as error:
         # The system's errors carry an errno, and a decoder's complaints about the bytes do not.
         system = error.strerror if isinstance(error, OSError) else None

@@ -5,7 +5,7 @@ from functools import cache
 from importlib import import_module
 from typing import IO
 
-from cbir.images.readers.base import DECODER_ERRORS, Reader, check_megapixels, damaged, opening_limit
+from cbir.images.readers.base import DECODER_ERRORS, Reader, undecodable
 
 _RAW = b"3fr arw cr2 cr3 crw dng erf iiq mrw nef nrw orf pef raf raw rw2 rwl sr2 srw x3f"
 _VIDEO = (
@@ -50,6 +50,9 @@ _READERS = {  # The module and the class. Each is imported, with its library, wh
     "RAW": ("raw", "RawReader"),
     "TIFF": ("tiff", "TiffReader"),
     "JXL": ("jxl", "JxlReader"),
+    "GIF": ("plain", "GifReader"),
+    "BMP": ("plain", "BmpReader"),
+    "PPM": ("plain", "PpmReader"),
 }
 
 
@@ -70,19 +73,14 @@ def identify(file: IO[bytes]) -> str:
 def open_reader(file: IO[bytes], max_megapixels: float) -> Reader:
     """Read a file's header, and refuse a picture of more than `max_megapixels`."""
     format = identify(file)
-    limit = opening_limit.set(max_megapixels)
     try:
-        reader = _reader_class(format)(file, format)
+        return _reader_class(format)(file, format, max_megapixels)
     except DECODER_ERRORS as error:
-        raise damaged(format, error) from error
-    finally:
-        opening_limit.reset(limit)
-    check_megapixels(reader.size, max_megapixels)
-    return reader
+        raise undecodable(format, error) from error
 
 
 @cache
 def _reader_class(format: str) -> type[Reader]:
-    module, name = _READERS.get(format, ("base", "Reader"))
+    module, name = _READERS[format]
     reader: type[Reader] = getattr(import_module(f"cbir.images.readers.{module}"), name)
     return reader

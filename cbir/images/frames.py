@@ -42,12 +42,7 @@ def read_frames(
     "RGBA" or "CMYK". `to_srgb` converts it afterwards.
     """
     with opened(source) as file:
-        reader = open_reader(file, max_megapixels)
-        reader.stored_colors = stored_colors
-        for frame in reader.frames(size, max_megapixels):
-            if stored_colors:
-                frame.info["color_space"] = reader.space
-            yield frame
+        yield from open_reader(file, max_megapixels).frames(size, stored_colors)
 
 
 def to_srgb(frame: Image.Image) -> Image.Image:

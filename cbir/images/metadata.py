@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
+from PIL import Image
 from PIL.ExifTags import IFD, TAGS, Base, Interop
 
 from cbir.images import color
-from cbir.images.libraries import Image
 
 Info = Mapping[Any, Any]
 """A PIL image's `info`."""

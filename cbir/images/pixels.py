@@ -8,11 +8,10 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 import numpy as np
-import PIL.Image
+from PIL import Image
 from PIL.ExifTags import Base as Tag
 
 from cbir.arrays import Array, Bytes
-from cbir.images.libraries import Image, to_private, to_public
 from cbir.images.picture import Picture
 
 Size = tuple[int, int]
@@ -54,15 +53,13 @@ def turned(size: Size, orientation: int) -> Size:
     return size[::-1] if orientation > 4 else size
 
 
-def render(image: Image.Image, target: Size, box: Box | None, orientation: int) -> PIL.Image.Image:
+def render(image: Image.Image, target: Size, box: Box | None, orientation: int) -> Image.Image:
     """Reduce `box` of a loaded image to `target`, and turn it upright.
 
     The result has the mode "L", "LA", "RGB", "RGBA" or "CMYK", and may share its pixels with `image`.
     """
     small = _reduce(image, target, box)
-    if orientation > 1:
-        small = small.transpose(_UPRIGHT[orientation])
-    return to_public(small)
+    return small.transpose(_UPRIGHT[orientation]) if orientation > 1 else small
 
 
 def bytes_to_render(full: Size, targets: Iterable[Size]) -> int:
@@ -75,16 +72,18 @@ def bytes_to_render(full: Size, targets: Iterable[Size]) -> int:
     return needed
 
 
-def to_picture(image: PIL.Image.Image) -> Picture:
+def to_picture(image: Image.Image) -> Picture:
     """An "RGB" or "RGBA" image as a `Picture`: laid on white, or on black if it would look blank on white."""
     if image.mode == "RGB":
-        return Picture(image)
+        plain = image if type(image) is Image.Image else image.copy()  # A decoder's image keeps its file.
+        plain.info = {}
+        return Picture(plain)
     opaque = np.asarray(image.getchannel("A")) >= 128
     background = "black" if is_white_shape(image) else "white"
     return Picture(_laid_on(background, image), opaque=None if opaque.all() else opaque)
 
 
-def is_white_shape(image: PIL.Image.Image, leniency: float = 1) -> bool:
+def is_white_shape(image: Image.Image, leniency: float = 1) -> bool:
     """Whether an "RGBA" image varies much less when it is laid on white than its alpha does."""
     from PIL.ImageStat import Stat
 
@@ -92,8 +91,8 @@ def is_white_shape(image: PIL.Image.Image, leniency: float = 1) -> bool:
     return alpha > 0 and max(Stat(_laid_on("white", image)).var) < alpha * (_BLANK * leniency) ** 2
 
 
-def _laid_on(background: str, image: PIL.Image.Image) -> PIL.Image.Image:
-    result = PIL.Image.new("RGB", image.size, background)
+def _laid_on(background: str, image: Image.Image) -> Image.Image:
+    result = Image.new("RGB", image.size, background)
     result.paste(image, mask=image)
     return result
 
@@ -102,7 +101,6 @@ def _reduce(image: Image.Image, target: Size, box: Box | None) -> Image.Image:
     """`box` of the image at `target`, in the mode "L", "LA", "RGB", "RGBA" or "CMYK"."""
     if image.mode not in ("RGB", "L", "CMYK") or "transparency" in image.info:
         greys = grey_range(image)
-        image = to_private(image)
         factors = block_size(image.size, target)
         if box is None and factors != (1, 1):
             strips = _strips(image, strip_height(image.width, factors))
@@ -154,7 +152,7 @@ def _eight_bit(image: Image.Image, greys: GreyRange | None) -> Image.Image:
     """The image in a mode of 8-bit channels that can be averaged."""
     if greys:
         samples = _samples(image, greys)
-        grey = Image.fromarray(_scaled(samples, greys))
+        grey = Image.fromarray(scaled(samples, greys))
         if "transparency" in image.info:
             grey.putalpha(Image.fromarray(samples != image.info["transparency"]))
         return grey
@@ -173,12 +171,11 @@ def grey_range(image: Image.Image) -> GreyRange | None:
         return None
     tags = getattr(image, "tag_v2", {})  # A TIFF's.
     if image.mode.startswith("I;16") or (image.mode == "I" and image.format in ("PPM", "PNG")):
-        greys: GreyRange = 0, 2 ** tiff_grey_bits(tags) - 1
-    else:
-        # Pillow reads a TIFF's unsigned 32-bit samples as signed.
-        unsigned = image.mode == "I" and tags and tags.get(Tag.SampleFormat, 1) in (1, (1,))
-        strips = map(np.asarray, _strips(to_private(image), strip_height(image.width, (1, 1))))
-        greys = _range_of(strip.view(np.uint32) if unsigned else strip for strip in strips)
+        return tiff_grey_range(tags)
+    # Pillow reads a TIFF's unsigned 32-bit samples as signed.
+    unsigned = image.mode == "I" and tags and tags.get(Tag.SampleFormat, 1) in (1, (1,))
+    strips = map(np.asarray, _strips(image, strip_height(image.width, (1, 1))))
+    greys = _range_of(strip.view(np.uint32) if unsigned else strip for strip in strips)
     return greys[::-1] if is_white_zero(tags) else greys
 
 
@@ -187,16 +184,17 @@ def is_white_zero(tags: dict[int, object]) -> bool:
     return tags.get(Tag.PhotometricInterpretation) == 0
 
 
-def tiff_grey_bits(tags: dict[int, object]) -> int:
-    """How many of 16 bits a TIFF's samples use, by their stated depth or their stated maximum."""
+def tiff_grey_range(tags: dict[int, object]) -> GreyRange:
+    """Black and white in a TIFF of up to 16 bits, by its stated depth or its stated maximum."""
     stated = [bits for bits in range(10, 16) if tags.get(Tag.MaxSampleValue) in (2**bits - 1, (2**bits - 1,))]
-    return 12 if tags.get(Tag.BitsPerSample) == (12,) else stated[0] if stated else 16
+    peak = 2 ** (12 if tags.get(Tag.BitsPerSample) == (12,) else stated[0] if stated else 16) - 1
+    return (peak, 0) if is_white_zero(tags) else (0, peak)
 
 
 def to_bytes(samples: Array) -> Bytes:
     """An array of any kind of number, scaled to 0..255."""
     is_16_bit = samples.dtype.kind == "u" and samples.dtype.itemsize == 2
-    return _scaled(samples, (0, 65535) if is_16_bit else _range_of([samples]))
+    return scaled(samples, (0, 65535) if is_16_bit else _range_of([samples]))
 
 
 def _range_of(parts: Iterable[Array]) -> GreyRange:
@@ -221,7 +219,8 @@ def _samples(image: Image.Image, greys: GreyRange) -> Array:
     return samples.view(np.uint32) if image.mode == "I" and max(greys) > 2**31 else samples
 
 
-def _scaled(samples: Array, greys: GreyRange) -> Bytes:
+def scaled(samples: Array, greys: GreyRange) -> Bytes:
+    """Samples as 0..255."""
     if samples.dtype.kind == "u" and samples.dtype.itemsize == 2:
         return np.asarray(_levels_of_16_bits(greys)[samples])
     black, white = greys

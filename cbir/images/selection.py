@@ -11,7 +11,6 @@ from cbir.arrays import Mask
 from cbir.errors import UsageError
 from cbir.images.decode import ImageLike, load, load_sizes, reduced
 from cbir.images.frames import read_header
-from cbir.images.libraries import to_private, to_public
 from cbir.images.picture import Picture
 from cbir.images.pixels import Size
 from cbir.images.quantizers import HSV166, quantize
@@ -38,7 +37,7 @@ class Selection:
         if isinstance(source, bytes | str | os.PathLike):
             self.full_size = read_header(source).size
         else:
-            pictures, self.full_size = load_sizes(source, [0])
+            pictures, self.full_size, _ = load_sizes(source, [0])
             self._decoded[0] = pictures[0].image
         self.box = (0, 0, *self.full_size) if region is None else _edges(region, self.full_size)
         self._mask = None if mask is None else _read_mask(mask, self.full_size)
@@ -52,13 +51,13 @@ class Selection:
         )
         left, top = min(left, whole.width - 1), min(top, whole.height - 1)
         box = left, top, max(right, left + 1), max(bottom, top + 1)
-        image = _crop(whole, box)
+        image = whole.crop(box)
         if self._mask is None:
             return load(image, size)
         if whole.size == self.full_size:
-            shape = np.asarray(_crop(self._mask.resize(whole.size, Image.Resampling.NEAREST), box))
+            shape = np.asarray(self._mask.resize(whole.size, Image.Resampling.NEAREST).crop(box))
         else:  # Averaging keeps a thin stroke, which taking every nth pixel could miss.
-            cover = np.asarray(_crop(self._mask.convert("L").resize(whole.size, Image.Resampling.BOX), box))
+            cover = np.asarray(self._mask.convert("L").resize(whole.size, Image.Resampling.BOX).crop(box))
             shape = cover > cover.max() // 2
         return _masked(image, shape, size)
 
@@ -146,11 +145,6 @@ def _edges(region: Region, size: Size) -> tuple[int, int, int, int]:
     return x, y, min(x + width, size[0]), min(y + height, size[1])
 
 
-def _crop(image: Image.Image, box: tuple[int, int, int, int]) -> Image.Image:
-    """Crop without the host program's pixel limit."""
-    return to_public(to_private(image).crop(box))
-
-
 def _read_mask(source: ImageLike, size: Size) -> Image.Image:
     """A mask as a 1-bit image: where it is opaque if it is cut out by transparency, or else where it is bright."""
     picture = load(source, 0)
@@ -168,9 +162,9 @@ def _masked(image: Image.Image, mask: Mask, size: int) -> Picture:
     shape = Image.fromarray(mask).convert("L")
     if not (bounds := shape.getbbox()):
         raise UsageError("the mask selects no pixel; paint the wanted part white, on black")
-    image = _crop(image, bounds)
+    image = image.crop(bounds)
     # With the shape as alpha, no colour from outside it bleeds in as the picture is reduced.
-    image.putalpha(_crop(shape, bounds))
+    image.putalpha(shape.crop(bounds))
     pixels = np.array(image.resize(reduced(image.size, size), Image.Resampling.BILINEAR, reducing_gap=2.0))
     inside = pixels[..., 3] >= (int(pixels[..., 3].max()) + 1) // 2
     pixels[~inside] = pixels[inside].mean(axis=0).round()

@@ -10,9 +10,10 @@ from cbir.images.decode import open_file, reading
 from cbir.images.formats import identify, open_reader
 from cbir.images.readers.heif import HeifReader
 from cbir.images.readers.scanning import read_at
+from cbir.images.readers.tiff import TiffReader
 
-DECODER_VERSION = 2
-"""Rises whenever some file gets other pixels than before, or can be read for the first time. cbir 1.0.0 had 1."""
+DECODER_VERSION = 3
+"""Rises whenever some file gets other pixels, or can be read for the first time. cbir 1.0 had 1, and 2.0 had 2."""
 
 
 def was_misread(path: str | bytes | os.PathLike[str], version: int) -> bool:
@@ -24,9 +25,19 @@ def was_misread(path: str | bytes | os.PathLike[str], version: int) -> bool:
         return False
     try:
         with reading(""), open_file(path) as file:
-            return _was_misread_by_version_1(file)
+            return _was_misread_by_version_2(file) if version == 2 else _was_misread_by_version_1(file)
     except ImageError:
         return False
+
+
+def _was_misread_by_version_2(file: IO[bytes]) -> bool:
+    if identify(file) != "RAW":
+        return False
+    from cbir.images.readers.raw import RawReader
+
+    # It squashed a SuperCCD's picture, and developed some files that were cut short as black.
+    reader = RawReader(file, "RAW", math.inf)
+    return reader.is_diagonal or reader.lacks_data()
 
 
 def _was_misread_by_version_1(file: IO[bytes]) -> bool:
@@ -37,11 +48,11 @@ def _was_misread_by_version_1(file: IO[bytes]) -> bool:
         return True
     if isinstance(reader, HeifReader) and reader.lacks_data():  # It left the missing tiles blank.
         return True
-    image = reader.image
-    if format == "TIFF" and (image.mode == "F" or image.mode.startswith("I;16")):
-        tags = vars(image)["tag_v2"]
-        return pixels.is_white_zero(tags) or (image.mode != "F" and pixels.tiff_grey_bits(tags) < 16)
-    if not image.has_transparency_data:
+    if isinstance(reader, TiffReader) and reader.mode == "F":
+        return pixels.is_white_zero(reader.tags)
+    if isinstance(reader, TiffReader) and reader.mode.startswith("I;16"):
+        return pixels.tiff_grey_range(reader.tags) != (0, 65535)
+    if format in ("JPEG", "JXL") or not (image := reader.open()).has_transparency_data:
         return False
     # In 16-bit colour and in 2- or 4-bit grey, it missed a transparent colour other than black.
     is_rescaled = format == "PNG" and tuple(read_at(file, 24, 2)) in ((16, 2), (2, 0), (4, 0))

@@ -19,6 +19,7 @@ from typing import IO
 
 from cbir import threads
 from cbir.errors import CbirError
+from cbir.images.pillow_settings import configure_pillow
 from cbir.indexing.extraction import Failure, Job, Outcome, extract
 
 _PR_SET_PDEATHSIG = 1
@@ -298,6 +299,7 @@ def serve(jobs: int, answers: int, parent: int) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
         sys.stdout = sys.stderr = open(1, "w", buffering=1, errors="backslashreplace", closefd=False)  # noqa: SIM115
         threads.one_blas_thread()
+        configure_pillow()
         while True:
             job = pickle.load(requests)
             try:

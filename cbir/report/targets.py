@@ -2,6 +2,7 @@
 
 import math
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from PIL import Image, PngImagePlugin
@@ -28,9 +29,12 @@ def check_target(file: PathLike, suffixes: tuple[str, ...]) -> None:
         raise UsageError(f"cannot write {name}: there is no folder {folder}")
     try:
         with decode.opened(name) as existing:
-            comment = formats.open_reader(existing, math.inf).image.info.get("comment")
+            formats.open_reader(existing, math.inf)
     except ImageError:
         return
+    comment = None
+    with suppress(ImageError), decode.opened(name) as existing:
+        comment = Image.open(existing, formats=("PNG", "JPEG")).info.get("comment")
     if comment not in (SIGNATURE, SIGNATURE.encode()):
         raise UsageError(f"will not replace {name}, a picture that cbir did not draw; choose another name")
 

@@ -269,7 +269,6 @@ def test_a_jpeg_packed_as_jpeg_xl_gives_the_same_pixels(tmp_path):
 
 def test_without_its_extra_a_jpeg_xl_is_tried_again_later(monkeypatch):
     data = jxl(PHOTO, effort=1)
-    monkeypatch.delitem(sys.modules, "_cbir_pillow_jxl", raising=False)
     monkeypatch.setitem(sys.modules, "pillow_jxl", None)
     with pytest.raises(cbir.ImageError, match="'jxl' extra") as caught:
         load(data, 48)

@@ -1,4 +1,4 @@
-"""Decoding neither changes nor obeys the settings of the program that calls it."""
+"""Decoding leaves the calling program's settings alone, and cbir's own processes do not depend on them."""
 
 import subprocess
 import sys
@@ -13,8 +13,6 @@ from PIL import Image, ImageFile, PngImagePlugin
 
 import cbir
 from cbir.images.decode import decode, load
-from cbir.images.frames import read_frames
-from cbir.images.selection import Selection
 
 PHOTO = photo(1, (192, 128))
 FORMS = ["JPEG", "PNG", "WEBP", "TIFF", "AVIF", "HEIF", "GIF", "BMP"]
@@ -48,39 +46,31 @@ def test_no_plug_in_is_registered_for_the_host(tmp_path):
     assert subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True) == "False\n"
 
 
-def test_the_hosts_settings_change_no_result(monkeypatch):
-    files = [
-        saved(PHOTO, form, save_all=True, append_images=[photo(2, PHOTO.size)]) for form in ("GIF", "TIFF")
-    ]
-    files += [saved(PHOTO, form) for form in FORMS]
-    files += [saved(PHOTO, "HEIF", thumbnails=[64]), saved(PHOTO, "JPEG", exif=BROKEN_EXIF)]
-
-    def results():
-        return [
-            (
-                load(data, 32).image,
-                list(read_frames(data, 0)),
-                Selection(data, (9, 9, 99, 99), None).picture(32).image,
-            )
-            for data in files
-        ]
-
-    monkeypatch.setattr(pillow_heif.options, "THUMBNAILS", True)
-    expected = results()
-    monkeypatch.setattr(pillow_heif.options, "THUMBNAILS", False)
+def test_an_index_does_not_depend_on_the_hosts_settings(tmp_path, monkeypatch):
+    (photos := tmp_path / "photos").mkdir()
+    for form in FORMS:
+        (photos / f"whole.{form}").write_bytes(data := saved(PHOTO, form))
+        (photos / f"cut.{form}").write_bytes(data[: len(data) // 2])
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 10)
     monkeypatch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", True)
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        assert results() == expected
-    assert not caught
+    summary = cbir.build_index(photos, tmp_path / "cbir.h5", "hsv166", jobs=1)
+    assert summary.added == len(summary.skipped) == len(FORMS)
 
 
-def test_a_damaged_heic_is_refused_although_the_host_loads_such_files(monkeypatch):
-    monkeypatch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", True)
-    data = saved(PHOTO, "HEIF")
-    start = data.index(b"mdat") + 4
-    with pytest.raises(cbir.ImageError, match="damaged"):
-        load(data[:start] + b"\xff" * 8 + data[start + 8 :], 32)
+def test_only_the_command_line_silences_pillow_and_raises_its_limit(tmp_path):
+    (tmp_path / "a.jpg").write_bytes(saved(PHOTO, "JPEG", exif=BROKEN_EXIF))
+    (tmp_path / "b.tif").write_bytes(saved(PHOTO, "TIFF"))
+    start = "import cbir.cli, PIL.Image; PIL.Image.MAX_IMAGE_PIXELS = 10; "
+
+    def run(program, *arguments):
+        command = [sys.executable, "-c", start + program, *arguments]
+        return subprocess.run(command, cwd=tmp_path, text=True, capture_output=True)
+
+    library = run("cbir.describe('a.jpg', 'hsv166'); cbir.describe('b.tif', 'hsv166')")
+    assert "UserWarning" in library.stderr
+    assert "MAX_IMAGE_PIXELS allows" in library.stderr
+    command_line = run("cbir.cli.main()", "locate", "a.jpg", "b.tif")
+    assert (command_line.returncode, command_line.stderr) == (0, "")
 
 
 def test_the_callers_image_is_left_alone():

@@ -77,11 +77,13 @@ def test_a_picture_past_the_limit_is_refused_from_its_header():
     frame = gif.index(b",\0\0\0\0") + 5
     vast = {
         "2,500": bmp[:18] + (50000).to_bytes(4, "little") * 2 + bmp[26:],
-        "4,294.84": gif[:frame] + b"\xff" * 4 + gif[frame + 4 :],
+        "4,294.84": gif[:6] + b"\xff" * 4 + gif[10:],
     }
     for megapixels, data in vast.items():
         with pytest.raises(cbir.ImageError, match=f"{megapixels} megapixels is past the limit of 400"):
             load(data, 32)
+    with pytest.raises(cbir.ImageError, match="MAX_IMAGE_PIXELS"):  # A frame far larger than its canvas.
+        load(gif[:frame] + b"\xff" * 4 + gif[frame + 4 :], 32)
 
 
 def test_memory_is_reserved_before_each_decoding_and_never_twice_at_once():

@@ -1,18 +1,17 @@
 """What every reader does: read a header, then decode no more pixels than a working size needs."""
 
-import re
 import struct
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
-from contextvars import ContextVar
+from importlib import import_module
 from typing import IO, Any, NamedTuple
 
 import numpy as np
-import PIL.Image
+from PIL import Image
 
 from cbir.errors import ImageError
 from cbir.images import color, metadata, pixels
-from cbir.images.libraries import Image, pillow
+from cbir.images.pillow_settings import allow_pixels
 from cbir.images.pixels import Box, Size
 
 Reserve = Callable[[int], AbstractContextManager[object]]
@@ -23,9 +22,6 @@ Wanted = int | Size
 DECODER_ERRORS = (OSError, ValueError, RuntimeError, EOFError, SyntaxError, struct.error)
 """How the libraries refuse a file."""
 _THREAD_STACKS = 64 << 20  # What a decoder's threads take, beside the picture.
-
-# While a file is being opened: the most megapixels that it may have.
-opening_limit: ContextVar[float | None] = ContextVar("opening_limit", default=None)
 
 
 class Rendition(NamedTuple):
@@ -58,6 +54,8 @@ class Header(NamedTuple):
     """False where that is not certain."""
     quantization: dict[int, list[int]] | None = None
     """A JPEG's tables."""
+    subsampling: int = -1
+    """A JPEG's, as Pillow's encoder takes it: 0 for 4:4:4, 1 for 4:2:2, 2 for 4:2:0, and -1 for any other."""
     is_raw: bool = False
     is_motion: bool = False
     """Whether it also holds a video."""
@@ -66,60 +64,64 @@ class Header(NamedTuple):
 
 
 class Reader:
-    """A file whose header has been read. This class reads GIF, BMP and PPM, and the others extend it.
+    """A file whose header has been read. A subclass sets `size` and `mode`, and offers renditions.
 
     `size`, `orientation` and `space` describe the pixels as the decoder gives them. A decoder may correct
     them as it loads.
     """
 
-    bytes_per_pixel = 4
-    """The most memory that decoding the whole picture takes."""
+    size: Size
+    mode = "RGB"
+    exif: Image.Exif | None = None
+    orientation = 1
+    space: color.ColorSpace = None
     damaged = False
     """Whether decoding found that the file lacks the picture's last few rows."""
-    stored_colors = False
-    """Whether to leave pixels in the file's own colour space."""
+    duration: float | None = None
+    """Of the last frame that was decoded, in milliseconds."""
 
-    def __init__(self, file: IO[bytes], format: str) -> None:
-        self.file, self.format = file, format
-        self.image = self.open()
-        self.size = self.image.size
-        self._is_fresh = True
-        self.read_metadata(self.image)
+    def __init__(self, file: IO[bytes], format: str, max_megapixels: float) -> None:
+        self.file, self.format, self.max_megapixels = file, format, max_megapixels
+        self.read_header()
+        self.check_size(self.size)
 
-    def open(self) -> Image.Image:
-        """The image, with its header read and its pixels not yet decoded."""
-        self.file.seek(0)
-        plugin = getattr(pillow, f"{self.format.title()}ImagePlugin")
-        image: Image.Image = getattr(plugin, f"{self.format.title()}ImageFile")(self.file)
-        return image
-
-    def read_metadata(self, image: Image.Image) -> None:
-        self.exif = metadata.exif_of(image.info)
-        self.orientation = metadata.orientation(self.exif)
-        self.space = metadata.color_space(image.info, self.exif)
-
-    def unloaded(self) -> Image.Image:
-        """An image that is not decoded yet: the one that is already open, and after that a new one each time."""
-        if not self._is_fresh:
-            return self.open()
-        self._is_fresh = False
-        return self.image
+    def read_header(self) -> None:
+        raise NotImplementedError
 
     def rendition(self, target: Size) -> Rendition:
         """The cheapest way to decode at least `target`, which is not yet turned upright."""
-        return Rendition("whole", self.size[0] * self.size[1] * self.bytes_per_pixel, self.load_whole)
+        raise NotImplementedError
 
-    def load_whole(self) -> tuple[Image.Image, None]:
-        return self.loaded(self.unloaded()), None
+    def frame_numbers(self) -> list[int]:
+        """The frames or pages that follow the one that is described."""
+        return []
+
+    def open(self) -> Image.Image:
+        """A Pillow image that is not decoded yet, and can seek to each of `frame_numbers`."""
+        raise NotImplementedError
+
+    def check_size(self, size: Size) -> None:
+        if (megapixels := size[0] * size[1] / 1e6) > self.max_megapixels:
+            reason = f"{megapixels:,.6g} megapixels is past the limit of {self.max_megapixels:g}"
+            raise ImageError("", f"{reason}; see --max-megapixels", transient=True)
+        allow_pixels(size[0] * size[1])
+
+    def read_metadata(self, info: metadata.Info) -> None:
+        self.exif = metadata.exif_of(info)
+        self.orientation = metadata.orientation(self.exif)
+        self.space = metadata.color_space(info, self.exif)
+        self.duration = info.get("duration")
 
     def loaded(self, image: Image.Image) -> Image.Image:
         """Decode `image`, and take over its size and metadata, which decoding may correct."""
         image.load()
         self.size = image.size
-        self.read_metadata(image)
+        self.read_metadata(image.info)
         return image
 
-    def read(self, sizes: Iterable[Wanted], reserve: Reserve = nullcontext) -> dict[Wanted, PIL.Image.Image]:
+    def read(
+        self, sizes: Iterable[Wanted], reserve: Reserve = nullcontext, *, stored_colors: bool = False
+    ) -> dict[Wanted, Image.Image]:
         """The picture at each size, upright and in sRGB, as "RGB" or "RGBA".
 
         Each size chooses its own rendition, so that no result depends on which other sizes are asked for.
@@ -131,63 +133,55 @@ class Reader:
             rendition = self.rendition(target)
             renditions[rendition.key] = rendition
             targets.setdefault(rendition.key, {})[size] = target
-        results: dict[Wanted, PIL.Image.Image] = {}
+        results: dict[Wanted, Image.Image] = {}
         for key, rendition in renditions.items():
             needed = rendition.peak_bytes + pixels.bytes_to_render(self.size, targets[key].values())
             with reserve(needed):
                 try:
-                    results |= self._render(rendition, targets[key])
+                    results |= self._render(*rendition.load(), targets[key], stored_colors)
                 except DECODER_ERRORS as error:
                     # Decoders report a failed allocation as broken data. This raises MemoryError in its place.
                     require_memory(needed + _THREAD_STACKS)
-                    raise damaged(self.format, error) from error
-                finally:
-                    self.image._im = None  # Frees its pixels before the reservation ends.
+                    raise undecodable(self.format, error) from error
         return results
 
-    def _render(self, rendition: Rendition, sizes: Iterable[Wanted]) -> dict[Wanted, PIL.Image.Image]:
-        image, box = rendition.load()  # This may correct the size, so the targets are worked out again.
-        return {size: self._finish(image, size, box) for size in sizes}
-
-    def _finish(self, image: Image.Image, size: Wanted, box: Box | None) -> PIL.Image.Image:
-        small = pixels.render(image, self.target(size), box, self.orientation)
-        return small if self.stored_colors else color.to_srgb(small, self.space)
+    def _render(
+        self, image: Image.Image, box: Box | None, sizes: Iterable[Wanted], stored_colors: bool
+    ) -> dict[Wanted, Image.Image]:
+        # Loading may have corrected the size, so the targets are worked out again.
+        images = {size: pixels.render(image, self.target(size), box, self.orientation) for size in sizes}
+        if stored_colors:
+            return images
+        return {size: color.to_srgb(small, self.space) for size, small in images.items()}
 
     def target(self, size: Wanted) -> Size:
         """The width and height to reduce to, before the picture is turned upright."""
-        return (
-            pixels.reduced(self.size, size)
-            if isinstance(size, int)
-            else pixels.turned(size, self.orientation)
-        )
+        if isinstance(size, int):
+            return pixels.reduced(self.size, size)
+        return pixels.turned(size, self.orientation)
 
     @property
     def upright_size(self) -> Size:
         return pixels.turned(self.size, self.orientation)
 
-    def frame_numbers(self) -> Iterable[int]:
-        """The frames or pages that follow the one that is described."""
-        return range(1, getattr(self.image, "n_frames", 1))
-
-    def frames(self, size: Wanted, max_megapixels: float) -> Iterator[PIL.Image.Image]:
+    def frames(self, size: Wanted, stored_colors: bool) -> Iterator[Image.Image]:
         """Every frame or page as `read` gives it, starting with the one that is described."""
-        later = list(self.frame_numbers())
-        first = self.read([size])[size]
-        first.info = _timing(self.image)
-        yield first
-        image = self.open_frames() if later else self.image
-        for number in later:
-            image.seek(number)
-            check_megapixels(image.size, max_megapixels)
-            self.loaded(image)
-            # The decoder draws the next frame over this one's pixels.
-            frame = self._finish(image, size, None).copy()
-            frame.info = _timing(image)
-            yield frame
 
-    def open_frames(self) -> Image.Image:
-        """An image that can seek to each of `frame_numbers`."""
-        return self.open()
+        def labelled(frame: Image.Image) -> Image.Image:
+            frame.info = {"color_space": self.space} if stored_colors else {}
+            if self.duration is not None:
+                frame.info["duration"] = self.duration
+            return frame
+
+        later = self.frame_numbers()
+        yield labelled(self.read([size], stored_colors=stored_colors)[size])
+        if later:
+            image = self.open()
+            for number in later:
+                image.seek(number)
+                self.check_size(image.size)
+                # A copy, since the decoder draws the next frame over this one's pixels.
+                yield labelled(self._render(self.loaded(image), None, [size], stored_colors)[size].copy())
 
     def header(self) -> Header:
         return Header(
@@ -196,54 +190,60 @@ class Reader:
             self.orientation,
             metadata.named_tags(self.exif),
             color.differs_from_srgb(self.space),
-            frames=1 + len(list(self.frame_numbers())),
-            bits=self._bits_per_sample(),
-            lossless=self.format in ("GIF", "BMP", "PPM", "PNG"),
-            has_extras=self.image.mode == "CMYK",
+            frames=1 + len(self.frame_numbers()),
+            has_extras=self.mode == "CMYK",
         )
 
-    def _bits_per_sample(self) -> int:
-        if self.format == "PPM" and self.image.mode not in ("1", "F"):  # Pillow reads deep colour as 8 bits.
-            self.file.seek(0)
-            _kind, _width, _height, white, *_ = re.sub(rb"#[^\r\n]*", b"", self.file.read(1 << 16)).split(
-                None, 4
-            )
-            return max(8, int(white).bit_length())
-        return 16 if self.image.mode.startswith("I") else 32 if self.image.mode == "F" else 8
 
+class PillowReader(Reader):
+    """A format that Pillow decodes whole."""
 
-def _timing(image: Image.Image) -> dict[str | tuple[int, int], Any]:
-    """The part of `info` that a frame keeps."""
-    return {"duration": image.info["duration"]} if "duration" in image.info else {}
+    bytes_per_pixel = 4
+    """The most memory that decoding takes."""
+
+    def read_header(self) -> None:
+        image = self.open()
+        self._unloaded: Image.Image | None = image
+        self.size, self.mode = image.size, image.mode
+        self.read_metadata(image.info)
+
+    def open(self) -> Image.Image:
+        # `Image.open` would apply the process's pixel limit, and try whichever plug-ins are registered.
+        self.file.seek(0)
+        name = self.format.title()
+        image: Image.Image = getattr(import_module(f"PIL.{name}ImagePlugin"), f"{name}ImageFile")(self.file)
+        return image
+
+    def unloaded(self) -> Image.Image:
+        """An image that is not decoded yet. The reader does not keep it, so its pixels are freed after use."""
+        image, self._unloaded = self._unloaded or self.open(), None
+        return image
+
+    def rendition(self, target: Size) -> Rendition:
+        return Rendition("whole", self.size[0] * self.size[1] * self.bytes_per_pixel, self.load_whole)
+
+    def load_whole(self) -> tuple[Image.Image, None]:
+        return self.loaded(self.unloaded()), None
+
+    def frame_numbers(self) -> list[int]:
+        return list(range(1, getattr(self.open(), "n_frames", 1)))
 
 
 def truncated() -> ImageError:
     return ImageError("", "the file is truncated: its picture data ends early")
 
 
-def damaged(format: str, error: Exception) -> ImageError:
+def not_read(format: str, kind: str) -> ImageError:
+    return ImageError("", f"a {format} of a kind that is not read ({kind})")
+
+
+def undecodable(format: str, error: Exception) -> ImageError:
     """A library's complaint, such as "decoder error -2", with what it means."""
     if isinstance(error, OSError) and error.strerror:  # The system's, and no fault of the file.
         return ImageError("", error.strerror, transient=True)
     return ImageError("", f"a damaged or unusual {format} file ({' '.join(str(error).split())})")
 
 
-def check_megapixels(size: Size, limit: float) -> None:
-    if (megapixels := size[0] * size[1] / 1e6) > limit:
-        reason = f"{megapixels:,.6g} megapixels is past the limit of {limit:g}; see --max-megapixels"
-        raise ImageError("", reason, transient=True)
-
-
 def require_memory(nbytes: int) -> None:
     """Raise `MemoryError` unless this much could be allocated. No page is touched, so it takes no time."""
     np.empty(nbytes, np.uint8)
-
-
-def check_canvas(size: Size, **_: object) -> None:
-    """Stands in for Pillow's pixel limit. The GIF and WebP plug-ins allocate canvases as they open a file."""
-    if (limit := opening_limit.get()) is not None:
-        check_megapixels(size, limit)
-        require_memory(8 * size[0] * size[1])
-
-
-vars(Image)["_decompression_bomb_check"] = check_canvas

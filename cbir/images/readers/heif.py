@@ -2,15 +2,12 @@
 
 import io
 import struct
-from collections.abc import Iterable, Iterator
-from functools import cache
-from typing import IO, Any
+from collections.abc import Iterator
 
-import PIL.Image
+from PIL import Image
 
-from cbir.images.libraries import Image, pillow, private_copy
 from cbir.images.pixels import Size
-from cbir.images.readers.base import Header, Reader, Rendition, truncated
+from cbir.images.readers.base import Header, PillowReader, Rendition, Wanted, truncated
 from cbir.images.readers.items import Items
 from cbir.images.readers.scanning import ZEROS, IsoBox, iso_boxes, length, read_at
 
@@ -19,27 +16,26 @@ _GAIN_MAP = b"tmap"
 _ALPHA = (b"urn:mpeg:mpegB:cicp:systems:auxiliary:alpha", b"urn:mpeg:hevc:2015:auxid:1")
 
 
-class _ContainerReader(Reader):
+class _ContainerReader(PillowReader):
     """What the two formats share."""
 
-    image: Any
-
-    def __init__(self, file: IO[bytes], format: str) -> None:
-        size = length(file)
+    def read_header(self) -> None:
+        file, size = self.file, length(self.file)
         self._boxes = list(iso_boxes(file, 0, size))
         ends = [box.end for box in self._boxes if box.kind in (b"meta", b"mdat", b"moov")]
         end = max(ends, default=size)
         # The libraries take the file's bytes at once, so long padding or a video after the picture is left out.
         self._content = read_at(file, 0, size if size - end <= _MOST_TRAILING_BYTES else end)
         self._items = Items(self._content)
-        super().__init__(file, format)
+        super().read_header()
         depths = [content[5] for kind, content in self._items.primary if kind == b"pixi" and len(content) > 5]
-        self._bits = max([self.image.info.get("bit_depth", 8), *depths])
+        self._bits = max([self._stated_bits, *depths])
         # The decoder's planes, their copy in the picture and their conversion to RGB, and then the image.
-        self.bytes_per_pixel = 3 * len(self.image.mode) * (2 if self._bits > 8 else 1) + 4
+        self.bytes_per_pixel = 3 * len(self.mode) * (2 if self._bits > 8 else 1) + 4
 
     def open(self) -> Image.Image:
         image = self.open_content(self._content)
+        self._stated_bits: int = image.info.get("bit_depth", 8)
         for kind, content in self._items.primary:
             if kind == b"colr" and content.startswith(b"nclx") and len(content) >= 8:
                 image.info["cicp"] = struct.unpack_from(">HH", content, 4)
@@ -82,13 +78,13 @@ class _ContainerReader(Reader):
 
 class AvifReader(_ContainerReader):
     def open_content(self, content: bytes) -> Image.Image:
-        opener = pillow.AvifImagePlugin.AvifImageFile
+        from PIL.AvifImagePlugin import AvifImageFile
+
         try:
-            image: Image.Image = opener(io.BytesIO(content))
+            return AvifImageFile(io.BytesIO(content))
         except Exception:
             # libavif gives up at broken EXIF, but passes over an item of an unknown type.
-            image = opener(io.BytesIO(content.replace(b"Exif", b"Skip", 1)))
-        return image
+            return AvifImageFile(io.BytesIO(content.replace(b"Exif", b"Skip", 1)))
 
 
 class HeifReader(_ContainerReader):
@@ -100,13 +96,15 @@ class HeifReader(_ContainerReader):
     _use_thumbnails = True
 
     def open_content(self, content: bytes) -> Image.Image:
-        image: Image.Image = _heif_plugin().HeifImageFile(io.BytesIO(content))
+        from pillow_heif import HeifImageFile
+
+        image: Image.Image = HeifImageFile(io.BytesIO(content))  # type: ignore[no-untyped-call]
+        self._longest_thumbnail: int = max(image.info.get("thumbnails", ()), default=0)
         return image
 
     def rendition(self, target: Size) -> Rendition:
         whole = super().rendition(target)
-        longest = max(self.image.info["thumbnails"], default=0)
-        if not self._use_thumbnails or max(target) > longest or self.lacks_data():
+        if not self._use_thumbnails or max(target) > self._longest_thumbnail or self.lacks_data():
             return whole
         image = self.unloaded()
         if not image.draft(None, target):
@@ -118,17 +116,10 @@ class HeifReader(_ContainerReader):
 
         return Rendition(image.size, image.width * image.height * self.bytes_per_pixel, load)
 
-    def frame_numbers(self) -> Iterable[int]:
-        return [number for number in range(self.image.n_frames) if number != self.image.tell()]
+    def frame_numbers(self) -> list[int]:
+        image = self.open()
+        return [number for number in range(getattr(image, "n_frames", 1)) if number != image.tell()]
 
-    def frames(self, size: int | Size, max_megapixels: float) -> Iterator[PIL.Image.Image]:
+    def frames(self, size: Wanted, stored_colors: bool) -> Iterator[Image.Image]:
         self._use_thumbnails = False
-        return super().frames(size, max_megapixels)
-
-
-@cache
-def _heif_plugin() -> Any:
-    heif = private_copy("pillow_heif")
-    heif.options.DEPTH_IMAGES = heif.options.AUX_IMAGES = False
-    heif.as_plugin.ImageFile = pillow.ImageFile  # Where it looks up whether truncated files may load.
-    return heif.as_plugin
+        return super().frames(size, stored_colors)

@@ -5,13 +5,12 @@ The library has no call that reads only the header, so its first fields (ISO/IEC
 
 import io
 from functools import partial
-from typing import IO
 
 import numpy as np
+from PIL import Image
 
 from cbir.errors import ImageError, missing_extra
 from cbir.images import color, metadata, pixels
-from cbir.images.libraries import Image, private_copy
 from cbir.images.pixels import Box, Size
 from cbir.images.readers.base import Header, Reader, Rendition, require_memory
 from cbir.images.readers.jpeg import JpegReader, scale_for
@@ -21,13 +20,8 @@ _RATIOS = [(1, 1), (12, 10), (4, 3), (3, 2), (16, 9), (5, 4), (2, 1)]  # Of widt
 
 
 class JxlReader(Reader):
-    bytes_per_pixel = 32  # libjxl works in floats.
-
-    def __init__(self, file: IO[bytes], format: str) -> None:
-        self.file, self.format = file, format
-        self.image = Image.Image()
-        self.exif, self.space = None, None
-        size = length(file)
+    def read_header(self) -> None:
+        file, size = self.file, length(self.file)
         boxes = [] if read_at(file, 0, 2) == b"\xff\n" else list(iso_boxes(file, 0, size))
         start = next(
             (box.start + 4 * (box.kind == b"jxlp") for box in boxes if box.kind in (b"jxlc", b"jxlp")), 0
@@ -41,25 +35,25 @@ class JxlReader(Reader):
 
     def rendition(self, target: Size) -> Rendition:
         scale = scale_for(self.size, target) if self._holds_jpeg else 1
-        needed = 2 * self._end + self.size[0] * self.size[1] * self.bytes_per_pixel
-        return Rendition(scale, needed, partial(self._load, scale, needed))
+        needed = 2 * self._end + self.size[0] * self.size[1] * 32  # libjxl works in floats.
+        return Rendition(scale, needed, partial(self._load, target, needed))
 
-    def _load(self, scale: int, needed: int) -> tuple[Image.Image, Box | None]:
+    def _load(self, target: Size, needed: int) -> tuple[Image.Image, Box | None]:
         try:
-            library = private_copy("pillow_jxl").pillow_jxl
+            import pillow_jxl
         except ModuleNotFoundError:
             raise ImageError("", str(missing_extra("JPEG XL", "jxl")), transient=True) from None
         require_memory(needed)  # The library ends the process if an allocation fails.
         try:
-            is_jpeg, found, data, profile, _ = library.Decoder(num_threads=0)(
+            is_jpeg, found, data, profile, _ = pillow_jxl.Decoder(num_threads=0)(
                 read_at(self.file, 0, self._end)
             )
         except RuntimeError as error:  # Its message only says how to build libjxl for debugging.
             raise ValueError("libjxl cannot decode its data") from error
         if is_jpeg:
-            jpeg = JpegReader(io.BytesIO(data), "JPEG")
+            jpeg = JpegReader(io.BytesIO(data), "JPEG", self.max_megapixels)
             self.space = jpeg.space
-            return jpeg.load_scaled(scale)
+            return jpeg.rendition(target).load()
         mode = "F" if found.mode == "F;16" else found.mode
         if mode == "LA":  # The library leaves these samples as deep as they were: 8 or 16 bits, or floats.
             dtype = {2: "u1", 4: "u2", 8: "f4"}[len(data) // (found.width * found.height)]

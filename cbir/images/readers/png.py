@@ -1,193 +1,214 @@
-"""PNG: a large one is reduced as it is decoded, a strip at a time, so that it is never whole in memory."""
+"""PNG: a large one is reduced as it is decoded, a strip at a time, so that it is never whole in memory.
 
+Pillow refuses a file for one long or broken text, so it is given the picture's chunks and the metadata apart.
+"""
+
+import io
 import struct
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
+from PIL import Image
+from PIL.PngImagePlugin import PngImageFile
 
 from cbir.images import pixels
-from cbir.images.libraries import Image, pillow
 from cbir.images.pixels import Box, Size
-from cbir.images.readers.base import Header, Reader, Rendition, truncated
-from cbir.images.readers.scanning import NOISE, ZEROS, length, read_at
+from cbir.images.readers.base import DECODER_ERRORS, Header, Reader, Rendition, truncated
+from cbir.images.readers.scanning import length, read_at
 
 LARGEST_WHOLE = 16_000_000
 """A PNG of more pixels is decoded in strips, unless it is interlaced or animated."""
 
-_LONGEST_TEXT = 4 << 20
+_SIGNATURE = b"\x89PNG\r\n\x1a\n"
+_NO_DATA = b"\0\0\0\0IDAT"  # Pillow stops reading a header here.
+_LAYOUT = (b"IHDR", b"PLTE", b"tRNS")
+_PICTURE = (*_LAYOUT, b"IDAT", b"acTL", b"fcTL", b"fdAT", b"IEND")
+_TEXTS = (b"tEXt", b"zTXt", b"iTXt")
+_ORIENTING_TEXTS = (b"exif\0", b"Raw profile type exif\0", b"XML:com.adobe.xmp\0")
+_LARGEST_PROFILE = 4 << 20
 _CHANNELS = {0: 1, 2: 3, 3: 1, 4: 2, 6: 4}  # By the header's colour type.
 _MODE_OF_BYTES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
-_CHUNK = 1 << 16
+_PIECE = 1 << 16
 # The texts in which diagram editors and image generators keep what the picture was made from.
-_SOURCES = frozenset(
-    {
-        "mxfile",
-        "mxGraphModel",
-        "application/vnd.excalidraw+json",
-        "plantuml",
-        "parameters",
-        "prompt",
-        "workflow",
-    }
-)
+_SOURCES = (b"mxfile\0", b"mxGraphModel\0", b"application/vnd.excalidraw+json\0", b"plantuml\0")
+_SOURCES += (b"parameters\0", b"prompt\0", b"workflow\0")  # type: ignore[assignment]
 
 
-def _read_cicp(stream: Any, _: int, size: int) -> bytes:
-    """Pillow's handler for the `cICP` chunk, which names the colour space."""
-    content: bytes = stream.fp.read(min(size, 4))
-    stream.im_info["cicp"] = tuple(content[:2].ljust(2, b"\0"))
-    return content
-
-
-_plugin = pillow.PngImagePlugin
-_plugin.PngStream.chunk_cICP = _read_cicp
-# Pillow refuses a file with long texts, such as Photoshop's history. We keep the start of each.
-_plugin._safe_zlib_decompress = lambda data: zlib.decompressobj().decompress(data, _LONGEST_TEXT)
-_plugin.MAX_TEXT_MEMORY = 256 << 20
+class _Chunk(NamedTuple):
+    kind: bytes
+    start: int
+    """Of its content, which follows its length and kind and precedes its checksum."""
+    size: int
 
 
 class PngReader(Reader):
-    image: Any
+    def read_header(self) -> None:
+        self._chunks = list(_chunks(self.file))
+        width, height, self._depth, color_type, self._interlace = struct.unpack(
+            ">IIBB2xB", read_at(self.file, 16, 13)
+        )
+        self._layout = self._opened(self._joined(_LAYOUT) + _NO_DATA)
+        self.size, self.mode, self._channels = (width, height), self._layout.mode, _CHANNELS[color_type]
+        self._row_bytes = -(-width * self._channels * self._depth // 8)
+        self._is_animated = any(chunk.kind == b"acTL" for chunk in self._chunks)
+        self._info = self._metadata()
+        self.read_metadata({})
 
-    def open(self) -> Image.Image:
-        depth, color_type = read_at(self.file, 24, 2).ljust(2, b"\0")
-        image = super().open()
+    def read_metadata(self, info: Any) -> None:
+        super().read_metadata(self._info | info)
+
+    def _metadata(self) -> dict[Any, Any]:
+        """What says how to show the picture, as in a PIL image's `info`."""
+        info: dict[Any, Any] = {}
+        for chunk in self._chunks:
+            with suppress(*DECODER_ERRORS, zlib.error):
+                if chunk.kind == b"cICP":
+                    info["cicp"] = struct.unpack("BB", read_at(self.file, chunk.start, 2))
+                elif chunk.kind == b"iCCP":
+                    packed = read_at(self.file, chunk.start, chunk.size).partition(b"\0\0")[2]
+                    info["icc_profile"] = zlib.decompressobj().decompress(packed, _LARGEST_PROFILE)
+                elif chunk.kind == b"eXIf" or self._is_text(chunk, _ORIENTING_TEXTS):
+                    info |= self._opened(self._joined([b"IHDR"]) + self._whole(chunk) + _NO_DATA).info
+        return info
+
+    def _is_text(self, chunk: _Chunk, keywords: tuple[bytes, ...]) -> bool:
+        return chunk.kind in _TEXTS and read_at(self.file, chunk.start, 80).startswith(keywords)
+
+    def _whole(self, chunk: _Chunk) -> bytes:
+        return read_at(self.file, chunk.start - 8, chunk.size + 12)
+
+    def _joined(self, kinds: Iterable[bytes]) -> bytes:
+        return b"".join([_SIGNATURE, *(self._whole(chunk) for chunk in self._chunks if chunk.kind in kinds)])
+
+    def _opened(self, content: bytes) -> Image.Image:
+        image = PngImageFile(io.BytesIO(content))
         # Pillow brings these samples to 8 bits, but not the colour that stands for transparent.
         if key := image.info.get("transparency"):
-            if (depth, color_type) == (16, 2):
+            if (self._depth, image.mode) == (16, "RGB"):
                 image.info["transparency"] = tuple(sample >> 8 for sample in key)
-            elif depth in (2, 4) and color_type == 0 and key < 2**depth:
-                image.info["transparency"] = key * 255 // (2**depth - 1)
+            elif self._depth < 8 and image.mode == "L" and key < 2**self._depth:
+                image.info["transparency"] = key * 255 // (2**self._depth - 1)
         return image
+
+    def open(self) -> Image.Image:
+        return self._opened(self._joined(_PICTURE))
+
+    def frame_numbers(self) -> list[int]:
+        return list(range(1, getattr(self.open(), "n_frames", 1))) if self._is_animated else []
 
     def rendition(self, target: Size) -> Rendition:
         width, height = self.size
-        if self.image.is_animated:  # Pillow keeps the canvas before and after a frame.
-            return Rendition("whole", 12 * width * height, self.load_whole)
-        if width * height > LARGEST_WHOLE and not self.image.info.get("interlace"):
-            block = pixels.block_size(self.size, target)
-            if block != (1, 1):
-                needed = (
-                    48 * width * pixels.strip_height(width, block)
-                    + 4 * width * height // block[0] // block[1]
-                )
-                return Rendition(block, needed, partial(self._load_in_strips, block))
-        return super().rendition(target)
+        block = pixels.block_size(self.size, target)
+        if width * height > LARGEST_WHOLE and block != (1, 1) and not (self._interlace or self._is_animated):
+            needed = (
+                48 * width * pixels.strip_height(width, block) + 4 * width * height // block[0] // block[1]
+            )
+            return Rendition(block, needed, partial(self._load_in_strips, block))
+        # Pillow keeps an animation's canvas before and after a frame.
+        needed = 2 * sum(self._chunks[-1][1:]) + (12 if self._is_animated else 4) * width * height
+        return Rendition("whole", needed, self._load_whole)
 
-    def load_whole(self) -> tuple[Image.Image, None]:
-        self._refuse_zero_filling()
-        image: Any = self.unloaded()
-        if image.is_animated or image.info.get("interlace") or image.mode == "1" or image.width < 8:
-            return self.loaded(image), None
-        # Pillow accepts data that ends before the last row. So that row is marked, and must be overwritten.
-        last_row = 0, image.height - 1, image.width, image.height
-        mark = Image.frombytes(image.mode, (image.width, 1), NOISE * (image.width // 16 + 1))
-        image.im = Image.new(image.mode, image.size, None).im
-        image.im.paste(mark.im, last_row)
-        if self.loaded(image).crop(last_row).tobytes() == mark.tobytes():
-            raise truncated()
+    def _load_whole(self) -> tuple[Image.Image, None]:
+        if self._chunks[-1].kind != b"IEND":
+            self._check_data()
+        image = self.loaded(self.open())
+        # Pillow accepts data that ends before the last row, and leaves the rest blank.
+        if not image.crop((0, image.height - 1, *image.size)).tobytes().strip(b"\0"):
+            self._check_data()
         return image, None
 
-    def _refuse_zero_filling(self) -> None:
-        """Zeros decode to pixels, and Pillow does not check the checksums of the picture data."""
-        size = length(self.file)
-        if read_at(self.file, size - len(ZEROS), len(ZEROS)) != ZEROS:
-            return
-        start = last = 8
-        while (head := read_at(self.file, start, 8))[4:].isalpha():
-            if head[4:] == b"IEND":
-                return
-            last, start = start, start + 12 + int.from_bytes(head[:4])
-        checksum = 0
-        for at in range(last + 4, min(start - 4, size), _CHUNK):
-            checksum = zlib.crc32(read_at(self.file, at, min(_CHUNK, start - 4 - at)), checksum)
-        if read_at(self.file, start - 4, 4) != checksum.to_bytes(4):
-            raise truncated()
+    def _check_data(self) -> None:
+        for _ in self._stored_rows(pixels.strip_height(self.size[0], (1, 1))):
+            pass
+
+    def _stored_rows(self, height: int) -> Iterator[bytes]:
+        """The picture's data, inflated, `height` rows at a time. Each row starts with the number of its filter."""
+        pieces = (
+            read_at(self.file, at, min(_PIECE, chunk.start + chunk.size - at))
+            for chunk in self._chunks
+            if chunk.kind == b"IDAT"
+            for at in range(chunk.start, chunk.start + chunk.size, _PIECE)
+        )
+        inflater = zlib.decompressobj()
+
+        def inflate(most: int) -> bytes:
+            """Up to `most` bytes, and fewer only at the end of the data."""
+            parts = []
+            while most and not inflater.eof:
+                compressed = inflater.unconsumed_tail or next(pieces, b"")
+                try:
+                    parts.append(inflater.decompress(compressed, most))
+                except zlib.error as error:
+                    raise ValueError(error) from error
+                if not (parts[-1] or compressed):
+                    break
+                most -= len(parts[-1])
+            return b"".join(parts)
+
+        for top in range(0, self.size[1], height):
+            count = min(height, self.size[1] - top) * (1 + self._row_bytes)
+            if len(rows := inflate(count)) < count:
+                raise truncated()
+            yield rows
+        if self._chunks[-1].kind != b"IEND":  # Zeros that fill a cut file inflate too, but never to an end.
+            inflate(4 * self.size[1] + _PIECE)  # Interlaced data has up to this much more.
+            if not inflater.eof:
+                raise truncated()
 
     def _load_in_strips(self, block: Size) -> tuple[Image.Image, Box]:
-        self._refuse_zero_filling()
-        image = self._at_picture_data()
-        strips = self._strips(image, pixels.strip_height(self.size[0], block))
-        result = pixels.average_blocks(strips, self.size, block, pixels.grey_range(image))
-        self._read_trailing_metadata(image)
-        return result
+        strips = self._strips(pixels.strip_height(self.size[0], block))
+        return pixels.average_blocks(strips, self.size, block, pixels.grey_range(self._layout))
 
-    def _at_picture_data(self) -> Any:
-        """An image whose `load_read` gives the compressed rows, with no memory for its pixels."""
-        image: Any = self.open()
-        image.im = Image.new(image.mode, (1, 1)).im
-        self.file.seek(image.tile[0].offset)
-        image.load_prepare()
-        return image
-
-    def _read_trailing_metadata(self, image: Any) -> None:
-        """EXIF may follow the picture data."""
-        while image.load_read(_CHUNK):
-            pass
-        self.file.seek(image.png.queue.pop()[1] - 12)
-        image.load_end()
-        self.read_metadata(image)
-
-    def _strips(self, image: Any, height: int) -> Iterator[Image.Image]:
+    def _strips(self, height: int) -> Iterator[Image.Image]:
         """The picture, `height` rows at a time.
 
         A row is stored as its difference from the row above. So each strip goes to Pillow's decoder as a small
         image of its own, under the last row of the strip before.
         """
-        width, raw_mode = image.width, image.tile[0].args
-        depth, color_type = read_at(self.file, 24, 2)
-        self.file.seek(image.tile[0].offset)
-        channels = _CHANNELS[color_type]
-        row_bytes, pixel_bytes = -(-width * channels * depth // 8), max(1, channels * depth // 8)
-        columns = np.arange(1 + row_bytes)  # Each row starts with the number of its filter.
+        width, depth, channels = self.size[0], self._depth, self._channels
+        columns = np.arange(1 + self._row_bytes)
         if depth == 16 and channels > 1:  # Filters work on each byte alone, and only the high bytes are kept.
-            columns, pixel_bytes, raw_mode = np.r_[0, columns[1::2]], channels, _MODE_OF_BYTES[channels]
-        byte_mode, mode = _MODE_OF_BYTES[pixel_bytes], "LA" if raw_mode == "LA" else image.mode
-        inflater, above = zlib.decompressobj(), bytes(len(columns) - 1)
-        for top in range(0, image.height, height):
-            count = min(height, image.height - top)
-            stored = _inflate(image, inflater, count * (1 + row_bytes))
-            if len(columns) <= row_bytes:
+            columns, depth = np.r_[0, columns[1::2]], 8
+        pixel_bytes = max(1, channels * depth // 8)
+        byte_mode = _MODE_OF_BYTES[pixel_bytes]
+        packing = (
+            "I;16B"
+            if depth == 16
+            else self.mode
+            if depth == 8 or self.mode == "1"
+            else f"{self.mode};{depth}"
+        )
+        above = bytes(len(columns) - 1)
+        for stored in self._stored_rows(height):
+            count = len(stored) // (1 + self._row_bytes)
+            if depth != self._depth:
                 stored = np.frombuffer(stored, np.uint8).reshape(count, -1)[:, columns].tobytes()
             size = len(above) // pixel_bytes, 1 + count
             rows = Image.frombytes(
                 byte_mode, size, zlib.compress(b"\0" + above + stored, 0), "zip", byte_mode
             )
-            if raw_mode == byte_mode:
-                above = rows.crop((0, count, width, count + 1)).tobytes()
-                strip = rows.crop((0, 1, width, count + 1))
-            else:
-                data = rows.tobytes()[len(above) :]
-                above = data[-len(above) :]
-                strip = Image.frombytes(mode, (width, count), data, "raw", raw_mode)
-            if mode == "P":
-                strip.putpalette(image.im.getpalette())
-            strip.info = image.info
+            above = rows.crop((0, count, *size)).tobytes()
+            strip = rows.crop((0, 1, *size))
+            if depth != 8 or self.mode == "P":
+                strip = Image.frombytes(self.mode, (width, count), strip.tobytes(), "raw", packing)
+            if self.mode == "P" and self._layout.palette:
+                strip.putpalette(self._layout.palette.palette)
+            strip.info = self._layout.info
             yield strip
 
     def header(self) -> Header:
-        if not self.image.is_animated:
-            self._read_trailing_metadata(self._at_picture_data())
-        header = super().header()
-        return header._replace(
-            bits=max(8, read_at(self.file, 24, 1)[0]),
-            has_extras=header.has_extras or not _SOURCES.isdisjoint(self.image.info),
-        )
+        has_source = any(self._is_text(chunk, _SOURCES) for chunk in self._chunks)
+        return super().header()._replace(bits=max(8, self._depth), lossless=True, has_extras=has_source)
 
 
-def _inflate(image: Any, inflater: "zlib._Decompress", count: int) -> bytes:
-    """The next `count` bytes of the picture data."""
-    parts = []
-    while count:
-        try:
-            compressed = inflater.unconsumed_tail or (b"" if image.png.queue else image.load_read(_CHUNK))
-        except (struct.error, SyntaxError):  # No chunk follows.
-            compressed = b""
-        parts.append(part := inflater.decompress(compressed, count))
-        if not part and (inflater.eof or not compressed):
-            raise truncated()
-        count -= len(part)
-    return b"".join(parts)
+def _chunks(file: IO[bytes]) -> Iterator[_Chunk]:
+    at, end = len(_SIGNATURE), length(file)
+    while len(head := read_at(file, at, 8)) == 8 and head[4:].isalnum():
+        yield _Chunk(head[4:], at + 8, min(int.from_bytes(head[:4]), end - at - 8))
+        if head[4:] == b"IEND":
+            return
+        at += 12 + int.from_bytes(head[:4])

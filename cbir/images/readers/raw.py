@@ -1,6 +1,7 @@
 """Camera RAW, through rawpy and LibRaw: the camera's own preview where it is large enough, or else a development."""
 
 import io
+import math
 import operator
 import os
 import struct
@@ -10,16 +11,24 @@ from functools import cached_property, partial
 from typing import IO, Any, BinaryIO, cast
 
 import rawpy
+from PIL import Image
 from PIL.ExifTags import Base as Tag
 from threadpoolctl import threadpool_limits
 
 from cbir.errors import ImageError
 from cbir.images import color, metadata
-from cbir.images.libraries import Image
 from cbir.images.pixels import Box, Size
 from cbir.images.readers import tiff
-from cbir.images.readers.base import DECODER_ERRORS, Header, Reader, Rendition, require_memory, truncated
+from cbir.images.readers.base import (
+    DECODER_ERRORS,
+    Header,
+    Reader,
+    Rendition,
+    require_memory,
+    truncated,
+)
 from cbir.images.readers.jpeg import JpegReader
+from cbir.images.readers.plain import PpmReader
 from cbir.images.readers.scanning import NOISE, ZEROS, iso_boxes, length, read_at, start_of_zeros
 
 _ORIENTATION_OF_FLIP = {0: 1, 1: 2, 2: 4, 3: 3, 4: 5, 5: 8, 6: 6, 7: 7}  # From LibRaw's numbers to EXIF's.
@@ -30,11 +39,8 @@ _MOST_ZEROS = 0.05  # The share of a whole file, at its end, that may be zeros.
 
 
 class RawReader(Reader):
-    def __init__(self, file: IO[bytes], format: str) -> None:
-        self.file, self.format = file, format
-        self.image = Image.Image()
-        self.exif, self.space = None, None
-        with _libraw(file) as raw:
+    def read_header(self) -> None:
+        with _libraw(self.file) as raw:
             sizes = raw.sizes
             try:
                 self._thumbnail = raw.extract_thumb()
@@ -44,6 +50,13 @@ class RawReader(Reader):
         self._frame = _camera_frame(sizes)
         self.size = _square_pixels(self._frame[2] - self._frame[0], self._frame[3] - self._frame[1], sizes)
         self.orientation = _ORIENTATION_OF_FLIP.get(sizes.flip, 1)
+        # Fuji's SuperCCD has its cells in diagonal rows. LibRaw states the size of the square that holds the
+        # picture turned by 45°, and only a development shows the picture's own.
+        self.is_diagonal = sizes.height == sizes.width - 1
+        if self.is_diagonal:
+            self.check_size(self.size)
+            half = self._develop(is_half=True)[0]
+            self.size = 2 * half.width, 2 * half.height
 
     @cached_property
     def _preview(self) -> Reader | None:
@@ -52,11 +65,11 @@ class RawReader(Reader):
             return None
         try:
             if self._thumbnail.format == rawpy.ThumbFormat.JPEG:
-                preview: Reader = JpegReader(io.BytesIO(self._thumbnail.data), "JPEG")
+                preview: Reader = JpegReader(io.BytesIO(self._thumbnail.data), "JPEG", math.inf)
             else:
                 Image.fromarray(self._thumbnail.data.squeeze()).save(bitmap := io.BytesIO(), "PPM")
-                preview = Reader(bitmap, "PPM")
-        except (*DECODER_ERRORS, TypeError):
+                preview = PpmReader(bitmap, "PPM", math.inf)
+        except (*DECODER_ERRORS, ImageError, TypeError):
             return None
         stretch = preview.size[0] * self.size[1] / (preview.size[1] * self.size[0])
         return preview if abs(stretch - 1) <= _SHAPE_TOLERANCE else None
@@ -72,11 +85,14 @@ class RawReader(Reader):
         inner = preview.rendition((min(target[0], preview.size[0]), min(target[1], preview.size[1])))
 
         def load_preview() -> tuple[Image.Image, Box | None]:
-            self._refuse_truncation()
+            if self.lacks_data():
+                raise truncated()
             try:
                 loaded = inner.load()
             except (*DECODER_ERRORS, ImageError):
                 require_memory(inner.peak_bytes)
+                return development.load()
+            if preview.damaged:
                 return development.load()
             self.space = preview.space
             return loaded
@@ -84,13 +100,16 @@ class RawReader(Reader):
         # `is_half` decides the pixels where the preview turns out to be broken.
         return Rendition(("preview", inner.key, is_half), inner.peak_bytes, load_preview)
 
-    def _develop(self, is_half: bool) -> tuple[Image.Image, Box]:
-        self._refuse_truncation()
+    def _develop(self, is_half: bool) -> tuple[Image.Image, Box | None]:
+        if self.lacks_data():
+            raise truncated()
         # OpenMP's threads would compete with the other workers, and would hang a process forked later.
         with _libraw(self.file) as raw, threadpool_limits(1, "openmp"):
             array = raw.postprocess(half_size=is_half, use_camera_wb=True, user_flip=0, gamma=_SRGB_CURVE)
         self.space = None
         image = Image.fromarray(array[..., 0] if array.shape[2] == 1 else array)
+        if self.is_diagonal:
+            return image, None
         across, down = image.width / self._visible[0], image.height / self._visible[1]
         left, top, right, bottom = self._frame
         return image, (
@@ -100,19 +119,24 @@ class RawReader(Reader):
             min(bottom * down, image.height),
         )
 
-    def _refuse_truncation(self) -> None:
-        """The preview comes before the sensor's data, so a file that was cut short still has it."""
+    def lacks_data(self) -> bool:
+        """Whether the sensor's data is cut short. The preview is still whole then, and LibRaw may not notice."""
         size, end = length(self.file), 0
         with suppress(struct.error, TypeError, KeyError, SyntaxError):
             end = max(_data_ends(self.file), default=0)
         if end > size:  # Some cameras overstate a length. In a whole file, what follows changes no sample.
             content = read_at(self.file, 0, size)
-            if _sensor_digest(content) != _sensor_digest(content + NOISE * 1024):
-                raise truncated()
+            missing = min(end - size, 8 * self._visible[0] * self._visible[1])
+            try:
+                if _sensor_digest(content) != _sensor_digest(
+                    content + NOISE * (missing // len(NOISE) + 1024)
+                ):
+                    return True
+            except (ValueError, ImageError):
+                return True
         # Noise keeps even a black frame's data from being zeros, but its last rows may be blank.
         filled = read_at(self.file, size - len(ZEROS), len(ZEROS)) == ZEROS
-        if filled and start_of_zeros(self.file, size) < min(end, size) * (1 - _MOST_ZEROS):
-            raise truncated()
+        return filled and start_of_zeros(self.file, size) < min(end, size) * (1 - _MOST_ZEROS)
 
     def header(self) -> Header:
         exif = self._preview.exif if self._preview else None

@@ -5,75 +5,92 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import IO, Any
 
+import numpy as np
+from PIL import Image
 from PIL.ExifTags import Base as Tag
+from PIL.TiffImagePlugin import ImageFileDirectory_v2
 
-from cbir.errors import ImageError
-from cbir.images import metadata
-from cbir.images.libraries import Image, pillow
-from cbir.images.readers.base import Header, Reader
-from cbir.images.readers.scanning import read_at
+from cbir.images import metadata, pixels
+from cbir.images.readers.base import Header, PillowReader, not_read
+from cbir.images.readers.scanning import length, read_at
 
 _SENSOR_DATA = (32803, 34892)  # The photometric interpretations "colour filter array" and "linear raw".
 _PHOTOSHOP_LAYERS = 37724
 _FLOAT = 3  # A sample format.
-_LOSSY = ("jpeg", "tiff_jpeg", "webp")
+_LOSSLESS = (
+    1,
+    2,
+    3,
+    4,
+    5,
+    8,
+    32773,
+    32946,
+    34925,
+    50000,
+)  # None, fax, LZW, Deflate, PackBits, LZMA and Zstandard.
 _BIG_TIFF = (b"II+\0", b"MM\0+")
 _MOST_DIRECTORIES = 32
 
-_plugin = pillow.TiffImagePlugin
-# The kinds of deep grey that Pillow lacks. White-is-zero is undone in `pixels.grey_range`.
-for _order in _plugin.II, _plugin.MM:
-    for _photometric in 0, 1:
-        _plugin.OPEN_INFO[_order, _photometric, (1,), 1, (12,), ()] = ("I;16", "I;12")
-_plugin.OPEN_INFO[_plugin.MM, 0, (1,), 1, (16,), ()] = ("I;16B", "I;16B")
 
+class TiffReader(PillowReader):
+    _is_for_opencv = False
 
-class TiffReader(Reader):
-    image: Any
-
-    def __init__(self, file: IO[bytes], format: str) -> None:
-        super().__init__(file, format)
-        tags = self.image.tag_v2
-        # Beside the image: a turned copy of it, and a decompressed strip or tile, which may be all of it.
-        is_turned = tags.get(Tag.Orientation, 1) != 1
-        pieces = len(as_tuple(tags.get(Tag.StripOffsets) or tags.get(Tag.TileOffsets)))
-        self.bytes_per_pixel = 4 + 4 * is_turned + math.ceil(12 / pieces) * self.image.use_load_libtiff
-
-    def open(self) -> Image.Image:
+    def read_header(self) -> None:
+        self.tags = tags = next(directories(self.file))
+        channels, bits = tags.get(Tag.SamplesPerPixel, 1), tags.get(Tag.BitsPerSample, (1,))[0]
         try:
-            image: Any = super().open()
+            super().read_header()
         except SyntaxError as error:
-            if "unknown pixel mode" in str(error):
-                raise ImageError("", f"a TIFF of a kind that is not read ({_samples(self.file)})") from error
-            raise
-        # Pillow parses all the EXIF as it loads a lone page, and before version 13 fails if that is broken.
-        image.is_animated = True
-        return image  # type: ignore[no-any-return]
-
-    def read_metadata(self, image: Image.Image) -> None:
-        super().read_metadata(image)
-        self.orientation = 1  # Pillow turns a TIFF upright as it loads it.
-
-    def header(self) -> Header:
-        header, tags = super().header(), self.image.tag_v2
-        shown = len(self.image.getbands())
-        with suppress(Exception):
-            header = header._replace(exif=metadata.named_tags(self.image.getexif()))
-        return header._replace(
-            bits=max(8, *tags.get(Tag.BitsPerSample, [1])),
-            lossless=self.image.info.get("compression") not in _LOSSY,
-            has_extras=header.has_extras
-            or _PHOTOSHOP_LAYERS in tags
-            or tags.get(Tag.SamplesPerPixel, 1) > shown,
+            if "unknown pixel mode" not in str(error):
+                raise
+            kind = "floats" if _FLOAT in tags.get(Tag.SampleFormat, ()) else "integers"
+            if (channels, kind) != (1, "integers") or bits not in (12, 16) or tags.next:
+                plural = "s" * (channels != 1)
+                raise not_read("TIFF", f"{channels} channel{plural} of {bits}-bit {kind}") from error
+            # Pillow lacks some byte orders of deep grey, and some negatives.
+            self._is_for_opencv, self.mode = True, "I;16"
+            self.size = pixels.turned(
+                (tags[Tag.ImageWidth], tags[Tag.ImageLength]), tags.get(Tag.Orientation, 1)
+            )
+        # Beside the image: a turned copy of it, and a decompressed strip or tile, which may be all of it.
+        is_turned, is_compressed = tags.get(Tag.Orientation, 1) != 1, tags.get(Tag.Compression, 1) != 1
+        pieces = len(as_tuple(tags.get(Tag.StripOffsets) or tags.get(Tag.TileOffsets)))
+        self.bytes_per_pixel = (
+            4 + 4 * is_turned + math.ceil(12 / pieces) * is_compressed + 4 * self._is_for_opencv
         )
 
+    def read_metadata(self, info: metadata.Info) -> None:
+        super().read_metadata(info)
+        self.orientation = 1  # The decoders turn a TIFF upright as they load it.
 
-def _samples(file: IO[bytes]) -> str:
-    """What a pixel is made of, such as "3 channels of 32-bit floats"."""
-    tags = next(directories(file))
-    count, bits = tags.get(Tag.SamplesPerPixel, 1), tags.get(Tag.BitsPerSample, (1,))[0]
-    numbers = "floats" if _FLOAT in tags.get(Tag.SampleFormat, ()) else "integers"
-    return f"{count} {'channel' if count == 1 else 'channels'} of {bits}-bit {numbers}"
+    def load_whole(self) -> tuple[Image.Image, None]:
+        if not self._is_for_opencv:
+            return super().load_whole()
+        import cv2
+
+        content = np.frombuffer(read_at(self.file, 0, length(self.file)), np.uint8)
+        if (samples := cv2.imdecode(content, cv2.IMREAD_UNCHANGED)) is None:
+            raise ValueError("OpenCV cannot decode its data")
+        samples = np.right_shift(
+            samples, 16 - self.tags[Tag.BitsPerSample][0]
+        )  # OpenCV widens 12 bits to 16.
+        return Image.fromarray(pixels.scaled(samples, pixels.tiff_grey_range(self.tags))), None
+
+    def frame_numbers(self) -> list[int]:
+        return [] if self._is_for_opencv else super().frame_numbers()
+
+    def header(self) -> Header:
+        header, tags = super().header(), self.tags
+        with suppress(Exception):
+            header = header._replace(exif=metadata.named_tags(self.open().getexif()))
+        return header._replace(
+            bits=max(8, *tags.get(Tag.BitsPerSample, [1])),
+            lossless=tags.get(Tag.Compression, 1) in _LOSSLESS,
+            has_extras=header.has_extras
+            or _PHOTOSHOP_LAYERS in tags
+            or tags.get(Tag.SamplesPerPixel, 1) > Image.getmodebands(self.mode),
+        )
 
 
 def is_camera_raw(file: IO[bytes]) -> bool:
@@ -94,11 +111,11 @@ def directories(file: IO[bytes]) -> Iterator[Any]:
     head = read_at(file, 0, 16)
     if not head.startswith(_BIG_TIFF):  # Olympus and Panasonic put another number in the place of 42.
         head = (b"II*\0" if head.startswith(b"II") else b"MM\0*") + head[4:8]
-    waiting = [_plugin.ImageFileDirectory_v2(head).next]
+    waiting = [ImageFileDirectory_v2(head).next]
     for _ in range(_MOST_DIRECTORIES):
         if not waiting:
             return
-        tags = _plugin.ImageFileDirectory_v2(head)
+        tags = ImageFileDirectory_v2(head)
         file.seek(waiting.pop())
         tags.load(file)
         yield tags

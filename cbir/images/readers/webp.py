@@ -2,27 +2,29 @@
 
 import io
 from collections.abc import Iterator
-from typing import IO
 
-from cbir.images.libraries import Image, pillow
-from cbir.images.readers.base import Header, Reader, check_canvas, truncated
+from PIL import Image
+from PIL.WebPImagePlugin import WebPImageFile
+
+from cbir.images.readers.base import Header, PillowReader, require_memory, truncated
 from cbir.images.readers.scanning import NOISE, ZEROS, read_at
 
 # By the first chunk: where the width is, its bits, the bits from it to the height, and what to add to both.
 _SIZE_FIELDS = {b"VP8X": (24, 24, 24, 1), b"VP8L": (21, 14, 14, 1), b"VP8 ": (26, 14, 16, 0)}
 
 
-class WebpReader(Reader):
+class WebpReader(PillowReader):
     bytes_per_pixel = 20  # Four each for three canvases in libwebp, the frame's bytes, and the image.
 
-    def __init__(self, file: IO[bytes], format: str) -> None:
-        stated_length = 8 + int.from_bytes(read_at(file, 4, 4), "little")
-        self._content = read_at(file, 0, stated_length)
-        check_canvas(_canvas_size(self._content))
-        super().__init__(file, format)
+    def read_header(self) -> None:
+        stated_length = 8 + int.from_bytes(read_at(self.file, 4, 4), "little")
+        self._content = read_at(self.file, 0, stated_length)
+        self.check_size(size := _canvas_size(self._content))
+        require_memory(8 * size[0] * size[1])  # libwebp reports a failed allocation as a broken file.
+        super().read_header()
 
     def open(self) -> Image.Image:
-        return _open(self._content)
+        return WebPImageFile(io.BytesIO(self._content))
 
     def load_whole(self) -> tuple[Image.Image, None]:
         content = self._content
@@ -42,11 +44,6 @@ class WebpReader(Reader):
         return super().header()._replace(lossless=b"VP8 " not in _chunk_names(self._content, 12))
 
 
-def _open(content: bytes) -> Image.Image:
-    image: Image.Image = pillow.WebPImagePlugin.WebPImageFile(io.BytesIO(content))
-    return image
-
-
 def _canvas_size(content: bytes) -> tuple[int, int]:
     """The size in the first chunk. libwebp would allocate its canvases before reporting it."""
     at, bits, stride, offset = _SIZE_FIELDS.get(content[12:16], (0, 0, 0, 0))
@@ -56,7 +53,7 @@ def _canvas_size(content: bytes) -> tuple[int, int]:
 
 def _digest(content: bytes) -> int | None:
     try:
-        return hash(_open(content).tobytes())
+        return hash(WebPImageFile(io.BytesIO(content)).tobytes())
     except (OSError, EOFError):
         return None
 
