@@ -89,6 +89,52 @@ def dng(scene, preview=None, orientation=1, *, bitmap=False):
     return tiff((tags | camera, saved(preview, "JPEG")), (sensor, samples))
 
 
+def super_ccd_raf(scene, preview):
+    """A Fuji RAF whose sensor saw a grey `scene`. Each stored row holds two of the sensor's staggered rows."""
+    exif = Image.Exif()
+    exif.update({0x010F: "FUJIFILM", 0x0110: "FinePix S5000"})
+    jpeg = saved(preview, "JPEG", exif=exif)
+    width, height = scene.width, scene.height // 2
+    light = linear(scene.resize((width, height)))[..., 1]
+    samples = np.rint(light * 4000).astype("<u2").tobytes()
+    size = struct.pack(">HH", height, width)
+    fields = {0x100: size, 0x121: size, 0x130: bytes(4), 0x2FF0: struct.pack(">4H", *[256] * 4)}
+    table = len(fields).to_bytes(4) + b"".join(
+        struct.pack(">HH", tag, len(v)) + v for tag, v in fields.items()
+    )
+    places = 160, len(jpeg), 160 + len(jpeg), len(table), 160 + len(jpeg) + len(table), len(samples)
+    head = b"FUJIFILMCCD-RAW 0201FF000000FinePix S5000".ljust(84, b"\0") + struct.pack(">6I", *places)
+    return head.ljust(160, b"\0") + jpeg + table + samples
+
+
+def lossless_jpeg(image, bits=8):
+    """A JPEG of the lossless process (T.81, annex H), in which each sample is predicted by the one to its left."""
+    samples = np.atleast_3d(image).astype(int) << bits - 8
+    predicted = np.roll(samples, 1, axis=1)
+    predicted[1:, 0], predicted[0, 0] = samples[:-1, 0], 1 << bits - 1
+    code = ""
+    for difference in (
+        (samples - predicted).ravel().tolist()
+    ):  # Its length in five bits, and then its own bits.
+        size = abs(difference).bit_length()
+        code += f"{size:05b}" + (
+            f"{difference - (difference < 0) & (1 << size) - 1:0{size}b}" if size else ""
+        )
+    code += "1" * (-len(code) % 8)
+    names = b"RGB"[: samples.shape[2]]
+    segments = {
+        0xC3: struct.pack(">BHHB", bits, *samples.shape) + b"".join(bytes([name, 0x11, 0]) for name in names),
+        0xC4: bytes([0, 0, 0, 0, 0, 17, *[0] * 11, *range(17)]),
+        0xDA: bytes([len(names), *(byte for name in names for byte in (name, 0)), 1, 0, 0]),
+    }
+    head = b"".join(
+        struct.pack(">BBH", 255, marker, len(each) + 2) + each for marker, each in segments.items()
+    )
+    return (
+        b"\xff\xd8" + head + int(code, 2).to_bytes(len(code) // 8).replace(b"\xff", b"\xff\0") + b"\xff\xd9"
+    )
+
+
 def tiled_heic(thumbnails=()):
     """`GRAINY` as a grid of six tiles. Phones store their pictures so."""
     return saved(GRAINY, "HEIF", tile_size=128, thumbnails=list(thumbnails))

@@ -15,8 +15,10 @@ from format_kit import (
     eight_bits,
     hlg,
     linear,
+    lossless_jpeg,
     pq,
     stored_as,
+    super_ccd_raf,
     tiff,
     tiled_heic,
     with_code_points,
@@ -94,6 +96,35 @@ def test_a_cut_raw_is_refused_although_its_preview_is_whole():
     for damaged in data[:-1000], data[: len(data) // 2].ljust(len(data), b"\0"):
         with pytest.raises(cbir.ImageError, match="truncated"):
             load(damaged, 48)
+
+
+def test_a_raw_cut_before_its_sensor_s_data_is_refused():
+    data = dng(PHOTO, preview=GRAINY.resize((768, 512)), bitmap=True)
+    with pytest.raises(cbir.ImageError, match="truncated"):
+        load(data[: len(data) // 4], 48)
+
+
+def test_a_super_ccd_raw_keeps_its_shape():
+    grey = photo(1, (768, 512)).convert("L").convert("RGB")
+    data = super_ccd_raf(grey, OTHER)
+    width, height = read_header(data).size
+    assert width / height == pytest.approx(1.5, abs=0.02)
+    assert error(data, OTHER) < 4
+    for size in 240, 480:  # Developed at half size and in full.
+        developed = load(data, size).image
+        assert developed.height == pytest.approx(size / 1.5, abs=2)
+        ours, theirs = (np.ravel(each.convert("L").resize((48, 32))) for each in (developed, grey))
+        assert np.corrcoef(ours, theirs)[0, 1] > 0.95
+
+
+@pytest.mark.parametrize("mode", ["L", "RGB"])
+def test_a_lossless_jpeg(mode):
+    data = lossless_jpeg(image := PHOTO.convert(mode))
+    assert error(data, image, 0) == error(data, image, 16) == 0
+    with pytest.raises(cbir.ImageError, match="truncated"):
+        load(data[: len(data) // 2], 16)
+    with pytest.raises(cbir.ImageError, match=r"a kind that is not read \(. × 12 bits"):
+        load(lossless_jpeg(image, 12), 16)
 
 
 def test_a_raw_that_overstates_its_length_is_whole():
@@ -282,7 +313,7 @@ def test_the_public_raw_jpeg_xl_and_hdr_samples(shared_data):
     for name, size in (sizes | {"bench_oriented_brg.jxl": (606, 500)}).items():
         assert load_sizes(folder / name, [128]).full_size == size
         data = (folder / name).read_bytes()
-        for percent in 66, 80, 98:
+        for percent in 10, 20, 25, 66, 80, 98:
             with pytest.raises(cbir.ImageError):
                 load(data[: len(data) * percent // 100], 128)
     assert error(folder / "cosmos_hdr.avif", folder / "cosmos_sdr.avif") < 12

@@ -10,6 +10,7 @@ from format_kit import (
     keyed_png,
     linear,
     pq,
+    super_ccd_raf,
     tiled_heic,
     with_code_points,
 )
@@ -39,6 +40,16 @@ def test_what_version_1_misread(kind, tmp_path):
     (path := tmp_path / "picture").write_bytes(MISREAD[kind]())
     assert was_misread(path, 1)
     assert not was_misread(path, DECODER_VERSION)
+
+
+def test_what_version_2_misread(tmp_path):
+    path, raw = tmp_path / "picture", dng(PHOTO, preview=PHOTO)
+    for data in super_ccd_raf(photo(1, (768, 512)), PHOTO), raw[:-5000]:
+        path.write_bytes(data)
+        assert was_misread(path, 2)
+    for data in raw, adobe_rgb_jpeg(PHOTO), saved(cut_out("white"), "PNG"):
+        path.write_bytes(data)
+        assert not was_misread(path, 2)
 
 
 def test_other_files_are_left_alone_and_only_transparent_ones_are_decoded(tmp_path, monkeypatch):
