@@ -2,6 +2,7 @@
 
 import json
 import os
+import platform
 import sys
 import threading
 import unicodedata
@@ -26,6 +27,9 @@ GPUS = ("CUDAExecutionProvider", "MIGraphXExecutionProvider", "DmlExecutionProvi
 GPU_BATCH = 32
 PACK_AFTER = 16
 """Repacking a graph's weights for the CPU pays for itself in about this many inputs, so one query skips it."""
+# Repacking changes no number on x86. On ARM it selects other kernels, so there it is done from the first input.
+_X86 = ("x86_64", "AMD64", "amd64")
+_ONE_GPU_RUN = threading.Lock()  # DirectML allows one run at a time, and stalls if two sessions run at once.
 
 
 def load(model: Model, folders: tuple[str, ...]) -> "Network":
@@ -53,7 +57,8 @@ class Network:
     def embed_pictures(self, pixels: Bytes) -> Floats:
         """The (N, D) vectors of (N, H, W, 3) pictures."""
         if self._gpus and (session := self._session(IMAGE_FOR_GPU, len(pixels))):
-            return self._run(session, "pixels", pixels, GPU_BATCH)
+            with _ONE_GPU_RUN:
+                return self._run(session, "pixels", pixels, GPU_BATCH)
         return self._run(self._session(IMAGE, len(pixels)), "pixels", pixels)
 
     def embed_texts(self, texts: Sequence[str]) -> Floats:
@@ -117,7 +122,8 @@ class Network:
         """The session in which to run `inputs` inputs, or None if the graph needs a GPU and none starts."""
         with self._opening:
             self._inputs_seen[graph] += inputs
-            packed = graph == IMAGE_FOR_GPU or self._inputs_seen[graph] > PACK_AFTER
+            may_wait = graph != IMAGE_FOR_GPU and platform.machine() in _X86
+            packed = not may_wait or self._inputs_seen[graph] > PACK_AFTER
             # A forked child cannot use its parent's session.
             key = graph, packed, threads.count(), os.getpid()
             if key not in self._sessions:
