@@ -1,5 +1,6 @@
 """Spreading NumPy work over the usable cores, without lasting effect on the program that imports cbir."""
 
+import math
 import os
 import threading
 from collections import deque
@@ -9,6 +10,8 @@ from functools import cache
 from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
+
+from cbir import container
 
 if TYPE_CHECKING:
     from concurrent.futures import ThreadPoolExecutor
@@ -26,10 +29,11 @@ np.empty(31 << 20, np.uint8)
 
 
 def count() -> int:
-    """How many threads to use: one inside a worker, and otherwise one for each core that we may run on."""
+    """How many threads to use: one inside a worker, and otherwise one for each core that we may use."""
     if getattr(_here, "is_worker", False):
         return 1
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return math.ceil(min(cores, container.cpu_quota()))
 
 
 def become_worker() -> None:

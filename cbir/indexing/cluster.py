@@ -5,7 +5,7 @@ import os
 from collections import Counter
 from collections.abc import Iterable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from typing import Any
+from typing import Any, NamedTuple
 
 import cbir
 from cbir import threads
@@ -29,7 +29,7 @@ class Cluster(Workers):
         self._address = address
         self._samples = samples
         self._vetted: set[str] = set()
-        self.memory = math.inf
+        self.memory = self.share = self._machine_memory = math.inf
         try:
             self._client: Any = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
         except (OSError, ValueError) as error:
@@ -77,17 +77,19 @@ class Cluster(Workers):
             ) from error
         self.count = max(1, sum(slots.values()))
         hosts = Counter(worker.rpartition(":")[0] for worker, count in slots.items() for _ in range(count))
-        self.per_machine = max(hosts.values(), default=1)
         for worker, report in reports.items():
             if not isinstance(report, OSError):  # A worker that cannot be reached gets no jobs.
                 self._check(worker, report)
                 self._vetted.add(worker)
+                self._machine_memory = min(self._machine_memory, report.machine_memory)
+                self.memory = min(self.memory, report.machine_memory, report.own_memory)
+                self.share = min(self.share, report.own_memory / slots[worker])
+        self.share = min(self.share, self._machine_memory / max(hosts.values(), default=1))
 
     def _check(self, worker: str, report: "Exception | _Report") -> None:
         if isinstance(report, Exception):
             raise CbirError(f"worker {worker} cannot run cbir; install version {cbir.__version__} on it")
-        version, sizes, memory = report
-        self.memory = min(self.memory, memory)
+        version, sizes, *_ = report
         if version != cbir.__version__:
             raise CbirError(
                 f"worker {worker} runs cbir {version}, not version {cbir.__version__}; install that on it"
@@ -104,12 +106,24 @@ def _extract(job: Job) -> Outcome:
         return extract(job)
 
 
-_Report = tuple[str, list[int | None], float]
+class _Report(NamedTuple):
+    """What a worker says of itself."""
+
+    version: str
+    sizes: list[int | None]
+    """Of the sample files, as it sees them."""
+    machine_memory: float
+    own_memory: float
+    """The bytes that its jobs may take between them within its own limit."""
 
 
-def _report(samples: list[bytes]) -> _Report:
-    """A worker's version of cbir, the sizes of the files as it sees them, and its machine's free memory."""
-    return cbir.__version__, _sizes(samples), free_memory()
+def _report(samples: list[bytes], dask_worker: Any) -> _Report:
+    import psutil
+
+    # Dask pauses a worker at 80% of its limit, and kills it at 95%.
+    limit = dask_worker.memory_manager.memory_limit or math.inf
+    own = max(0.8 * limit - psutil.Process().memory_info().rss, 0.2 * limit)
+    return _Report(cbir.__version__, _sizes(samples), free_memory(), own)
 
 
 def _sizes(paths: list[bytes]) -> list[int | None]:

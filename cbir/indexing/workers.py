@@ -14,10 +14,9 @@ from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from itertools import islice
-from pathlib import Path
 from typing import IO
 
-from cbir import threads
+from cbir import container, threads
 from cbir.errors import CbirError
 from cbir.images.pillow_settings import configure_pillow
 from cbir.indexing.extraction import Failure, Job, Outcome, extract
@@ -31,14 +30,14 @@ class Workers(ABC):
 
     Attributes:
         count: How many jobs run at once.
-        per_machine: The most of those that share a machine.
-        memory: The bytes that they may take between them there.
+        memory: The bytes that the jobs in one place may take between them.
+        share: The bytes that one job may take while all the others run.
         death: What a job raises when its worker has died.
     """
 
     count: int
-    per_machine: int
     memory: float
+    share: float
     death: type[Exception]
 
     @abstractmethod
@@ -62,9 +61,8 @@ class Workers(ABC):
         A picture that needs more than one worker's share of the memory waits until the end, when it is decoded
         beside as few others as it takes.
         """
-        share = self.memory / self.per_machine
         large: list[tuple[int, Job]] = []
-        for job, outcome in self._run((job._replace(memory=share) for job in jobs), 3 * self.count):
+        for job, outcome in self._run((job._replace(memory=self.share) for job in jobs), 3 * self.count):
             for row, failure in list(outcome.failures.items()):
                 if 0 < failure.memory <= self.memory:
                     del outcome.failures[row]
@@ -127,16 +125,7 @@ def free_memory() -> float:
     """The bytes that workers may take: most of what is free, on the machine and within a container's limit."""
     import psutil
 
-    free = psutil.virtual_memory().available
-    with suppress(OSError):
-        for line in Path("/proc/self/cgroup").read_text().splitlines():
-            _, controller, group = line.split(":", 2)
-            if controller in ("", "memory"):  # Version 2 of Linux's control groups, or version 1.
-                name = "memory.limit_in_bytes" if controller else "memory.max"
-                for folder in Path(group), *Path(group).parents:
-                    with suppress(OSError, ValueError):  # Without a limit, the file is missing or says "max".
-                        free = min(free, int(Path(f"/sys/fs/cgroup/{controller}{folder}", name).read_text()))
-    return 0.75 * float(free)
+    return 0.75 * min(psutil.virtual_memory().available, container.memory_limit())
 
 
 class _Died(Exception):
@@ -153,8 +142,9 @@ class Processes(Workers):
 
     def __init__(self, count: int) -> None:
         free = free_memory()
-        self.count = self.per_machine = max(1, min(count, int(free // (2 * _WORKER_BYTES))))
+        self.count = max(1, min(count, int(free // (2 * _WORKER_BYTES))))
         self.memory = max(free - self.count * _WORKER_BYTES, free / 2)
+        self.share = self.memory / self.count
         self._idle = [_Process(fork=True) for _ in range(self.count)] if _may_fork() else []
         self._all = list(self._idle)
         self._is_open, self._lock = True, threading.Lock()

@@ -4,13 +4,14 @@ import os
 import socket
 import subprocess
 import sys
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 import pytest
 from photo_kit import CBIR, clean_build, contents, fill, put, update
 
 from cbir import CbirError
+from cbir.indexing.cluster import Cluster
 from cbir.store.reader import IndexFile
 
 distributed = pytest.importorskip("distributed")
@@ -113,3 +114,15 @@ def test_workers_are_sent_a_plug_in(address):
             arguments = ["index", "p", "-d", "version", "-i", f"{version}.h5", "--scheduler", address]
             subprocess.run([*CBIR, "--plugin", "mine.py", *arguments], check=True)
             assert IndexFile(f"{version}.h5").matrices["version"].values.T.tolist() == [[48, version]] * 3
+
+
+def test_a_job_gets_its_share_of_its_worker_s_own_memory_limit(address):
+    def limit(dask_worker):
+        dask_worker.memory_manager.memory_limit = 400 << 20
+
+    with workers(address, "none"), distributed.Client(address, set_as_default=False) as client:
+        with closing(Cluster(address, [])) as unlimited:
+            assert unlimited.share > 320 << 20
+        client.run(limit)
+        with closing(Cluster(address, [])) as limited:
+            assert 0 < limited.share <= limited.memory < 320 << 20
