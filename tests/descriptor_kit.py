@@ -3,8 +3,10 @@
 import numpy as np
 from PIL import Image
 
+from cbir import metrics
 from cbir.descriptors import FAMILIES, Descriptor
 from cbir.images.picture import Picture
+from cbir.metrics import Matrix
 
 CLASSIC = sorted(name for name, family in FAMILIES.items() if not family.learned)
 RED, GREEN, BLUE, WHITE, BLACK = (255, 0, 0), (0, 255, 0), (0, 0, 255), (255, 255, 255), (0, 0, 0)
@@ -41,6 +43,24 @@ def scene(height=60, width=84, seed=0):
     rgb[(x + 2 * y) % 9 < 3] -= 15 * (y > height // 2)[(x + 2 * y) % 9 < 3, None]
     grain = (x * x * 31 + y * y * 17 + x * y * 7)[..., None] * np.array([3, 5, 11]) % 13 - 6
     return (rgb + grain).clip(0, 255).astype(np.uint8)
+
+
+def stripes(period, degrees, side=128, contrast=100):
+    """Grey waves whose brightness changes in a direction, from x towards y: 0° gives vertical stripes."""
+    y, x = np.indices((side, side))
+    along = x * np.cos(np.radians(degrees)) + y * np.sin(np.radians(degrees))
+    return grey(128 + contrast * np.sin(2 * np.pi * along / period))
+
+
+def grey(levels):
+    return np.rint(levels).astype(np.uint8)[..., None].repeat(3, axis=2)
+
+
+def distances(text, queries, stored):
+    """The table of a descriptor's own distances between two lists of its vectors."""
+    descriptor, rows = Descriptor(text), Matrix(np.ascontiguousarray(np.transpose(stored), np.float32))
+    metric = metrics.suitable(descriptor.metric, descriptor.form, text, [rows])
+    return metric.table(np.array(queries, np.float32).astype(float), rows)
 
 
 def rgb64(rgb):

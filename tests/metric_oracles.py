@@ -43,6 +43,11 @@ def jensen_shannon(q, t):
     return np.sqrt(max(0, sum(np.sum(h[h > 0] * np.log(h[h > 0] / middle[h > 0])) for h in (q, t)) / 2))
 
 
+def tanimoto(q, t):
+    q, t = q / q.sum(), t / t.sum()
+    return 1 - q @ t / (q @ q + t @ t - q @ t)
+
+
 ANY_VECTORS = {
     "l1": distance.cityblock,
     "l2": distance.euclidean,
@@ -66,6 +71,7 @@ HISTOGRAMS = {
     "mean-color": lambda q, t: distance.sqeuclidean(moments(q)[0], moments(t)[0]),
     "color-moments": lambda q, t: distance.sqeuclidean(moments(q)[1], moments(t)[1]),
     "emd": emd,
+    "tanimoto": tanimoto,
 }
 ORACLES = ANY_VECTORS | HISTOGRAMS
 

@@ -1,6 +1,7 @@
 """Descriptors: pixels in, vector out. A descriptor's module is imported, and so registers it, on first use."""
 
 from cbir.descriptors.base import FAMILIES, Descriptor, Light
+from cbir.descriptors.groups import GROUPS, expand_groups
 
 DEFAULT = "blend"
 
@@ -8,19 +9,44 @@ FAMILIES.declare(
     __name__,
     {
         "blend": ["blend"],
+        "cedd": ["cedd", "fcth", "jcd"],
         "coherence": ["ccv", "iccv", "color-regions"],
+        "color_layout": ["color-layout"],
+        "color_structure": ["color-structure"],
+        "contour_shape": ["contour-shape"],
         "cooccurrence": ["correlogram", "spread", "neighbors"],
+        "dominant_color": ["dominant-color"],
+        "edge_histogram": ["edge-histogram"],
+        "gabor": ["gabor", "homogeneous-texture"],
         "gist": ["gist"],
-        "histograms": ["hist", "rgb", "gch", "hsv166", "opponent", "o1o2", "rg", "hue", "transformed", "ab"],
+        "histograms": [
+            "hist",
+            "rgb",
+            "gch",
+            "hsv166",
+            "opponent",
+            "o1o2",
+            "rg",
+            "hue",
+            "transformed",
+            "ab",
+            "kernel-hist",
+        ],
+        "imagerover": ["imagerover"],
         "keypoints": ["keypoints"],
         "layout": ["layout", "tiny", "lch", "pyramid", "regions"],
         "lbp": ["lbp"],
         "moments": ["moments", "generalized-moments", "moment-invariants"],
         "neural": ["dinov2", "siglip2"],
+        "phog": ["phog"],
         "ratio": ["ratio"],
+        "scalable_color": ["scalable-color"],
+        "shape": ["hu", "qbic-shape", "zernike", "region-shape"],
+        "sketch": ["sketch"],
+        "tamura": ["tamura"],
         "vlad": ["vlad"],
         "wavelet": ["wavelet"],
     },
 )
 
-__all__ = ["DEFAULT", "FAMILIES", "Descriptor", "Light"]
+__all__ = ["DEFAULT", "FAMILIES", "GROUPS", "Descriptor", "Light", "expand_groups"]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Collection, Sequence
 from enum import Enum
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -184,6 +184,32 @@ def check_size(size: int) -> int:
     return size
 
 
+def _lit(picture: Picture, light: Literal["none", "grey-world"] = "none") -> Picture:
+    """The picture that a descriptor gets. `light` is an option of every descriptor."""
+    if light == "none":
+        return picture
+    from cbir.descriptors.lighting import grey_world
+
+    return grey_world(picture)
+
+
+def _without_light(options: str, family: Family) -> tuple[str, str]:
+    """The text of a descriptor's own options, and that of `light`. A plug-in's own option of that name comes first."""
+    pairs = options.split(",")
+    is_common = "light" not in map(str.lower, spec.parameters(family.function)) and not family.local_features
+    common = [pair for pair in pairs if is_common and pair.partition("=")[0].strip().lower() == "light"]
+    return ",".join(pair for pair in pairs if pair not in common), ",".join(common)
+
+
+def _in_light(family: Family, light: Any) -> Family:
+    """The family with a `focus` that sees the corrected picture. Named colours mean nothing after the correction."""
+    if not (focus := family.focus):
+        return family._replace(by_histogram=None)
+    return family._replace(
+        by_histogram=None, focus=lambda picture, *at, **options: focus(_lit(picture, light), *at, **options)
+    )
+
+
 class Descriptor:
     """A descriptor with its options chosen, from text such as `hist:space=lab,bins=4x8x8`.
 
@@ -197,8 +223,13 @@ class Descriptor:
         if not plugins.is_known(name, FAMILIES):
             raise unknown("descriptor", name, FAMILIES)
         self.family = FAMILIES[name]
+        options, light = _without_light(options, self.family)
         self.options = spec.read_options(name, options, self.family.function)
         self.name = spec.canonical(name, self.options, self.family.function)
+        self._light = spec.read_options(name, light, _lit)["light"]
+        if self._light != "none":
+            self.name += f"{',' if ':' in self.name else ':'}light={self._light}"
+            self.family = _in_light(self.family, self._light)
 
     @staticmethod
     def checked(text: str, model_folders: tuple[str, ...] = ()) -> "Descriptor":
@@ -261,7 +292,7 @@ class Descriptor:
 
     def start(self, picture: Picture) -> Array:
         """The work on one picture: its local features, or what `finish` takes. It does not hold the picture."""
-        family = self.family
+        family, picture = self.family, _lit(picture, self._light)
         if not family.built_in:
             # Other descriptors share the picture, and Pillow's `thumbnail` works in place.
             picture = Picture(picture.image.copy(), mask=picture.mask, opaque=picture.opaque)

@@ -6,8 +6,20 @@ import numpy as np
 from PIL import Image
 
 from cbir.arrays import Floats, Ints, Mask, Vector
-from cbir.descriptors.base import descriptor
-from cbir.descriptors.pooling import Bins, Norm, color_grid, focus_on, normalized, padded_flat, pixel_mask
+from cbir.descriptors.base import check_dimensions, descriptor
+from cbir.descriptors.pooling import (
+    Bins,
+    Cells,
+    Norm,
+    cell_bins,
+    cell_count,
+    color_grid,
+    focus_on,
+    normalized,
+    padded_flat,
+    per_axis,
+    pixel_mask,
+)
 from cbir.graphs import connected_components
 from cbir.images.picture import Picture, shared
 from cbir.images.quantizers import HSV166, Quantizer, quantize
@@ -19,7 +31,8 @@ from cbir.spec import between
 Tau = Annotated[float, between(0, 1e9)]
 """The area that a coherent region exceeds: a number of pixels or, if under 1, a share of the picture."""
 
-_ccv_focus = focus_on(color_grid, lambda **_: 2)
+_ONE_CELL = (1, 1)
+_ccv_focus = focus_on(color_grid, lambda grid=(1,), **_: 2 * cell_count(grid))
 
 
 class Regions(NamedTuple):
@@ -33,7 +46,12 @@ class Regions(NamedTuple):
     """(R, 2) x and y, from 0 to 1."""
 
 
-@descriptor("ccv", metric="l1", form=Form(histogram=True), focus=_ccv_focus)
+def _ccv_form(**options: Any) -> Form:
+    cells = cell_count(**options)
+    return Form(histogram=True, cells=cells if cells > 1 else 0)
+
+
+@descriptor("ccv", metric="l1", form=_ccv_form, focus=_ccv_focus)
 def ccv(
     picture: Picture,
     space: SpaceName = "rgb",
@@ -41,17 +59,23 @@ def ccv(
     tau: Tau = 0.01,
     blur: bool = True,
     norm: Norm = "l1",
+    grid: Cells = (1,),
 ) -> Vector:
     """Pass and Zabih's colour coherence vector: each colour's pixels in large regions, and in small ones.
 
-    Returns (2, colours), flattened: the coherent amounts α, then the incoherent amounts β. The paper counts
-    pixels, as `norm=none` does. The default gives shares, so that pictures of different sizes compare.
+    Returns (cells, 2, colours), flattened: the coherent amounts α, then the incoherent amounts β. The paper counts
+    pixels, as `norm=none` does. The default gives shares, so that pictures of different sizes compare. With a
+    `grid`, a region ends at its cell's border, a `tau` under 1 is a share of a cell, and the cells are normalised
+    together.
 
     Pass, Zabih and Miller, "Comparing images using color coherence vectors", ACM Multimedia 1996.
     """
-    quantizer = color_grid(space, bins)
-    regions = _regions_of(picture, quantizer, blur, norm)
-    return normalized(_coherence_pairs(regions, _coherent(regions, tau), quantizer.size), norm)
+    quantizer, cells = color_grid(space, bins), cell_count(grid)
+    check_dimensions(2 * cells * quantizer.size)
+    regions = _regions_of(picture, quantizer, blur, norm, per_axis(grid, 2, "grid"))
+    coherent = _coherent(regions, tau if tau >= 1 else tau / cells)
+    pairs = _coherence_pairs(regions, coherent, cells * quantizer.size)
+    return normalized(pairs.reshape(2, cells, -1).swapaxes(0, 1).ravel(), norm)
 
 
 def _iccv_form(**options: Any) -> Form:
@@ -87,7 +111,7 @@ def iccv(
     Chen, Gu and Xu, "An improved color coherence vector method for CBIR".
     """
     quantizer = color_grid(space, bins)
-    regions = _regions_of(picture, quantizer, blur, norm)
+    regions = _regions_of(picture, quantizer, blur, norm, _ONE_CELL)
     coherent = _coherent(regions, tau)
     by_area = coherent[np.argsort(-regions.areas[coherent], kind="stable")]
     colors, largest = np.unique(regions.colors[by_area], return_index=True)
@@ -107,7 +131,7 @@ def color_regions(picture: Picture, regions: Annotated[int, between(1, MAX_REGIO
 
     Smith and Chang, "VisualSEEk: a fully automated content-based image query system", ACM Multimedia 1996.
     """
-    found = _regions_of(picture, HSV166, blur=True, norm="l1")
+    found = _regions_of(picture, HSV166, blur=True, norm="l1", grid=_ONE_CELL)
     largest = np.argsort(-found.areas, kind="stable")[:regions]
     sizes = np.sqrt(found.areas[largest] / (picture.width * picture.height))
     records = np.zeros((regions, FIELDS))
@@ -129,9 +153,14 @@ def _coherence_pairs(regions: Regions, coherent: Ints, size: int) -> Floats:
 
 
 @shared
-def _regions_of(picture: Picture, quantizer: Quantizer, blur: bool, norm: Norm) -> Regions:
+def _regions_of(
+    picture: Picture, quantizer: Quantizer, blur: bool, norm: Norm, grid: tuple[int, ...]
+) -> Regions:
+    """The regions within the cells of a grid of columns and rows. Their colours are numbered as by `cell_bins`."""
     colors = quantize(_blurred(picture) if blur else picture, quantizer)
-    return connected_regions(colors, quantizer.size, pixel_mask(picture, norm))
+    if grid != _ONE_CELL:
+        colors = cell_bins(colors, quantizer.size, *grid)
+    return connected_regions(colors, quantizer.size * cell_count(grid), pixel_mask(picture, norm))
 
 
 @shared

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 
-from cbir.arrays import Ints, Vector
+from cbir.arrays import Floats, Ints, Vector
 from cbir.descriptors.base import check_dimensions, descriptor
 from cbir.descriptors.pooling import (
     Bins,
@@ -31,28 +31,30 @@ from cbir.spec import between
 Distances = Annotated[tuple[int, ...], between(1, 32), lambda each: tuple(sorted(set(each)))]
 
 
-@descriptor(
-    "correlogram",
-    metric="relative-l1",
-    form=Form(histogram=True),
-    focus=focus_on(color_grid, lambda distances, **_: len(distances)),
-)
+def _correlogram_focus(picture: Picture, x: int, y: int, full: bool, **options: Any) -> Ints:
+    tables = len(options["distances"]) * (color_grid(**options).size if full else 1)
+    return focus_on(color_grid, lambda **_: tables)(picture, x, y, **options)
+
+
+@descriptor("correlogram", metric="relative-l1", form=Form(histogram=True), focus=_correlogram_focus)
 def correlogram(
     picture: Picture,
     space: SpaceName = "rgb",
     bins: Bins = (4,),
     distances: Distances = (1, 3, 5, 7),
+    full: bool = False,
 ) -> Vector:
     """Huang's autocorrelogram: how likely a colour is to recur at each of several distances from itself.
 
     Returns (distances, colours), flattened: 4 × 64 by default. Each is the share of the 8k places at chessboard
-    distance k from a pixel of that colour that have the same colour. A place outside the picture does not.
+    distance k from a pixel of that colour that have the same colour. A place outside the picture does not. The `full`
+    correlogram is (distances, the place's colour, the pixel's colour), and has the autocorrelogram on its diagonals.
 
     Huang, Kumar, Mitra, Zhu and Zabih, "Image indexing using color correlograms", CVPR 1997.
     """
     quantizer = color_grid(space, bins)
     size, reach = quantizer.size, distances[-1]
-    check_dimensions(size * len(distances))
+    check_dimensions(size * len(distances) * (size if full else 1))
     flat, row = padded_flat(quantize(picture, quantizer), size, picture.mask, reach)
     first, last = reach * row, (reach + picture.height) * row
     here = flat[first:last]
@@ -60,14 +62,31 @@ def correlogram(
     pixels = np.maximum(np.bincount(colors, minlength=size)[:size], 1)
     shares = []
     for k in distances:
-        # Each pair of pixels counts for both of them, so visiting half of the ring gives the same share.
+        # Each pair of pixels counts for both of them, so half of the ring is enough.
         ring = [k * row + x for x in range(-k, k + 1)] + [y * row + k for y in range(k)]
         ring += [y * row - k for y in range(1, k)]
-        same = np.zeros(len(here), np.uint8)
-        for offset in ring:
-            same += (here == flat[first + offset : last + offset]).view(np.uint8)
-        shares.append(np.bincount(colors, same, size)[:size] / (len(ring) * pixels))
-    return np.concatenate(shares)
+        places = [flat[first + offset : last + offset] for offset in ring]
+        counts = _pairs(here, places, size) if full else np.bincount(colors, _same(here, places), size)[:size]
+        shares.append(counts / (len(ring) * pixels))
+    return np.ravel(shares)
+
+
+def _same(here: Ints, places: list[Ints]) -> Ints:
+    """For each of (N,) pixels, how many of its places have its colour."""
+    same = np.zeros(len(here), np.uint8)
+    for there in places:
+        same += (here == there).view(np.uint8)
+    return same
+
+
+def _pairs(here: Ints, places: list[Ints], size: int) -> Floats:
+    """The (size, size) counts of a pixel's colour with its places' colours, averaged with their transpose."""
+    firsts = here * np.uint32(size + 1)
+    counts = np.zeros((size + 1) ** 2, np.intp)
+    for there in places:
+        counts += np.bincount(firsts + there, minlength=len(counts))
+    ordered = counts.reshape(size + 1, -1)[:size, :size]
+    return np.asarray(ordered + ordered.T) / 2
 
 
 def _color_ids(space: SpaceName, bins: tuple[int, ...], **_: Any) -> Quantizer:

@@ -17,7 +17,16 @@ import numpy as np
 
 from cbir.arrays import Floats, Ints, Vector
 from cbir.descriptors.base import F, Light, descriptor
-from cbir.descriptors.pooling import Bins, Norm, color_grid, count, normalized, per_axis, pixel_mask
+from cbir.descriptors.pooling import (
+    Bins,
+    Norm,
+    color_grid,
+    count,
+    normalized,
+    per_axis,
+    pixel_centres,
+    pixel_mask,
+)
 from cbir.errors import UsageError
 from cbir.images.picture import Picture
 from cbir.images.quantizers import HSV166, Quantizer, canonical_codebook, codebook_quantizer, grid, quantize
@@ -209,3 +218,20 @@ def ab(
     Returns the a* bins, then the b* bins: 64 numbers by default. The report gives no number of bins.
     """
     return _histogram(picture, _ab_quantizers(space, bins), norm)
+
+
+@_histogram_descriptor("kernel-hist", _quantizers, metric="hellinger")
+def kernel_hist(picture: Picture, space: SpaceName = "rgb", bins: Bins = (8,), norm: Norm = "l1") -> Vector:
+    """Joint histogram in which a pixel counts less the further it is from the centre.
+
+    Returns 512 numbers by default. The background lies mostly near the border, and so counts little.
+
+    Comaniciu, Ramesh and Meer, "Kernel-based object tracking", IEEE TPAMI 25(5), 2003.
+    """
+    return _histogram(picture, _quantizers(space, bins), norm, epanechnikov(picture.width, picture.height))
+
+
+def epanechnikov(width: int, height: int) -> Floats:
+    """The (H, W) weights max(0, 1 − r²), where r is 1 on the ellipse that fits in the picture."""
+    x, y = (2 * pixel_centres(length) - 1 for length in (width, height))
+    return np.asarray(np.maximum(1 - x**2 - y[:, None] ** 2, 0))

@@ -1,6 +1,6 @@
 """Colour layout: histograms, moments or means of fixed parts of the picture."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from cbir.descriptors.pooling import (
     Bins,
     Cells,
     Norm,
+    cell_count,
     cell_counts,
     cell_means,
     color_grid,
@@ -56,16 +57,11 @@ def tiny(picture: Picture, side: Annotated[int, between(1, 128)] = 32) -> Vector
     return layout(picture, "rgb", (side,))
 
 
-def _cell_count(grid: tuple[int, ...], **_: Any) -> int:
-    columns, rows = per_axis(grid, 2, "grid")
-    return columns * rows
-
-
 @descriptor(
     "lch",
     metric="cell-l2",
-    form=lambda **options: Form(histogram=True, cells=_cell_count(**options)),
-    focus=focus_on(color_grid, _cell_count),
+    form=lambda **options: Form(histogram=True, cells=cell_count(**options)),
+    focus=focus_on(color_grid, cell_count),
 )
 def lch(
     picture: Picture, space: SpaceName = "rgb", bins: Bins = (4,), grid: Cells = (4,), norm: Norm = "l1"
@@ -77,7 +73,7 @@ def lch(
     Pant, "Content based image retrieval using color feature".
     """
     quantizer = color_grid(space, bins)
-    check_dimensions(quantizer.size * _cell_count(grid))
+    check_dimensions(quantizer.size * cell_count(grid))
     columns, rows = per_axis(grid, 2, "grid")
     counts = cell_counts(
         quantize(picture, quantizer), quantizer.size, columns, rows, pixel_mask(picture, norm)

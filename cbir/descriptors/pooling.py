@@ -112,14 +112,27 @@ def pixel_centres(length: int) -> Floats:
     return (np.arange(length) + 0.5) / length
 
 
-def cell_counts(colors: Ints, size: int, columns: int, rows: int, mask: Mask | None) -> Floats:
-    """The (cells, size) histograms of a grid, row by row. A pixel belongs to the cell that holds its centre."""
+def cell_count(grid: tuple[int, ...], **_: Any) -> int:
+    """The number of cells that a descriptor's `grid` asks for."""
+    columns, rows = per_axis(grid, 2, "grid")
+    return columns * rows
+
+
+def cell_bins(colors: Ints, size: int, columns: int, rows: int) -> Ints:
+    """(H, W) bin numbers below `size`, made distinct for each cell of a grid: cell × size + bin.
+
+    Cells go row by row. A pixel belongs to the cell that holds its centre.
+    """
     down, across = (
         (2 * np.arange(length) + 1) * cells // (2 * length)
         for length, cells in zip(colors.shape, (rows, columns), strict=True)
     )
-    dimensions = (down * columns * size)[:, None] + across * size + colors
-    return count(dimensions, rows * columns * size, mask).reshape(-1, size)
+    return np.asarray((down * columns * size)[:, None] + across * size + colors)
+
+
+def cell_counts(colors: Ints, size: int, columns: int, rows: int, mask: Mask | None) -> Floats:
+    """The (cells, size) histograms of a grid, row by row."""
+    return count(cell_bins(colors, size, columns, rows), rows * columns * size, mask).reshape(-1, size)
 
 
 def cell_means(values: Array, columns: int, rows: int) -> Floats:
@@ -143,5 +156,5 @@ def padded_flat(colors: Ints, size: int, mask: Mask | None, margin: int) -> tupl
     """
     height, width = colors.shape
     plane = np.full((height + 2 * margin + 1, width + margin), size, np.min_scalar_type(size))
-    np.copyto(plane[margin : margin + height, :width], colors, where=True if mask is None else mask)
+    np.copyto(plane[margin : margin + height, :width], colors, "unsafe", True if mask is None else mask)
     return plane.ravel(), width + margin

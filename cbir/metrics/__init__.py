@@ -30,9 +30,13 @@ METRICS.declare(
         "colors": ["hamming", "mean-color", "color-moments", "emd"],
         "inner": ["sqeuclidean", "l2", "cosine"],
         "minkowski": ["minkowski", "linf", "canberra", "relative-l1"],
+        "mpeg7": ["dominant-color", "color-layout", "edge-histogram", "contour-shape"],
         "overlap": ["l1", "intersection", "swain", "chi2", "hellinger", "jensen-shannon"],
         "quadratic": ["quadratic", "set-quadratic", "mahalanobis"],
         "regions": ["cell-l2", "by-region", "color-regions", "parts"],
+        "scaled": ["scaled-l1", "scaled-l2"],
+        "sketch": ["sketch"],
+        "tanimoto": ["tanimoto"],
         "wavelet": ["wavelet"],
     },
 )

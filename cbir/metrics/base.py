@@ -155,6 +155,14 @@ class Metric(ABC):
         return None
 
 
+class OwnMetric(Metric):
+    """A metric made for one descriptor, which names it in its form."""
+
+    @classmethod
+    def suits(cls, form: Form) -> bool:
+        return form.own == cls.name
+
+
 class Expanded(Metric):
     """A metric whose definition, `paired`, expands to a faster formula, as Σ(q − t)² does to q·q + t·t − 2 q·t.
 

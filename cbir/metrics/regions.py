@@ -9,7 +9,7 @@ import numpy as np
 from cbir import threads
 from cbir.arrays import Floats, Ints, Vector
 from cbir.errors import UsageError
-from cbir.metrics.base import Bound, Form, Metric, metric, slack
+from cbir.metrics.base import Bound, Form, Metric, OwnMetric, metric, slack
 from cbir.metrics.matrix import Matrix
 from cbir.spec import between
 
@@ -95,7 +95,7 @@ def _for_each_region(weights: tuple[float, ...]) -> tuple[float, ...]:
 
 
 @metric("by-region")
-class ByRegion(Metric):
+class ByRegion(OwnMetric):
     """The weighted mean of five regions' L1 distances; with `turns`, the least over rotations and flips.
 
     Stricker and Dimai, "Color indexing with weak spatial constraints", 1996.
@@ -119,10 +119,6 @@ class ByRegion(Metric):
             ]
             for shift, sense in poses
         ]
-
-    @classmethod
-    def suits(cls, form: Form) -> bool:
-        return form.own == cls.name
 
     def distances(self, query: Vector, matrix: Matrix) -> Floats:
         wanted = query.reshape(REGIONS, -1)
@@ -168,7 +164,7 @@ class _WeightedL1(Bound):
 
 
 @metric("color-regions")
-class ColorRegions(Metric):
+class ColorRegions(OwnMetric):
     """The distance from each region of the query to its best match, plus how far the matches are out of formation.
 
     Regions count by their area. The formation is each region's position relative to the others. After Smith and Chang,
@@ -188,10 +184,6 @@ class ColorRegions(Metric):
         super().__init__(form)
         self.scales = np.array([size, color, color, color, position, position], np.float32)
         self.relative = relative
-
-    @classmethod
-    def suits(cls, form: Form) -> bool:
-        return form.own == cls.name
 
     def distances(self, query: Vector, matrix: Matrix) -> Floats:
         wanted = query.reshape(-1, FIELDS).astype(np.float32)
@@ -260,9 +252,9 @@ class _WithoutFormation(Bound):
 class Parts(Metric):
     """Each part of the vector by its own metric, fused like the terms of a method; `weights` has one for each part."""
 
-    def __init__(
-        self, form: Form, weights: Annotated[tuple[float, ...], between(0, 1e6)] = (1.0, 1.0)
-    ) -> None:
+    def __init__(self, form: Form, weights: Annotated[tuple[float, ...], between(0, 1e6)] = (1.0,)) -> None:
+        if weights == (1.0,):
+            weights *= len(form.parts)
         if len(weights) != len(form.parts) or not any(weights):
             raise UsageError(f"parts takes {len(form.parts)} weights, at least one of them above 0")
         pairs = zip(form.parts, weights, strict=True)

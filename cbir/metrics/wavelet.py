@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 
 from cbir.arrays import Floats, Ints, Mask, Vector
-from cbir.metrics.base import Form, Metric, metric
+from cbir.metrics.base import Form, OwnMetric, metric
 from cbir.metrics.matrix import Matrix
 from cbir.metrics.regions import by_blocks, differences
 
@@ -25,7 +25,7 @@ def encode(places: Ints, negative: Mask) -> Ints:
 
 
 @metric("wavelet")
-class Wavelet(Metric):
+class Wavelet(OwnMetric):
     """Weighted differences of the means, plus the weight of the query's coefficients that find no match.
 
     A vector is the three means of Y, I and Q, and then the codes of the largest coefficients. Jacobs, Finkelstein and
@@ -35,10 +35,6 @@ class Wavelet(Metric):
     def __init__(self, form: Form, weights: Literal["photo", "painted"] = "photo") -> None:
         super().__init__(form)
         self.weights = np.array(_WEIGHTS[weights])
-
-    @classmethod
-    def suits(cls, form: Form) -> bool:
-        return form.own == cls.name
 
     def distances(self, query: Vector, matrix: Matrix) -> Floats:
         codes = query[3:].astype(np.intp)

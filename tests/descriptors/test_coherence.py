@@ -90,7 +90,7 @@ def test_iccv_weights_its_two_normalised_distances(sample_index, weights):
     np.testing.assert_allclose(got, weights @ stats.zscore(distances, axis=1), atol=1e-4)
 
 
-@pytest.mark.parametrize("weights", ["1", "1x1x1", "0x0", "-1x2"])
+@pytest.mark.parametrize("weights", ["2", "1x1x1", "0x0", "-1x2"])
 def test_iccv_refuses_wrong_weights(sample_index, weights):
     with cbir.open_index(sample_index) as index, pytest.raises(cbir.UsageError, match="weights"):
         index.search(0, f"iccv/parts:weights={weights}")

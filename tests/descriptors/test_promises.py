@@ -27,6 +27,13 @@ VARIANTS = [
     "ratio:operator=directional",
     "regions:statistic=histogram",
     "gist:variant=lear",
+    "scalable-color:clipped=true",
+    "cedd:quantized=false",
+    "fcth:quantized=false",
+    "tamura:histogram=true",
+    "ccv:grid=3x2",
+    "correlogram:bins=2,full=true",
+    "hsv166:light=grey-world",
 ]
 ODD_PICTURES = [
     flat(BLACK),
@@ -34,7 +41,21 @@ ODD_PICTURES = [
     flat((9, 99, 199)),
     *(noise(*shape) for shape in [(1, 1), (1, 128), (128, 1), (2, 3)]),
 ]
-READ_PAST_THE_MASK = {"ccv", "color-regions", "gist", "iccv", "layout", "lbp", "ratio", "tiny", "wavelet"}
+READ_PAST_THE_MASK = {
+    *("ccv", "color-regions", "gist", "iccv", "layout", "lbp", "ratio", "tiny", "wavelet", "color-layout"),
+    *(
+        "edge-histogram",
+        "homogeneous-texture",
+        "gabor",
+        "cedd",
+        "fcth",
+        "jcd",
+        "phog",
+        "tamura",
+        "sketch",
+        "imagerover",
+    ),
+}
 # The gain and the offset of each change of light. On even values from 20 to 100 they neither round nor clip.
 LIGHTS = {
     Light.INTENSITY: (2, 0),
@@ -82,9 +103,9 @@ def test_is_at_distance_0_from_itself(name, tmp_path):
         for row, query in enumerate(vectors):
             found = {Path(hit.path).stem: hit.distance for hit in index.search(query, k=len(vectors))}
             # Gauss normalisation puts 0 at the mean distance.
-            assert found[str(row)] == pytest.approx(min(found.values()) if name == "iccv" else 0, abs=1e-6), (
-                row
-            )
+            assert found[str(row)] == pytest.approx(
+                min(found.values()) if Descriptor(name).form.parts else 0, abs=1e-6
+            ), row
 
 
 def test_does_not_depend_on_what_else_is_computed():
@@ -110,6 +131,8 @@ def test_survives_the_light_changes_that_it_declares_and_no_others(name):
         *(name for name in CLASSIC if FAMILIES[name].focus and name != "transformed"),
         "hist:joint=false",
         "hist:codebook=web",
+        "ccv:grid=2",
+        "correlogram:full=true",
     ],
 )
 def test_focus_sees_the_colour_at_a_point_and_not_a_far_one(text):
@@ -139,6 +162,8 @@ def test_pixels_outside_the_mask_do_not_count(name):
         ("hist:bins=5x5x5,space=LAB", "hist:space=lab,bins=5"),
         ("hist:space=rg,bins=4x4", "hist:space=rg,bins=4"),
         ("layout:grid=4x4", "layout"),
+        ("rgb:light=none", "rgb"),
+        ("rgb: Light = Grey-World,bins=4", "rgb:bins=4,light=grey-world"),
         ("correlogram:distances=7x5x3x1x1", "correlogram"),
         ("moments:weights=1x1x1x2x2x2x1x1x1", "moments:weights=1x2x1"),
         ("moments:space=rg,weights=1x1x2x2x1x1", "moments:space=rg,weights=1x2x1"),
@@ -163,6 +188,10 @@ def test_equal_parameters_have_one_name(text, name):
         ("lch:bins=40,grid=64", "the limit is"),
         ("pyramid:bins=40", "the limit is"),
         ("correlogram:bins=40", "the limit is"),
+        ("correlogram:bins=8,full=true", "the limit is"),
+        ("ccv:grid=64", "the limit is"),
+        ("rgb:light=warm", "unknown light"),
+        ("keypoints:light=grey-world", "takes no parameters|unknown"),
         ("neighbors:bins=256", "the limit is"),
         ("layout:grid=2x3x4", "1 or 2 numbers"),
         ("ratio:bins=8", "odd"),

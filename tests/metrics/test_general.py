@@ -14,6 +14,7 @@ from cbir.metrics import METRICS, Form, Matrix
 from cbir.search.scan import measure
 
 HSV = Descriptor("hsv166").form
+FITTED = ["mahalanobis", "scaled-l1", "scaled-l2"]
 
 
 def table(name, queries, stored, form=HSV):
@@ -22,7 +23,7 @@ def table(name, queries, stored, form=HSV):
 
 
 def test_every_general_metric_has_an_oracle():
-    assert {name for name, kind in METRICS.items() if kind.suits(HSV)} <= {*ORACLES, "mahalanobis"}
+    assert {name for name, kind in METRICS.items() if kind.suits(HSV)} <= {*ORACLES, *FITTED}
 
 
 @pytest.mark.parametrize("unit", [True, False])
@@ -42,7 +43,7 @@ def test_signed_vectors(name):
     np.testing.assert_allclose(table(name, vectors, vectors, Form()), expected, rtol=1e-6, atol=1e-12)
 
 
-@pytest.mark.parametrize("name", [*ORACLES, "mahalanobis"])
+@pytest.mark.parametrize("name", [*ORACLES, *FITTED])
 def test_empty_histograms_are_equal_and_finitely_far_from_others(name):
     vectors = np.vstack([np.zeros(166), histograms(np.random.default_rng(3), 2)])
     found = table(name, vectors, vectors)
@@ -78,6 +79,16 @@ def test_mahalanobis_uses_the_shrunk_covariance_of_the_collection():
     shrunk = 0.7 * covariance + 0.3 * np.trace(covariance) / 166 * np.eye(166)
     expected = distance.cdist(vectors[:2], vectors, "mahalanobis", VI=np.linalg.inv(shrunk))
     np.testing.assert_allclose(table("mahalanobis:shrink=0.3", vectors[:2], vectors), expected, rtol=1e-6)
+
+
+def test_scaled_distances_divide_by_the_deviations_of_the_whole_collection():
+    vectors = np.random.default_rng(9).normal([0, 1e6, 5], [1e-4, 10, 0], (40, 3)).astype(np.float32)
+    pieces = [Matrix(np.ascontiguousarray(piece.T)) for piece in np.split(vectors, [0, 7])]
+    queries, wide = vectors[:3] + np.float32([0, 0, 2]), vectors.astype(float)
+    scales = np.append(wide.std(axis=0)[:2], 1)  # The third number never varies.
+    for name, oracle in ("scaled-l1", "cityblock"), ("scaled-l2", "euclidean"):
+        found = measure(metrics.suitable(name, Form(), "test", pieces), queries, pieces[2])
+        np.testing.assert_allclose(found, distance.cdist(queries / scales, wide[7:] / scales, oracle), 1e-6)
 
 
 def test_qbics_bound_holds():

@@ -12,7 +12,7 @@ from cbir.metrics.quantization import quantize
 from cbir.search import batch, scan
 
 HSV = Descriptor("hsv166").form
-BOUNDED = [name for name in [*ORACLES, "mahalanobis"] if name != "emd"]
+BOUNDED = [name for name in [*ORACLES, "mahalanobis", "scaled-l1", "scaled-l2"] if name != "emd"]
 
 
 @pytest.fixture(autouse=True)

@@ -1,0 +1,78 @@
+"""MPEG-7's contour shape: how much smoothing removes each dent of an outline, and where the dent lies."""
+
+from functools import cache
+
+import numpy as np
+
+from cbir.arrays import Array, Floats, Mask, Vector
+from cbir.descriptors.base import descriptor
+from cbir.descriptors.shape import SHAPE_INVARIANCES, SHAPE_SIZE
+from cbir.descriptors.silhouette import circularity, eccentricity_and_angle, outline
+from cbir.images.picture import Picture
+from cbir.metrics import Form
+
+_POINTS, _PEAKS = 256, 8
+_SCALES = np.geomspace(0.25, 0.0125, 48)
+"""The deviations of the Gaussians that smooth the outline, as shares of its length, from coarse to fine."""
+_LEAST_BEND = 0.3
+"""A step of one pixel in a straight side, smoothed by σ pixels, has a curvature of 0.24/σ². A dent must exceed that."""
+
+
+@descriptor(
+    "contour-shape",
+    metric="contour-shape",
+    size=SHAPE_SIZE,
+    form=Form(encoded=True, own="contour-shape"),
+    invariant_to=SHAPE_INVARIANCES,
+)
+def contour_shape(picture: Picture) -> Vector:
+    """MPEG-7's contour shape: the highest peaks in the curvature scale space of the object's outline.
+
+    Returns the circularity and the eccentricity, and then (8, 2) peaks, flattened, the highest first. A peak is where
+    a pair of inflections vanishes as the outline is smoothed: its place along the outline, and the deviation of the
+    Gaussian, both as shares of the outline's length. A convex outline has none, and unused rows are 0. The standard
+    reaches the same Gaussians by repeating a (1, 2, 1)/4 filter, and rescales and rounds the peaks.
+
+    Mokhtarian, Abbasi and Kittler, "Robust and efficient shape indexing through curvature scale space", BMVC 1996.
+    """
+    points, length = _resampled(outline(picture) @ [1, 1j])
+    velocity, acceleration = np.fft.ifft(np.fft.fft(points) * _derivatives())
+    curvature = (velocity.conj() * acceleration).imag / (np.abs(velocity) ** 3 + 1e-9)
+    concave = curvature * (_SCALES[:, None] * length) ** 2 > _LEAST_BEND
+    peaks = np.zeros((_PEAKS, 2))
+    for row, peak in zip(peaks, _peaks(concave), strict=False):
+        row[:] = peak
+    return np.concatenate([[circularity(picture), eccentricity_and_angle(picture)[0]], peaks.ravel()])
+
+
+def _resampled(points: Array) -> tuple[Array, float]:
+    """Points at equal steps along a closed outline of complex pixels, and its length."""
+    # Without this smoothing, pixels' steps would lengthen the slanted sides.
+    points = (np.roll(points, 1) + points + np.roll(points, -1)) / 3
+    closed = np.append(points, points[0]) - points.mean()
+    along = np.append(0, np.abs(np.diff(closed)).cumsum())
+    return np.interp(np.arange(_POINTS) / _POINTS * along[-1], along, closed), along[-1]
+
+
+@cache
+def _derivatives() -> Array:
+    """The (2, scales, points) gains that smooth an outline at each scale, and differentiate it once or twice."""
+    angular = 2 * np.pi * np.fft.fftfreq(_POINTS, 1 / _POINTS)
+    smoothing = np.exp(-np.minimum((angular * _SCALES[:, None]) ** 2 / 2, 100))
+    return np.array([1j * angular * smoothing, -(angular**2) * smoothing])
+
+
+def _peaks(concave: Mask) -> list[Floats]:
+    """The place and scale of each pair of inflections that is new at some scale of a (scales, points) mask."""
+    inflections = concave != np.roll(concave, 1, axis=1)
+    new_pairs = np.diff(inflections.sum(axis=1) // 2, prepend=0)
+    changes = np.diff(concave, axis=0, prepend=False)
+    peaks = []
+    for level in np.flatnonzero(new_pairs > 0)[:_PEAKS]:
+        places = np.flatnonzero(inflections[level])
+        gaps = np.diff(places, append=places[0] + _POINTS)
+        # Between a new pair, the outline bent the other way at the scale before.
+        changed = np.add.reduceat(np.roll(changes[level], -places[0]), places - places[0]) / gaps
+        for pair in np.argsort(-changed, kind="stable")[: new_pairs[level]]:
+            peaks.append(np.array([(places[pair] + gaps[pair] / 2) / _POINTS % 1, _SCALES[level]]))
+    return peaks
