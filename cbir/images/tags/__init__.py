@@ -1,9 +1,12 @@
 """What a picture file holds apart from its pixels: EXIF, XMP, IPTC, comments and whatever else is in it.
 
-`containers/` takes a file of each format apart into blocks. `exif.py`, `xmp.py` and `iptc.py` parse the blocks
-that formats share. `inventory.py` lists all of it, to prove that giving up a file loses nothing.
+`containers/` takes a file of each format apart into blocks, and `exif.py`, `xmp.py` and `iptc.py` parse the blocks
+that formats share. Two readers stand on them. `facts.py` picks the few values that an index stores (`wanted.py`).
+`inventory.py` lists everything (`fields/`) but the `worthless.py`, to prove that giving up a file loses nothing.
 """
 
+from cbir.images.tags.facts import Facts, read_facts
 from cbir.images.tags.inventory import Inventory, read_inventory
+from cbir.images.tags.sidecars import sidecars_of
 
-__all__ = ["Inventory", "read_inventory"]
+__all__ = ["Facts", "Inventory", "read_facts", "read_inventory", "sidecars_of"]

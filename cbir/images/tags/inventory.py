@@ -5,14 +5,29 @@ import os
 from collections.abc import Hashable, Iterable, Iterator
 from typing import IO
 
+from cbir.images.tags.attributes import attribute_blocks
 from cbir.images.tags.blocks import BROKEN, View
 from cbir.images.tags.containers import take_apart
-from cbir.images.tags.fields import Field, MakerNote, Numbers, attribute_fields, digest, fields_of
+from cbir.images.tags.fields import fields_of_all
+from cbir.images.tags.fields.base import Field, MakerNote, Numbers, Start, as_numbers, digest
+from cbir.images.tags.fields.tables import NO_PLACE
 from cbir.images.tags.values import Place
 from cbir.images.tags.worthless import is_worthless
 
 _SAME_PLACE = 1e-5  # Degrees, or about a metre: XMP and EXIF round a position differently.
 _SAME_NUMBER = 1e-6  # Relative: programs choose different fractions for one number.
+_SAME_EXPOSURE = 0.03  # exiftool copies these as it shows them, such as f/2.8 for 2.83.
+_EXPOSURE = frozenset(
+    f"EXIF {tag}"
+    for tag in [
+        "ExposureTime",
+        "ShutterSpeedValue",
+        "FNumber",
+        "ApertureValue",
+        "MaxApertureValue",
+        "FocalLength",
+    ]
+)
 _SYNONYMS = [  # The names of one field in different standards, between which converters move it.
     (
         "comment",
@@ -46,7 +61,7 @@ class Inventory:
         unique = dict.fromkeys(fields)
         self._values: dict[str, set[Hashable]] = {}
         for name, value in unique:
-            self._values.setdefault(_MEANING.get(name, name), set()).add(value)
+            self._values.setdefault(_meaning(name), set()).add(value)
         # Every program that saves a file may write the editing time, which matters only as its sole date.
         is_dated = "capture time" in self._values or "digitising time" in self._values
         self._valuable = [
@@ -56,7 +71,7 @@ class Inventory:
         ]
 
     def __len__(self) -> int:
-        return len({(_MEANING.get(name, name), value) for name, value in self._valuable})
+        return len({(_meaning(name), value) for name, value in self._valuable})
 
     def __repr__(self) -> str:
         return f"<Inventory: {', '.join(self.missing_from(Inventory())) or 'nothing'}>"
@@ -66,10 +81,13 @@ class Inventory:
         return list(dict.fromkeys(field.name for field in self._valuable if not keeper._holds(field)))
 
     def _holds(self, field: Field) -> bool:
-        values = self._values.get(_MEANING.get(field.name, field.name), set())
+        values = self._values.get(_meaning(field.name), set())
         if field.value in values:
             return True
-        return isinstance(field.value, tuple) and any(_is_same(field.value, value) for value in values)
+        tolerance = _SAME_EXPOSURE if field.name in _EXPOSURE else _SAME_NUMBER
+        # A list of keywords may be long, and texts match only exactly.
+        is_inexact = isinstance(field.value, tuple) or as_numbers(field.value)
+        return bool(is_inexact) and any(_is_same(field.value, value, tolerance) for value in values)
 
 
 def read_inventory(path: str | bytes | os.PathLike[str]) -> Inventory:
@@ -79,24 +97,29 @@ def read_inventory(path: str | bytes | os.PathLike[str]) -> Inventory:
         OSError: The file cannot be read.
     """
     with open(path, "rb") as file:
-        return Inventory([*_fields(file), *attribute_fields(os.fspath(path))])
+        return Inventory([*_fields(file), *fields_of_all(attribute_blocks(os.fspath(path)))])
+
+
+def _meaning(name: str) -> str:
+    return _MEANING.get(name) or name.removesuffix(NO_PLACE)
 
 
 def _fields(file: IO[bytes]) -> Iterator[Field]:
     try:
-        for block in take_apart(file)[1]:
-            yield from fields_of(block)
+        yield from fields_of_all(take_apart(file)[1])
     except BROKEN:
         yield Field("data that cannot be read", digest(View(file)))
 
 
-def _is_same(one: Hashable, other: Hashable) -> bool:
+def _is_same(one: Hashable, other: Hashable, tolerance: float) -> bool:
     if isinstance(one, Place) and isinstance(other, Place):
         return math.dist(one, other) <= _SAME_PLACE
-    if isinstance(one, Numbers) and isinstance(other, Numbers) and len(one.values) == len(other.values):
-        return all(
-            math.isclose(a, b, rel_tol=_SAME_NUMBER) for a, b in zip(one.values, other.values, strict=True)
-        )
+    if isinstance(one, Start) and isinstance(other, str):
+        return other.startswith(one.text)
+    if Numbers in (type(one), type(other)) and (ours := as_numbers(one)) and (theirs := as_numbers(other)):
+        pairs = zip(ours.values, theirs.values, strict=False)
+        is_close = all(math.isclose(a, b, rel_tol=tolerance) for a, b in pairs)
+        return is_close and len(ours.values) == len(theirs.values)
     if isinstance(one, MakerNote) and isinstance(other, MakerNote):
         return one.digest == other.digest or one.digest_of_values == other.digest_of_values
     return False

@@ -6,7 +6,8 @@ compared with the pixels.
 
 import re
 
-from cbir.images.tags.fields import Field, Numbers
+from cbir.images.tags.fields.base import Field
+from cbir.images.tags.fields.tables import NO_PLACE
 
 
 def _names(pattern: str, names: str) -> set[str]:
@@ -26,10 +27,11 @@ _COLOR = "ColorSpace InterColorProfile WhitePoint PrimaryChromaticities Transfer
 _WRITER = """
     Software ProcessingSoftware ExifVersion FlashPixVersion FlashpixVersion ExifInteroperabilityOffset GPSVersionID
     NativeDigest InteropIndex InteroperabilityIndex InteroperabilityVersion
+    InteroperabilityOffset ExifOffset GPSInfo
 """
 _EMPTY_GPS = """
     GPSVersionID GPSLatitudeRef GPSLongitudeRef GPSAltitudeRef GPSStatus GPSMeasureMode GPSMapDatum GPSSatellites
-    GPSSpeedRef GPSTrackRef GPSImgDirectionRef GPSDestBearingRef GPSProcessingMethod
+    GPSInfo GPSSpeedRef GPSTrackRef GPSImgDirectionRef GPSDestBearingRef GPSProcessingMethod
 """
 _NAMES = frozenset(
     {
@@ -38,8 +40,8 @@ _NAMES = frozenset(
         "EXIF tag 59933",
     }  # Windows' padding, and how far it moved the maker's note.
     | _names("EXIF {}", _LAYOUT + _COLOR + _WRITER)
-    | _names("EXIF {} without a place", _EMPTY_GPS)
-    | _names("XMP xmp:{}", "CreatorTool MetadataDate Thumbnails")
+    | _names("EXIF {}" + NO_PLACE, _EMPTY_GPS)
+    | _names("XMP xmp:{}", "ColorSpace CreatorTool MetadataDate Thumbnails")
     | _names("XMP xmpMM:{}", "DocumentID InstanceID OriginalDocumentID")
     | _names("XMP photoshop:{}", "ColorMode ICCProfile LegacyIPTCDigest")
     | _names("XMP {}", "dc:format xmpNote:HasExtendedXMP")
@@ -51,20 +53,24 @@ _NAMES = frozenset(
     | _names(
         "PNG {} chunk", "gAMA cHRM sRGB iCCP cICP mDCV cLLI sBIT bKGD hIST sPLT pHYs tIME iDOT orNT vpAg caNv"
     )
-    | _names("PNG {}", "Software date:create date:modify date:timestamp")
+    | _names("PNG {}", "Software software date:create date:modify date:timestamp")
+    # ImageMagick's notes on a TIFF source, and what is left when it copies an unknown or long tag into a text.
+    | _names("EXIF {}", "alpha endian photometric rows-per-strip")
+    | {"PNG unknown", "PNG exif:MakerNote"}
     | _names("PNG {} profile", "icc icm")
     | {"WebP ICCP chunk"}
     | _names("GIF {} extension", "NETSCAPE2.0 ANIMEXTS1.0 ICCRGBG1012 ImageMagick")
 )
 _PREFIXES = (
-    "PNG jpeg:",  # ImageMagick's notes on how its source was coded.
-    "PNG png:",
+    *_names("PNG {}:", "jpeg png icc Thumb:"),  # ImageMagick's notes on how its source was stored.
+    "EXIF thumbnail:",
     # Permissions, and what systems and sync clients note about a file for themselves.
     *_names("attribute {}", "security. system. btrfs. user.DOSATTRIB user.com.dropbox.attr com.dropbox.attr"),
     *_names("attribute com.apple.{}", "quarantine provenance macl lastuseddate"),
 )
 _DEFAULTS = frozenset(
-    Field(name, Numbers((0,))) for name in _names("EXIF {}", "Rating RatingPercent LightSource")
+    {Field(name, "0") for name in _names("EXIF {}", "Rating RatingPercent LightSource")}
+    | {Field("EXIF GPSDateStamp" + NO_PLACE, date) for date in ("0000:00:00", "1970:01:01")}
 )
 _ENCODER = re.compile(
     r"""Lav[cf][\d.]+
@@ -76,6 +82,7 @@ _ENCODER = re.compile(
     | LEAD\ Technologies\ Inc\.\ V[\d.]+
     | Optimized\ by\ JPEGmini\ [\w.]+(\ 0x\w+)?
     | Generated\ by\ OpenCV\ [\w.-]+
+    | FBMD[\da-f]+
     | AppleMark | CS=ITU601 | \*
     | \{"shape":\ \[[\d,\ ]+\]\}""",
     re.VERBOSE,
@@ -85,7 +92,12 @@ _QUALITY_ALONE = re.compile(rb"Ducky\0\x01\0\x04....\0\0", re.DOTALL)  # Photosh
 
 def is_worthless(field: Field) -> bool:
     name, value = field.name.partition(" of page ")[0], field.value
-    if name in ("comment", "EXIF ImageDescription", "EXIF UserComment"):
+    if name in (
+        "comment",
+        "EXIF ImageDescription",
+        "EXIF UserComment",
+        "IPTC 2:40",
+    ):  # Facebook marks the last.
         return isinstance(value, str) and bool(_ENCODER.fullmatch(value))
     if name == "APP12 Ducky segment":
         return isinstance(value, bytes) and bool(_QUALITY_ALONE.fullmatch(value))

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 _RDF = "{http://www.w3.org/1999/02/22-rdf-syntax-ns#}"
 _ARRAYS = {f"{_RDF}Seq": True, f"{_RDF}Bag": False, f"{_RDF}Alt": False}  # Whether the order matters.
 _SYNTAX = {f"{_RDF}about", f"{_RDF}parseType", "about", "{http://www.w3.org/XML/1998/namespace}lang"}
-_PREFIXES = {  # A file may choose any prefix, so names are given the usual one.
+PREFIXES = {  # A file may choose any prefix, so names are given the usual one.
     "http://cipa.jp/exif/1.0/": "exifEX",
     "http://iptc.org/std/Iptc4xmpCore/1.0/xmlns/": "iptcCore",
     "http://iptc.org/std/Iptc4xmpExt/2008-02-29/": "iptcExt",
@@ -29,6 +29,7 @@ _PREFIXES = {  # A file may choose any prefix, so names are given the usual one.
     "http://ns.microsoft.com/photo/1.2/": "MP",
     "http://ns.microsoft.com/photo/1.2/t/Region#": "MPReg",
     "http://ns.microsoft.com/photo/1.2/t/RegionInfo#": "MPRI",
+    "http://ns.useplus.org/ldf/xmp/1.0/": "plus",
     "http://purl.org/dc/elements/1.1/": "dc",
     "http://www.metadataworkinggroup.com/schemas/regions/": "mwg-rs",
     _RDF[1:-1]: "rdf",
@@ -101,4 +102,5 @@ def _value(element: "Element") -> Value:
 @lru_cache(maxsize=4096)
 def _name(tag: str) -> str:
     space, _, name = tag.lstrip("{").rpartition("}")
-    return f"{_PREFIXES[space]}:{name}" if space in _PREFIXES else space + name
+    space = space.rstrip("/") + "/" if not space.endswith("#") else space  # Windows leaves the slash out.
+    return f"{PREFIXES[space]}:{name}" if space in PREFIXES else space + name

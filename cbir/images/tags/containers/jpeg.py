@@ -51,7 +51,7 @@ def blocks(data: View) -> Iterator[Block]:
             elif marker == _COMMENT:
                 yield Block(Kind.TEXT, "comment", content)
             else:
-                yield Block(Kind.OTHER, _name(marker, content), content)
+                yield Block(Kind.OTHER, segment_name(marker - _APP0, content), content)
     if photoshop or extended:
         raise ValueError("metadata after the last scan")
     yield from _trailer(data, end, indexed)
@@ -94,9 +94,9 @@ def _next_marker(data: View, at: int) -> int:
     return len(data)
 
 
-def _name(marker: int, content: bytes) -> str:
+def segment_name(number: int, content: bytes) -> str:
     signature = match[0].decode() + " " if (match := _SIGNATURE.match(content)) and match[0] else ""
-    return f"APP{marker - _APP0} {signature}segment"
+    return f"APP{number} {signature}segment"
 
 
 def _extended_xmp(parts: list[bytes]) -> Iterator[Block]:

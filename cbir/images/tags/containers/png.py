@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Iterator
 
 from cbir.images.tags.blocks import MOST_BYTES, TRAILER, Block, Kind, View, label, leftovers
+from cbir.images.tags.containers.jpeg import segment_name
 
 _CODING = frozenset(b"IHDR PLTE IDAT tRNS acTL fcTL fdAT".split())
 _PROFILE = b"raw profile type "
@@ -69,4 +70,6 @@ def _profile(name: bytes, content: bytes) -> Block:
         return (
             Block(Kind.IPTC, "IPTC", content) if is_bare else Block(Kind.PHOTOSHOP, "Photoshop data", content)
         )
+    if name.startswith(b"app") and name[3:].isdigit():
+        return Block(Kind.OTHER, segment_name(int(name[3:]), content), content)
     return Block(Kind.OTHER, f"PNG {label(name)} profile", content)

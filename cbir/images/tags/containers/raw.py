@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Iterator
+from datetime import datetime, timedelta
 from itertools import takewhile
 
 from cbir.images.tags.blocks import PIXELS, Block, Kind, View
@@ -11,6 +12,7 @@ from cbir.images.tags.exif import first_table
 
 _CANON_UUID = bytes.fromhex("85c0b687820f11e08111f4ce462b6a48")
 _CANON_TABLES = {b"CMT1": Kind.EXIF, b"CMT2": Kind.EXIF, b"CMT4": Kind.GPS}
+_CRW_PROPERTIES, _CRW_CAMERA, _CRW_MODEL, _CRW_TIME = 0x300A, 0x2807, 0x080A, 0x180E
 _PANASONIC_PREVIEW = 0x002E
 
 
@@ -24,6 +26,10 @@ def blocks(data: View) -> Iterator[Block]:
         yield from _preview(data.part(start, start + length))
     elif head.startswith(b"\0MRM"):
         yield from _mrw(data.part(8, 8 + int.from_bytes(head[4:8])))
+    elif head[6:14] == b"HEAPCCDR":
+        yield from _crw(data.part(int.from_bytes(head[2:6], "little")))
+    elif head.startswith(b"FOVb"):
+        yield from _x3f(data)
     else:
         yield Block(Kind.EXIF, "EXIF", data)
         if head.startswith(b"IIU\0"):
@@ -45,6 +51,31 @@ def _cr3(data: View) -> Iterator[Block]:
                 for table in boxes(canon.part(16)):
                     if table.code in _CANON_TABLES:
                         yield Block(_CANON_TABLES[table.code], "EXIF", table.content)
+
+
+def _crw(heap: View, parents: tuple[int, ...] = (_CRW_PROPERTIES, _CRW_CAMERA)) -> Iterator[Block]:
+    """Canon's first format has no EXIF, but heaps within heaps, each ending in the offset of its table."""
+    at = int.from_bytes(heap[-4:], "little")
+    count = int.from_bytes(heap[at : at + 2], "little")
+    records = struct.iter_unpack("<H2I", heap[at + 2 : at + 2 + 10 * count])
+    for tag, (size, start) in {tag: place for tag, *place in records}.items():
+        if tag in parents[:1]:
+            yield from _crw(heap.part(start, start + size), parents[1:])
+        elif tag == _CRW_MODEL:
+            make, model, *_ = heap[start : start + size].split(b"\0")
+            yield from (Block(Kind.TEXT, "Make", make), Block(Kind.TEXT, "Model", model))
+        elif tag == _CRW_TIME:  # Seconds on the camera's clock.
+            time = datetime(1970, 1, 1) + timedelta(seconds=int.from_bytes(heap[start : start + 4], "little"))
+            yield Block(Kind.TEXT, "DateTimeOriginal", time.isoformat().encode())
+
+
+def _x3f(data: View) -> Iterator[Block]:
+    """Sigma's files end in the offset of a table of sections, one of which is a JPEG after a 28-byte header."""
+    table = data[int.from_bytes(data[-4:], "little") + 12 : -4]
+    for start, size, _ in struct.iter_unpack("<2I4s", table[: len(table) // 12 * 12]):
+        if data[start + 28 : start + 31] == b"\xff\xd8\xff":
+            yield from _preview(data.part(start + 28, start + size))
+            return
 
 
 def _mrw(header: View) -> Iterator[Block]:

@@ -46,6 +46,6 @@ def _end(page: Table) -> int:
     """Where the last thing that belongs to a page ends."""
     tables = [page, *page.children(EXIF_TABLE), *page.children(GPS_TABLE)]
     tables += [interop for table in tables for interop in table.children(INTEROP_TABLE)]
-    spans = [*_pixels(page), *(table.span(row) for table in tables for row in table.rows)]
+    spans = [*_pixels(page), *(span for table in tables for row in table.rows if (span := table.span(row)))]
     ends = [table.end + (8 if table.is_big else 4) for table in tables]
-    return max(ends + [span[1] for span in spans if span])
+    return max(ends + [stop for _, stop in spans])
