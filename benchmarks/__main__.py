@@ -17,6 +17,7 @@ USUAL = [
     "commands",
     "evaluation",
     "updating",
+    "tags",
 ]
 ON_REQUEST = ["keypoints", "labels", "neural", "huge"]
 
