@@ -127,6 +127,12 @@ def test_a_lossless_jpeg(mode):
         load(lossless_jpeg(image, 12), 16)
 
 
+def test_a_lossless_jpeg_whose_colours_are_unnamed_is_not_guessed_at():
+    data = lossless_jpeg(PHOTO).replace(b"R\x11\0G\x11\0B", b"\1\x11\0\2\x11\0\3", 1)
+    with pytest.raises(cbir.ImageError, match="a kind that is not read"):
+        load(data.replace(b"R\0G\0B", b"\1\0\2\0\3", 1), 16)
+
+
 def test_a_raw_that_overstates_its_length_is_whole():
     stated = [struct.pack("<HHII", 279, 4, 1, 2 * 192 * 128 + more) for more in (0, 5000)]
     data = dng(PHOTO, preview=OTHER)

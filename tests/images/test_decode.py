@@ -14,6 +14,7 @@ from cbir.images.decode import load, load_sizes
 
 PHOTO = photo(1, (192, 128))
 GREY = np.asarray(PHOTO.convert("L"))
+PILLOW = int(Image.__version__.split(".")[0])
 TAGGED = ["JPEG", "PNG", "WEBP", "TIFF", "AVIF", "HEIF"]
 
 
@@ -87,7 +88,9 @@ def test_broken_exif_does_not_cost_the_image(form):
     ("form", "tags"),
     [
         ("JPEG", {0x011A: b"\1", 0x0128: 2}),
-        ("TIFF", {0xA005: 8}),
+        pytest.param(
+            "TIFF", {0xA005: 8}, marks=pytest.mark.skipif(PILLOW < 13, reason="older Pillows refuse the file")
+        ),
         ("TIFF", {0x8769: 2**31}),
         ("TIFF", {0x8825: 3}),
     ],

@@ -149,6 +149,14 @@ def test_a_harmless_complaint_neither_marks_a_jpeg_nor_hides_a_cut(quirk):
     assert_refused(data[: len(data) // 2] + b"\xff\xd9")
 
 
+def test_a_harmless_complaint_does_not_hide_a_cut_in_a_progressive_jpeg():
+    data = with_quirk(saved(GRAINY, "JPEG", progressive=True), "unknown version")
+    assert not is_damaged(data)
+    assert is_damaged(data[:-50])
+    assert_refused(data[: len(data) * 4 // 5])
+    assert_refused(data[: len(data) // 2] + b"\xff\xd9")
+
+
 def test_a_jpeg_with_a_hole_between_restart_markers_is_marked():
     data = saved(GRAINY, "JPEG", restart_marker_rows=1)
     at = data.index(b"\xff\xd3", data.index(b"\xff\xda"))

@@ -46,6 +46,9 @@ class JpegReader(Reader):
         self.size, self.mode = (width, height), _MODES[channels]
         self._is_progressive, self._is_lossless = process & 3 == 2, process & 3 == 3
         self._is_arithmetic = bool(process & 8)
+        if self._is_lossless and self._frame[10::3] != b"RGB" and channels > 1:
+            # libjpeg would take the channels for RGB, but some programs store YCbCr.
+            raise not_read("JPEG", "lossless, in colours that it does not name")
         self._tables = _START + b"".join(each for each in self._segments if each[1] in _FOR_DECODER)
         if not (self._is_progressive or self._is_lossless):
             # Many phones write zeros in these fixed fields, and the complaint about that would hide any other.
@@ -99,12 +102,12 @@ class JpegReader(Reader):
         is_corrupt = complaint.startswith("Corrupt JPEG data") and "extraneous bytes" not in complaint
         if self._is_lossless:  # Pillow's decoder can crash on it.
             raise truncated() if is_corrupt else not_read("JPEG", f"lossless; {complaint}")
-        if is_corrupt and not self._scans.are_all_there:
-            raise truncated()
         has_restarts = any(segment[1] == layout.RESTARTS for segment in self._segments)
         if complaint.endswith("extraneous bytes before marker 0xd9") and not has_restarts:
             return  # Those bytes follow the last row.
-        if self._is_progressive and not is_corrupt:
+        if not self._scans.are_all_there:
+            raise truncated()
+        if self._is_progressive and self._scans.is_closed and not is_corrupt:
             return
         # A row is missing if it looks the same without the last scan's data. In a progressive picture that
         # scan holds detail which only the full size shows.
@@ -114,7 +117,8 @@ class JpegReader(Reader):
         *_, rows_held = added.getbbox() or (0,)
         if rows_held < (1 - MOST_MISSING) * added.height:
             raise truncated()
-        self.damaged = is_corrupt or not np.any(added.getpixel((added.width - 1, added.height - 1)) or 0)
+        lacks_last_block = not np.any(added.getpixel((added.width - 1, added.height - 1)) or 0)
+        self.damaged = is_corrupt or lacks_last_block or self._is_progressive
 
     def _stream(self, end: int, ending: bytes = _END) -> bytearray:
         """What libjpeg is given: the tables, the file's picture data up to `end`, and `ending`."""

@@ -51,7 +51,7 @@ class PngReader(Reader):
         width, height, self._depth, color_type, self._interlace = struct.unpack(
             ">IIBB2xB", read_at(self.file, 16, 13)
         )
-        self._layout = self._opened(self._joined(_LAYOUT) + _NO_DATA)
+        self._layout = self._header_of(chunk for chunk in self._chunks if chunk.kind in _LAYOUT)
         self.size, self.mode, self._channels = (width, height), self._layout.mode, _CHANNELS[color_type]
         self._row_bytes = -(-width * self._channels * self._depth // 8)
         self._is_animated = any(chunk.kind == b"acTL" for chunk in self._chunks)
@@ -72,20 +72,24 @@ class PngReader(Reader):
                     packed = read_at(self.file, chunk.start, chunk.size).partition(b"\0\0")[2]
                     info["icc_profile"] = zlib.decompressobj().decompress(packed, _LARGEST_PROFILE)
                 elif chunk.kind == b"eXIf" or self._is_text(chunk, _ORIENTING_TEXTS):
-                    info |= self._opened(self._joined([b"IHDR"]) + self._whole(chunk) + _NO_DATA).info
+                    info |= self._header_of([self._chunks[0], chunk]).info
         return info
 
     def _is_text(self, chunk: _Chunk, keywords: tuple[bytes, ...]) -> bool:
         return chunk.kind in _TEXTS and read_at(self.file, chunk.start, 80).startswith(keywords)
 
-    def _whole(self, chunk: _Chunk) -> bytes:
-        return read_at(self.file, chunk.start - 8, chunk.size + 12)
+    def _file_of(self, chunks: Iterable[_Chunk], ending: bytes = b"") -> IO[bytes]:
+        parts = (read_at(self.file, chunk.start - 8, chunk.size + 12) for chunk in chunks)
+        return io.BytesIO(b"".join([_SIGNATURE, *parts, ending]))
 
-    def _joined(self, kinds: Iterable[bytes]) -> bytes:
-        return b"".join([_SIGNATURE, *(self._whole(chunk) for chunk in self._chunks if chunk.kind in kinds)])
+    def _header_of(self, chunks: Iterable[_Chunk]) -> Image.Image:
+        return self._opened(self._file_of(chunks, _NO_DATA))
 
-    def _opened(self, content: bytes) -> Image.Image:
-        image = PngImageFile(io.BytesIO(content))
+    def _picture_file(self) -> IO[bytes]:
+        return self._file_of(chunk for chunk in self._chunks if chunk.kind in _PICTURE)
+
+    def _opened(self, content: IO[bytes]) -> Image.Image:
+        image = PngImageFile(content)
         # Pillow brings these samples to 8 bits, but not the colour that stands for transparent.
         if key := image.info.get("transparency"):
             if (self._depth, image.mode) == (16, "RGB"):
@@ -95,7 +99,7 @@ class PngReader(Reader):
         return image
 
     def open(self) -> Image.Image:
-        return self._opened(self._joined(_PICTURE))
+        return self._opened(self._picture_file())
 
     def frame_numbers(self) -> list[int]:
         return list(range(1, getattr(self.open(), "n_frames", 1))) if self._is_animated else []
@@ -115,7 +119,8 @@ class PngReader(Reader):
     def _load_whole(self) -> tuple[Image.Image, None]:
         if self._chunks[-1].kind != b"IEND":
             self._check_data()
-        image = self.loaded(self.open())
+        with self._picture_file() as content:
+            image = self.loaded(self._opened(content))
         # Pillow accepts data that ends before the last row, and leaves the rest blank.
         if not image.crop((0, image.height - 1, *image.size)).tobytes().strip(b"\0"):
             self._check_data()
