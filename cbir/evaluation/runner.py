@@ -9,6 +9,7 @@ from typing import NamedTuple, TextIO
 import numpy as np
 
 from cbir.arrays import Floats, Ints
+from cbir.descriptors import expand_groups
 from cbir.errors import CbirError, UnsuitableMetric, UsageError
 from cbir.evaluation import ranking
 from cbir.evaluation.measures import AT_K, CURVE, MAX_K, OVERALL, printed_name, score
@@ -72,7 +73,8 @@ def evaluate(
     _note_unlabelled(truths[0], folders)
     if "N-S" in asked and (feedback or truths[0].headline != "N-S"):
         raise UsageError("N-S is measured only with -g ukbench, and without feedback")
-    names = listed(methods or ()) or _stored_for(index, truths[0].cases, bool(metrics or any(reranks)))
+    names = expand_groups(listed(methods or ()), index.collection.descriptors)
+    names = names or _stored_for(index, truths[0].cases, bool(metrics or any(reranks)))
     variants = _variants(index, names, listed(metrics or ()), fusion, reranks, named=bool(methods))
     if run and len(variants) > 1:
         raise UsageError(f"a TREC run holds one method; choose one, such as -d {variants[0].searcher.name}")

@@ -10,7 +10,7 @@ import numpy as np
 
 from cbir import plugins
 from cbir.arrays import Mask
-from cbir.descriptors import DEFAULT, FAMILIES, Descriptor
+from cbir.descriptors import DEFAULT, FAMILIES, Descriptor, expand_groups
 from cbir.descriptors.base import check_size
 from cbir.errors import CbirError, UsageError, unknown
 from cbir.images.decode import MAX_MEGAPIXELS
@@ -107,7 +107,9 @@ def build_index(
     request = _Request(
         places=listed(folders),
         files=listed(files),
-        added=[Descriptor.checked(text, settings.model_folders) for text in listed(descriptors)],
+        added=[
+            Descriptor.checked(text, settings.model_folders) for text in expand_groups(listed(descriptors))
+        ],
         dropped=listed(drop),
         size=size,
         globs=listed(exclude),
@@ -220,7 +222,7 @@ def _check_numbers(size: int | None, shard: tuple[int, int] | None, jobs: int | 
 def _without(stored: Mapping[str, DescriptorInfo], dropped: Iterable[str]) -> dict[str, DescriptorInfo]:
     names = {
         Descriptor(text).name if text not in stored and plugins.is_known(text, FAMILIES) else text
-        for text in dropped
+        for text in expand_groups(dropped, stored)
     }
     if wrong := names - stored.keys():
         raise unknown("stored descriptor", min(wrong), stored)

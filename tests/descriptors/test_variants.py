@@ -95,3 +95,14 @@ def test_groups():
     ]
     assert len(expand_groups(["MPEG-7"])) == 8
     assert expand_groups(["shapes"], stored={"shapes"}) == ["shapes"]
+
+
+def test_a_group_is_indexed_evaluated_and_dropped(samples, tmp_path):
+    path = tmp_path / "i.h5"
+    cbir.build_index(samples, path, descriptors=["mpeg7", "hsv166"], jobs=1)
+    with cbir.open_index(path) as index:
+        results = cbir.evaluate(index, "corel", ["mpeg7"])
+    assert [result.method.split("/")[0] for result in results] == [*GROUPS["mpeg7"]]
+    cbir.build_index(index=path, drop=["mpeg7"])
+    with cbir.open_index(path) as index:
+        assert [result.method for result in cbir.evaluate(index, "corel")] == ["hsv166/intersection"]
