@@ -6,7 +6,7 @@ that formats share. Two readers stand on them. `facts.py` picks the few values t
 """
 
 from cbir.images.tags.facts import Facts, read_facts
-from cbir.images.tags.inventory import Inventory, read_inventory
+from cbir.images.tags.inventory import Inventory, read_attributes, read_inventory
 from cbir.images.tags.sidecars import sidecars_of
 
-__all__ = ["Facts", "Inventory", "read_facts", "read_inventory", "sidecars_of"]
+__all__ = ["Facts", "Inventory", "read_attributes", "read_facts", "read_inventory", "sidecars_of"]

@@ -100,6 +100,11 @@ def read_inventory(path: str | bytes | os.PathLike[str]) -> Inventory:
         return Inventory([*_fields(file), *fields_of_all(attribute_blocks(os.fspath(path)))])
 
 
+def read_attributes(path: str | bytes | os.PathLike[str]) -> Inventory:
+    """List only a file's extended attributes, which are all that files with equal bytes can differ in."""
+    return Inventory(fields_of_all(attribute_blocks(os.fspath(path))))
+
+
 def _meaning(name: str) -> str:
     return _MEANING.get(name) or name.removesuffix(NO_PLACE)
 

@@ -28,7 +28,7 @@ from tag_kit import (
     xmp,
 )
 
-from cbir.images.tags import read_inventory
+from cbir.images.tags import read_attributes, read_inventory
 
 CAMERA = {Tag.Make: "Canon", Tag.Artist: "A. Adams"}
 SHOT = {Tag.DateTimeOriginal: "2015:06:20 14:03:00", Tag.FNumber: 2.8, Tag.ISOSpeedRatings: 200}
@@ -262,8 +262,9 @@ def test_tags_in_extended_attributes_count(tmp_path, inventory):
         os.setxattr(path, "user.DOSATTRIB", b"0x20")
     except (AttributeError, OSError):
         pytest.skip("extended attributes cannot be set here")
-    assert len(read_inventory(path)) == 0
+    assert len(read_inventory(path)) == len(read_attributes(path)) == 0
     os.setxattr(path, "user.xdg.tags", b"sea,sand")
+    assert len(read_attributes(path)) == 2
     assert read_inventory(path).missing_from(inventory(encoded())) == ["attribute user.xdg.tags"]
     assert (
         read_inventory(path).missing_from(inventory(with_segment(0xED, iptc((25, b"sand"), (25, b"sea")))))
