@@ -1,4 +1,4 @@
-"""The Euclidean and cosine distances, which follow from the inner product q·t, and their lower bounds."""
+"""The inner product q·t, the Euclidean and cosine distances that follow from it, and their lower bounds."""
 
 import math
 from collections.abc import Callable
@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from cbir.arrays import Floats, Ints, Mask, Vector
-from cbir.metrics.base import CANCELLED, Bound, Expanded, TableBound, metric, slack
+from cbir.metrics.base import CANCELLED, Bound, Expanded, Metric, TableBound, metric, slack
 from cbir.metrics.matrix import Matrix, Schedule, inverse, pieces
 from cbir.metrics.quantization import CosineBound
 
@@ -24,6 +24,26 @@ def expand_squares(queries: Floats, vectors: Floats, energy: Floats) -> tuple[Fl
     table += query_energy[:, None]
     table += energy
     return table, query_energy
+
+
+@metric("dot")
+class Dot(Metric):
+    """−q·t, for embeddings that are trained for the largest inner product.
+
+    It is negated so that smaller is closer. A longer vector may be closer to q than q itself is.
+    """
+
+    def distances(self, query: Vector, matrix: Matrix) -> Floats:
+        return np.asarray(self.table(query[None], matrix)[0])
+
+    def table(self, queries: Floats, matrix: Matrix) -> Floats:
+        return np.asarray(0 - queries @ matrix.wide)  # Unlike a minus sign, this gives no −0.
+
+    def paired(self, queries: Floats, vectors: Floats) -> Floats:
+        return np.asarray(0 - np.vecdot(queries, vectors))
+
+    def rows_at_once(self, dimensions: int) -> int:
+        return (1 << 19) // dimensions  # They are all copied to float64.
 
 
 @metric("sqeuclidean")

@@ -23,7 +23,7 @@ def table(name, queries, stored, form=HSV):
 
 
 def test_every_general_metric_has_an_oracle():
-    assert {name for name, kind in METRICS.items() if kind.suits(HSV)} <= {*ORACLES, *FITTED}
+    assert {name for name, kind in METRICS.items() if kind.suits(HSV)} <= {*ORACLES, *FITTED, "dot"}
 
 
 @pytest.mark.parametrize("unit", [True, False])
@@ -51,6 +51,10 @@ def test_empty_histograms_are_equal_and_finitely_far_from_others(name):
     assert np.isfinite(found).all()
     assert (found[0, 1:] > 0).all()
     assert (found[1:, 0] > 0).all()
+
+
+def test_dot_is_the_negated_inner_product():
+    assert table("dot", [[1, 2]], [[3, -1], [2, 4], [0, 0]], Form()).tolist() == [[-1, -10, 0]]
 
 
 def test_l1_takes_a_signed_query_on_histograms():
@@ -111,7 +115,9 @@ def test_quadratic_in_other_spaces(descriptor):
 
 
 def test_an_unsuitable_metric_is_refused_naming_the_others():
-    with pytest.raises(UnsuitableMetric, match=r"chi2 makes no sense for moments; choose from .*cosine, l1"):
+    with pytest.raises(
+        UnsuitableMetric, match=r"chi2 makes no sense for moments; choose from .*cosine, dot, l1"
+    ):
         metrics.suitable("chi2", Form(), "moments", [])
 
 
