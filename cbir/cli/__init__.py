@@ -1,7 +1,6 @@
 """The command line: one module a command, each loaded only when it is used."""
 
 import gc
-import io
 import logging
 import os
 import sys
@@ -11,6 +10,7 @@ import click
 
 from cbir import __version__, plugins
 from cbir.cli.output import abandon, notice, until_reader_leaves
+from cbir.cli.streams import reserve_stdout
 from cbir.errors import CbirError, UsageError, unknown
 from cbir.images.pillow_settings import configure_pillow
 
@@ -102,8 +102,7 @@ def main() -> None:
     for name, value in _ENVIRONMENT.items():
         os.environ.setdefault(name, value)
     configure_pillow()
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape", newline="", write_through=False)
+    reserve_stdout()
     gc.set_threshold(100_000)  # Collecting while modules load only slows the start.
     status = run()
     gc.freeze()  # Nor is there any need to collect on the way out.
