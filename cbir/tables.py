@@ -15,7 +15,7 @@ from cbir.paths import PathLike
 SPACES = " "
 MOST_TITLES = 20
 """How many rows may stand above a table."""
-_BLANK = re.compile(r"[\s,;|=-]*|```\w*")  # Also a rule, or a Markdown code fence.
+_BLANK = re.compile(r"[\s,;|=-]*|```\w*")
 _WORD = re.compile(r""""([^"]*)"|“([^”]*)”|'([^']*)'(?!\S)|(\S+)""")
 
 
@@ -64,7 +64,7 @@ def separator_of(lines: Sequence[str]) -> str:
     """
     if named := re.fullmatch(r'"?sep=(.)"?\s*', lines[0]):
         return named[1]
-    filled = (line for line in lines if not _BLANK.fullmatch(line) and not line.startswith("#"))
+    filled = (line for line in lines if not is_blank(line) and not line.startswith("#"))
     sample = [re.sub(r'"[^"]*"|\s#\s.*', "", line) for line in islice(filled, 200)]
     marks = dict.fromkeys(re.findall("[\t,;|]", "".join(sample)))
     counts = {mark: sum(mark in line for line in sample) for mark in marks}
@@ -75,7 +75,7 @@ def separator_of(lines: Sequence[str]) -> str:
 
 def read_rows(lines: Sequence[str], separator: str, source: str) -> list[Row]:
     """The rows that are not blank, without a sheet's empty columns on the left. `#` comments are rows too."""
-    kept = ("" if _BLANK.fullmatch(line) or re.match('"?sep=', line) else line for line in lines)
+    kept = ("" if is_blank(line) or re.match('"?sep=', line) else line for line in lines)
     rows = []
     for line, record in (
         enumerate(map(words, kept), 1) if separator == SPACES else _csv(kept, separator, source)
@@ -88,6 +88,11 @@ def read_rows(lines: Sequence[str], separator: str, source: str) -> list[Row]:
     while rows and not any(cells[0] for _, cells in rows):
         rows = [Row(line, cells[1:]) for line, cells in rows]
     return rows
+
+
+def is_blank(line: str) -> bool:
+    """Whether a line holds only spaces, separators, a rule or a Markdown code fence."""
+    return bool(_BLANK.fullmatch(line))
 
 
 def words(line: str) -> list[str]:

@@ -6,6 +6,6 @@ query's relevant images (`ranking`), and scores them (`measures`).
 
 from cbir.evaluation.results import Result
 from cbir.evaluation.runner import evaluate
-from cbir.evaluation.truth import read_labels
+from cbir.evaluation.truth import RowLabels, read_labels
 
-__all__ = ["Result", "evaluate", "read_labels"]
+__all__ = ["Result", "RowLabels", "evaluate", "read_labels"]

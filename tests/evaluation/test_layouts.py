@@ -146,6 +146,24 @@ def test_a_folder_of_queries(truth, indexed):
     assert_scores(cbir.open_index("both.h5"), result, relevant, part("gallery"))
 
 
+@pytest.mark.parametrize(
+    "folders", [("train", "test"), ("data/Training", "data/val2017"), ("query", "gallery")]
+)
+def test_the_folders_of_a_split_are_one_class(folders, caplog):
+    classes = {
+        f"{part}/{label}/{n}.png": label for part in folders for label in ("cat", "train") for n in range(2)
+    }
+    index = make_index(classes)
+    assert read_labels(index, "folders") == {row: [classes[path]] for row, path in enumerate(index.paths)}
+    assert not caplog.text
+
+
+def test_a_folder_of_queries_asks_for_its_class_in_every_other_split():
+    index = make_index(PARTS, noise=1)
+    result = scored(index, "folders", queries="query")
+    assert_scores(index, result, sharing_a_class(PARTS, part("query")), part("gallery") + part("train"))
+
+
 def test_distractors_are_ranked_but_never_ask_or_count():
     index = make_index(PARTS, noise=1)
     relevant = sharing_a_class(
@@ -163,7 +181,6 @@ def test_distractors_are_ranked_but_never_ask_or_count():
     ("options", "message"),
     [
         ({}, "give it as --queries"),
-        ({"queries": "query"}, "may be of the class gallery/cat or train/cat"),
         ({"queries": "nowhere"}, "no folder nowhere"),
         ({"queries": "empty"}, "no image in empty"),
         ({"distractors": "empty"}, "add it with `cbir index`"),
@@ -299,6 +316,23 @@ def test_revisited_oxford_crops_its_queries():
     assert medium.worst[0].retrieved == [("red.png", True), ("blue.png", True)]
 
 
+def test_the_classic_oxford_pickle_scores_as_oxfords_own_files_do():
+    made = make_index({f"im{n:02}.png": n % 2 for n in range(20)}, noise=2)
+    cbir.write_index("imported.h5", made.paths, {"mine": made.vectors("gch")})
+    index, names = cbir.open_index("imported.h5"), [path[:-4] for path in made.paths]
+    judged = [{"ok": [0, 2, 4, 6], "junk": [8, 3]}, {"ok": [1, 3, 5], "junk": [0]}]
+    Path("gt").mkdir()
+    for number, each in enumerate(judged):
+        put(f"gt/q{number}_query.txt", f"{names[number]} 0 0 4.4 8")
+        for kind, rows in [("good", each["ok"]), ("ok", []), ("junk", each["junk"])]:
+            put(f"gt/q{number}_{kind}.txt", *(names[row] for row in rows))
+    (pickled,), (listed,) = (
+        evaluate(index, revisited(names[:2], names, judged, np.array)),
+        evaluate(index, "gt"),
+    )
+    assert (pickled.protocol, pickled.truth, pickled.measures) == ("oxford", listed.truth, listed.measures)
+
+
 class Harmful:
     def __reduce__(self):
         return os.mkdir, ("ran",)
@@ -317,6 +351,6 @@ class Harmful:
 )
 def test_a_pickle_runs_no_code_and_a_wrong_one_is_refused(content):
     Path("gnd.pkl").write_bytes(content)
-    with pytest.raises(CbirError, match="as revisited Oxford's"):
+    with pytest.raises(CbirError, match="as Oxford's"):
         evaluate(make_index({"a.png": 0}), "gnd.pkl")
     assert not Path("ran").exists()

@@ -1,6 +1,7 @@
 """Every way of writing the same ground truth gives the same cases, and what is unclear is refused."""
 
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -8,17 +9,18 @@ from evaluation_sets import make_index, make_picture
 
 import cbir
 from cbir.errors import CbirError, UsageError
-from cbir.evaluation import evaluate, read_labels
+from cbir.evaluation import RowLabels, evaluate, read_labels
 from cbir.evaluation.task import Folders
 from cbir.evaluation.truth import load_truth
+from cbir.evaluation.truth.columns import Layout
 
 
-def read(text, paths, file="truth.txt"):
+def read(text, paths, file="truth.txt", **layout):
     """The relevant images of each query, by stem."""
     index = make_index(dict.fromkeys(paths, 0))
     Path(file).write_bytes(text if isinstance(text, bytes) else text.encode())
     answers = {}
-    for case in load_truth(index, file, Folders(index), None)[0].cases:
+    for case in load_truth(index, file, Folders(index), Layout(**layout))[0].cases:
         image = case.query.image
         query = Path(index.paths[image] if isinstance(image, int) else image).stem
         answers[query] = {Path(index.paths[row]).stem for row in case.relevant()[0]}
@@ -76,7 +78,10 @@ LISTS = {
     "labelled pairs of stems": "id,img_a,img_b,same\n1,0,1,1\n2,0,2,1\n3,0,5,0\n4,3,4,1",
     "pairs judged in words": "image_a,image_b,label\n0,1,same\n0,2,same\n0,5,different\n3,4,same",
     "ids beside names": "query_id,query,image_id,image\n1,0.png,5,1.png\n1,0.png,4,2.png\n2,3.png,0,4.png",
-    "a query's class": "query,relevant,class\n0.png,1.png 2.png,0\n3.png,4.png,1",
+    "triplets under a comment": "# anchor,positive,negative\n0.png,1.png,5.png\n0.png,2.png,3.png\n3.png,4.png,5.png",
+    "a comment cut otherwise": "# anchor negative positive\n# by me\n0,5,1\n0,3,2\n3,5,4",
+    "grades under a comment": "#query image grade\n0 1 1\n0 2 1\n0 5 0\n3 4 1",
+    "a comment on pairs": "# query, then what is relevant\n0.png,1.png\n3.png,4.png\n0.png,2.png",
     "pairs with a split": "query,relevant,split\n0,1,test\n0,2,test\n5,lost,train\n3,4,test",
     "json": '{"0.png": ["1.png", "2.png"], "3.png": "4.png"}',
     "json of numbers": '\ufeff{"0": [1, 2], "3": [4]}',
@@ -163,7 +168,7 @@ REFUSED = {
     "image,label\n0.png,sky sea\n1.png,sea\n2.png,sea sky": "may hold tags such as 'sea'",
     "image,tags\n0.png,sky/sea\n1.png,sea": "may hold tags such as 'sea'",
     "path,label,junk\n0.png,a,0\n1.png,a,1": "'junk' marks rows",
-    "source_image,target_image,label\n0.png,1.png,1\n2.png,3.png,0": "_image' names images too",
+    "source_image,target_image,label\n0.png,1.png,1\n2.png,3.png,0": "'target_image' may hold queries or answers",
     "Anker,Positiv,Negativ\n0.png,1.png,2.png": "'Negativ' is not understood",
     "image1,image2,image3\n0.png,1.png,2.png": "'image3' is not understood",
     "query,image,distance\n0.png,1.png,0.2": "'distance' is not understood",
@@ -177,10 +182,19 @@ REFUSED = {
     "0,1\n0,2\n3,4\n3,9": "line 4: '9' is not in the index",
     "0.png 1.jpg": "did you mean photos/1.png",
     "other/0.png 1.png": "'other/0.png' is not in the index",
-    "0,4\n1,4\n2,5\n3,5": "line 1: '4' may be a label or an image; add a header",
-    "4,0.png\n4,1.png\n5,2.png": "may be a query or a label",
-    "0.png,1.png,1\n2.png,3.png,0": "'1' may be an image or a number",
-    "0,1,1\n0,2,0": "may be an image or a number",
+    "0,4\n1,4\n2,5\n3,5": "line 1: this may be lists or labels; add a header.*--truth-form",
+    "4,0.png\n4,1.png\n5,2.png": "fits no form",
+    "0.png,1.png,1\n2.png,3.png,0": "fits no form",
+    "0,1,1\n0,2,0": "may be lists or pairs or triplets",
+    "0.png,1.png,2.png\n0.png,3.png,4.png": "may be lists or triplets",
+    "# Anker Positiv Negativ\n0.png 1.png 2.png": "'Negativ' is not understood",
+    "# anchor,positive,impostor\n0.png,1.png,2.png": "'impostor' is not understood",
+    "Datei,Treffer\n0.png,1.png": "'Treffer' may hold queries or answers",
+    "image,other,label\n2,3,1\n4,5,0": "'other' may hold queries or answers",
+    "text,image,label\na cat,0.png,1\na dog,1.png,0": "'text' may hold queries or answers",
+    "query,match,score\n0.png,1.png,0.03": "'0.03' is not a grade",
+    "query,match\n2,3,1\n2,4,0": "'1' is under no title",
+    '{"0.png": [4, 5], "1.png": [4]}': "may be lists or tags",
     "0.png,a\n1.png,a\n0.png,b": "line 3: '0.png' is already labelled 'a'",
     "0.png,a\n1.png,#N/A\n2.png,NaN": "line 2: '1.png' has no label",
     "0.png,1.png,#REF!,2.png": "'#REF!' is not in the index",
@@ -243,6 +257,79 @@ def test_the_chosen_column_holds_the_labels(caplog):
 def test_refusals_say_where_and_why(text):
     with pytest.raises(CbirError, match=REFUSED[text]):
         read(text, NUMBERED)
+
+
+@pytest.mark.parametrize("names", ["2.png,3.png,1\n2.png,4.png,0\n3.png,5.png,1", "2,3,1\n2,4,0\n3,5,1"])
+@pytest.mark.parametrize("start", ["", "# "])
+@pytest.mark.parametrize(
+    "title",
+    [
+        "class",
+        "gt_label",
+        "confidence",
+        "label",
+        "labels",
+        "correct",
+        "gt",
+        "result",
+        "target",
+        "y",
+        "ok",
+        "similar",
+        "category",
+        "size",
+        "item",
+    ],
+)
+def test_a_column_of_0_and_1_is_a_grade_or_is_refused(title, start, names):
+    text, right = f"{start}query,match,{title}\n{names}", {"2": {"3"}, "3": {"5"}}
+    if title == "label":
+        assert read(text, NUMBERED) == right
+    else:
+        with pytest.raises(CbirError, match=f"'{title}' is not understood.*--truth-column"):
+            read(text, NUMBERED)
+    assert read(text, NUMBERED, columns={title: "grade"}) == right
+    assert read(text, NUMBERED, form="pairs") == right
+    assert read(text, NUMBERED, columns={"3": "note"}) == {"2": {"3", "4"}, "3": {"5"}}
+
+
+@pytest.mark.parametrize(
+    ("text", "layout"),
+    [
+        ("0,1,5\n0,2,3\n3,4,5", {"form": "triplets"}),
+        ("Anker,Positiv,Negativ\n0,1,5\n0,2,3\n3,4,5", {"form": "triplets"}),
+        ("negative,eins,zwei\n5,0,1\n3,0,2\n5,3,4", {"form": "triplets"}),
+        ("0.png,1.png,1\n0.png,2.png,2\n0.png,5.png,0\n3.png,4.png,1", {"form": "pairs"}),
+        ("0.png 1 2\n3.png 4", {"form": "lists"}),
+        ("# my own lists\n0 1 2\n3 4 4", {"form": "lists"}),
+        ('{"0.png": [1, 2], "3.png": [4]}', {"form": "lists"}),
+        ("x,1,0\nx,2,0\nx,4,3", {"columns": {"1": "note", "2": "relevant", "3": "query"}}),
+        ("Treffer;Frage\n1;0\n2;0\n4;3", {"columns": {"frage": "query", "treffer": "relevant"}}),
+        ('[{"u": 0, "v": [1, 2]}, {"u": 3, "v": [4]}]', {"columns": {"u": "query", "v": "relevant"}}),
+    ],
+)
+def test_options_name_the_form_and_the_columns(text, layout):
+    assert read(text, NUMBERED, **layout) == {"0": {"1", "2"}, "3": {"4"}}
+
+
+def test_what_labels_are_refused_for_names_no_option_that_only_eval_has():
+    index = make_index(dict.fromkeys(NUMBERED, 0))
+    for text in REFUSED:
+        Path("truth.txt").write_bytes(text if isinstance(text, bytes) else text.encode())
+        try:
+            read_labels(index, "truth.txt")
+        except CbirError as error:
+            assert set(re.findall(r"--[\w-]+", str(error))) <= {"--label"}
+    Path("truth.txt").write_text("0,4\n1,4\n2,5")
+    assert read_labels(index, "truth.txt") == {0: ["4"], 1: ["4"], 2: ["5"]}
+
+
+def test_labels_may_be_given_by_row():
+    index = make_index(dict.fromkeys(NUMBERED, 0))
+    labels = RowLabels({0: ["a"], 1: ["a"], 2: ["b"], 3: ["b"], 4: []})
+    by_name = {"0.png": "a", "1.png": "a", "2.png": "b", "3.png": "b"}
+    assert evaluate(index, labels, "gch")[0].truth == evaluate(index, by_name, "gch")[0].truth
+    assert read_labels(index, labels) == read_labels(index, by_name)
 
 
 def test_lines_and_images_that_are_not_used_are_reported(caplog):

@@ -8,12 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from cbir.errors import CbirError, UsageError, unknown
-from cbir.evaluation.task import Folders, Truth
+from cbir.evaluation.task import Folders, Image, Truth
+from cbir.evaluation.truth.cases import from_labels
+from cbir.evaluation.truth.columns import Layout, Unclear
 from cbir.evaluation.truth.documents import from_documents, read_json
 from cbir.evaluation.truth.names import Names
-from cbir.evaluation.truth.protocols import PROTOCOLS, oxford, revisited_oxford
-from cbir.evaluation.truth.text import from_text, read_text
+from cbir.evaluation.truth.protocols import PROTOCOLS, by_folder, check_for_queries, oxford, pickled_oxford
+from cbir.evaluation.truth.text import from_text
 from cbir.search.index import Index
+from cbir.tables import read_text
 from cbir.text import counted
 
 log = logging.getLogger("cbir")
@@ -21,26 +24,40 @@ log = logging.getLogger("cbir")
 TruthLike = str | os.PathLike[str] | Mapping[Any, Any]
 
 
+class RowLabels(dict[int, list[str]]):
+    """Ground truth that needs no reading: the labels of some rows of the index."""
+
+
 def read_labels(index: Index, source: TruthLike, label_column: str | None = None) -> dict[int, list[str]]:
     """The labels of each row that has any, from a protocol's name, a labels file or a mapping."""
-    truth = load_truth(index, source, Folders(index), label_column)[0]
+    layout = Layout(None, {label_column: "label"} if label_column else {}, wants_labels=True)
+    try:
+        truth = load_truth(index, source, Folders(index), layout)[0]
+    except Unclear as error:  # Only `eval` has the option that it names.
+        raise CbirError(error.advice) from None
     if not truth.labels:
         raise CbirError(f"read as {truth.protocol}, the ground truth labels no image; give path,label rows")
     return {row: labels for row, labels in truth.labels.items() if isinstance(row, int)}
 
 
-def load_truth(index: Index, source: TruthLike, folders: Folders, label_column: str | None) -> list[Truth]:
+def load_truth(index: Index, source: TruthLike, folders: Folders, layout: Layout) -> list[Truth]:
     """A `Truth` for each figure that the benchmark reports: most have one, and revisited Oxford has three."""
+    layout.check()
+    if isinstance(source, RowLabels):
+        labels: dict[Image, list[str]] = {row: its for row, its in source.items() if its}
+        return [from_labels("labels", labels, labels)]
     if isinstance(source, Mapping):
         with Names(index, folders, "the ground truth") as names:
-            return from_documents([source], names, label_column)
+            return from_documents([source], names, layout)
     file = os.fspath(source)
     protocol = PROTOCOLS.get(source.lower()) if isinstance(source, str) else None
-    if label_column and (protocol or os.path.isdir(file) or file.lower().endswith(".pkl")):
-        raise UsageError(f"--label chooses a column of a table, and {file} has none")
+    if (layout.form or layout.columns) and (protocol or os.path.isdir(file) or file.lower().endswith(".pkl")):
+        raise UsageError(f"a form or a column is chosen for a table, and {file} has none")
     if protocol:
         if skipped := len(index.skipped):
             log.warning(f"the scores leave out {counted(skipped, 'skipped file')}; see `cbir info`")
+        if protocol is by_folder and not layout.wants_labels:
+            check_for_queries(folders)
         return [protocol(index, folders)]
     if re.fullmatch(r"[\w-]*", file) and not os.path.exists(file):
         advice = f"choose from {', '.join(PROTOCOLS)}, or give a file or the folder of Oxford's *_query.txt"
@@ -49,8 +66,8 @@ def load_truth(index: Index, source: TruthLike, folders: Folders, label_column: 
         if os.path.isdir(file):
             return [oxford(Path(file), names)]
         if file.lower().endswith(".pkl"):
-            return revisited_oxford(file, names)
+            return pickled_oxford(file, names)
         text = read_text(file)
         if file.lower().endswith((".json", ".jsonl")) or re.match(r'\s*(\[\s*)?\{\s*"', text):
-            return from_documents(read_json(text, file), names, label_column)
-        return from_text(text.split("\n"), names, label_column)
+            return from_documents(read_json(text, file), names, layout)
+        return from_text(text.split("\n"), names, layout)

@@ -10,9 +10,10 @@ from typing import Any
 
 from cbir.errors import CbirError
 from cbir.evaluation.task import Truth
+from cbir.evaluation.truth.columns import Layout, Unclear, role_of
 from cbir.evaluation.truth.names import END, Names, has_suffix
-from cbir.evaluation.truth.tables import Table, is_header, roles_of
-from cbir.evaluation.truth.text import without_header
+from cbir.evaluation.truth.rows import SAMPLE, Row, Table
+from cbir.evaluation.truth.text import is_header, without_header
 
 _FORMS = 'write {"query": ["relevant", ...]}, {"query": {"image": grade}} or {"image": "label"}'
 
@@ -33,7 +34,7 @@ def read_json(text: str, source: str) -> list[Any]:
         raise CbirError(f"{source} is not valid JSON: {error}") from None
 
 
-def from_documents(documents: list[Any], names: Names, label_column: str | None) -> list[Truth]:
+def from_documents(documents: list[Any], names: Names, layout: Layout) -> list[Truth]:
     """From records whose keys are a header's titles, or from mappings whose keys are images."""
 
     def cell(value: Any, where: str, *, nested: bool = False) -> str:
@@ -48,27 +49,38 @@ def from_documents(documents: list[Any], names: Names, label_column: str | None)
     def table(records: list[tuple[str, Any]]) -> list[Truth]:
         titles = list(dict.fromkeys(key for _, record in records for key in record))
         rows = [(where, [cell(record.get(key), where) for key in titles]) for where, record in records]
-        return Table((rows[0][0], list(map(str, titles))), rows, names, label_column).read()
+        return Table((rows[0][0], list(map(str, titles))), rows, names, layout).read()
+
+    def are_titles(keys: list[str], *others: str) -> bool:
+        return is_header([*others, *keys], layout) and not all(map(names.is_image, keys[:SAMPLE]))
 
     if not any(documents) or not all(isinstance(document, Mapping) for document in documents):
         raise CbirError(f"{names.source} does not hold ground truth; {_FORMS}")
-    if is_header(list(map(str, max(documents, key=len))), names, label_column):
+    if are_titles(list(map(str, max(documents, key=len)))):
         return table([(f"record {number}", record) for number, record in enumerate(documents, 1)])
     items = [(f"at {cell(key, 'a key')!r}", key, value) for each in documents for key, value in each.items()]
     keys = next(([*map(str, value)] for *_, value in items if isinstance(value, Mapping) and value), [])
     if not keys:  # {"image": "label"}, {"image": ["tag"]} or {"query": ["image"]}
         rows = [(where, [cell(key, where), cell(value, where)]) for where, key, value in items]
-        values = [value for _, (_, value) in rows]
-        if not any(END in value for value in values):
-            return without_header(rows, names, label_column)
-        are_tags = has_suffix(rows[0][1][0]) and not any(map(names.is_image, names.listed(values)))
-        return Table((rows[0][0], ["path", "labels" if are_tags else "relevant"]), rows, names).read()
-    are_titles = is_header(["path", *keys], names, label_column) and not all(map(names.exists, keys))
-    if are_titles and all(isinstance(value, Mapping) for *_, value in items):  # {"query": {"junk": [], ...}}
-        title = "note" if "query" in roles_of(keys) else "path"
+        if not layout.form and any(END in value for _, (_, value) in rows):
+            layout = layout._replace(form=_lists_or_tags(rows[:SAMPLE], names))
+        return without_header(rows, names, layout)
+    if are_titles(keys, "path") and all(isinstance(value, Mapping) for *_, value in items):
+        title = "note" if "query" in map(role_of, keys) else "path"  # {"query": {"junk": [], ...}}
         return table([(where, {title: key, **value}) for where, key, value in items])
     records = []
     for where, key, value in items:  # {"query": {"image": grade}}
         for image, grade in value.items() if isinstance(value, Mapping) and value else [(value, 1)]:
             records.append((where, {"topic": key, "image": image, "grade": grade}))
     return table(records)
+
+
+def _lists_or_tags(rows: list[Row], names: Names) -> str:
+    """Lists hold names of images, and tags hold none. Numbers that are names too, beside `a.jpg`, may be either."""
+    items = [(item, key) for _, (key, value) in rows for item in names.listed([value])]
+    if items and not any(names.is_image(item) for item, _ in items):
+        return "tags"
+    if items and all(item.isdigit() and has_suffix(key) for item, key in items):
+        advice = "write the images' extensions, or records with the keys path and labels"
+        raise Unclear(f"{names.source}: this may be lists or tags; {advice}", "--truth-form")
+    return "lists"

@@ -16,13 +16,13 @@ from cbir.errors import CbirError
 from cbir.evaluation.task import Folders, Image
 from cbir.images.formats import SUPPORTED, UNSUPPORTED
 from cbir.search.index import Index
+from cbir.tables import words
 
 END = "\0"  # Ends each item of a cell that was a JSON list.
 _MOST_WRONG = 1000
 _SUFFIXES = frozenset(f".{suffix.decode()}" for suffix in SUPPORTED | UNSUPPORTED)
 _ABSOLUTE = r"(?:[A-Za-z]:)?[\\/]"
 _MARK = re.compile(r"\s*[,;|\n]\s*")
-_WORD = re.compile(r""""([^"]*)"|“([^”]*)”|'([^']*)'(?!\S)|(\S+)""")
 
 
 def folded(text: str) -> str:
@@ -33,11 +33,6 @@ def folded(text: str) -> str:
 def has_suffix(name: str) -> bool:
     """Whether `name` ends like an image file's."""
     return name[name.rfind(".") :].lower() in _SUFFIXES
-
-
-def words(line: str) -> list[str]:
-    """`line` cut at the spaces that are not in quotes."""
-    return ["".join(groups) for groups in _WORD.findall(line)] if re.search("[\"'“]", line) else line.split()
 
 
 class Names:

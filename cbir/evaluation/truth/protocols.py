@@ -15,15 +15,22 @@ import numpy as np
 from cbir.errors import CbirError
 from cbir.evaluation.task import Case, Folders, Image, Truth
 from cbir.evaluation.truth.cases import JUNK, from_labels, graded_case
+from cbir.evaluation.truth.columns import Unclear
 from cbir.evaluation.truth.names import Names
-from cbir.evaluation.truth.text import read_text
 from cbir.search.index import Index
 from cbir.search.query import Query
+from cbir.tables import read_text
 from cbir.text import counted
 
 log = logging.getLogger("cbir")
 
-_RELEVANT = {"easy": ["easy"], "medium": ["easy", "hard"], "hard": ["hard"]}  # By setup; the rest is junk.
+# The kinds of image that are relevant in each setup. The other listed images are junk.
+_CLASSIC = {"oxford": ["ok"]}
+_REVISITED = {"revisited-easy": ["easy"], "revisited-medium": ["easy", "hard"], "revisited-hard": ["hard"]}
+_SPLIT = re.compile(
+    r"(\w+[_-])?(train(ing)?|test(ing)?|val(id(ation)?)?|query|queries|probe|gallery)([ _-]?(set|data|images|\d+))?",
+    re.IGNORECASE,
+)
 
 
 def by_folder(index: Index, folders: Folders) -> Truth:
@@ -33,9 +40,9 @@ def by_folder(index: Index, folders: Folders) -> Truth:
     if len(ranked) < 2:
         raise CbirError("-g folders needs a folder for each class, but all the images are in one")
     top = os.path.commonpath(list(ranked))
-    labels = {place: os.path.relpath(place, top) for place in ranked}
+    labels = _without_splits({place: os.path.relpath(place, top) for place in ranked})
     namesakes = defaultdict(list)
-    for label in sorted(labels.values()):
+    for label in sorted({*labels.values()}):
         namesakes[os.path.basename(label)].append(label)
     for place in sorted({*places.values()} - ranked):
         alike = namesakes.get(os.path.basename(place), [place])
@@ -43,11 +50,29 @@ def by_folder(index: Index, folders: Folders) -> Truth:
         if others:
             raise CbirError(f"{place} may be of the class {labels[place]} or {others[0]}; give a labels file")
     if alike := [label for group in namesakes.values() if group[1:] for label in group]:
-        doubt = f"{alike[0]} and {alike[1]} are two classes; if one holds queries, give it as --queries"
-        if any(re.match(r"(?i)(query|queries|probe)[\\/]", label) for label in alike):
-            raise CbirError(f"by -g folders, {doubt}")
-        log.warning(doubt)
+        log.warning(f"{alike[0]} and {alike[1]} are two classes; to join them, give a labels file")
     return from_labels("folders", {image: [labels[place]] for image, place in places.items()}, places)
+
+
+def _without_splits(labels: dict[str, str]) -> dict[str, str]:
+    """`train/cat` and `test/cat` as `cat`. One such folder alone is no split: it may hold pictures of trains."""
+    parts = {place: label.split(os.sep) for place, label in labels.items()}
+    splits = {part for its in parts.values() for part in its[:-1] if _SPLIT.fullmatch(part)}
+    if len(splits) < 2:
+        return labels
+    return {
+        place: os.sep.join([*(p for p in its[:-1] if p not in splits), its[-1]])
+        for place, its in parts.items()
+    }
+
+
+def check_for_queries(folders: Folders) -> None:
+    """Refuse to score `query/cat` beside `gallery/cat` as one pool, which is no benchmark's protocol."""
+    places = {os.path.dirname(path) for image, path in folders.images.items() if not folders.asks(image)}
+    parents = {os.path.dirname(place) for place in places}
+    for parent in sorted(parents) if len(parents) > 1 else ():
+        if os.path.basename(parent).lower() in ("query", "queries", "probe"):
+            raise CbirError(f"{parent} seems to hold the queries; give it as --queries")
 
 
 def corel(index: Index, folders: Folders) -> Truth:
@@ -94,12 +119,14 @@ def _numbers(folders: Folders, protocol: str, published: str) -> dict[Image, int
     if others := members and sorted(paths[image] for image in paths.keys() - members):
         log.warning(f"-g {protocol} finds {counted(len(others), 'distractor')}, such as {others[0]}")
     images: dict[tuple[int, bool], Image] = {}
-    advice = "set other images apart with --distractors, or give -g folders or a ground-truth file"
+    advice, option = "use -g folders or a ground-truth file", "other images as --distractors"
     for image in members or paths:
         if (number := _number(path := paths[image])) is None:
-            raise CbirError(f"-g {protocol} needs names that end in a number, unlike {path}; {advice}")
+            raise Unclear(f"-g {protocol} needs names that end in a number, unlike {path}; {advice}", option)
         if (twin := images.setdefault((number, folders.asks(image)), image)) != image:
-            raise CbirError(f"-g {protocol} finds the same number in {paths[twin]} and {path}; {advice}")
+            raise Unclear(
+                f"-g {protocol} finds the same number in {paths[twin]} and {path}; {advice}", option
+            )
     return {images[key]: key[0] for key in sorted(images)}
 
 
@@ -144,25 +171,30 @@ def oxford(folder: Path, names: Names) -> Truth:
     return Truth("oxford", cases, include_self=True, trapezoid=True)
 
 
-def revisited_oxford(file: str, names: Names) -> list[Truth]:
-    """The three setups of a `gnd_*.pkl` (Radenović et al. 2018). The queries' pictures are not in the gallery."""
-    cases: dict[str, list[Case]] = {setup: [] for setup in _RELEVANT}
+def pickled_oxford(file: str, names: Names) -> list[Truth]:
+    """A `gnd_*.pkl` of Radenović et al. (2018): classic if it lists `ok` images, and else the three revisited setups.
+
+    A query's picture is in the gallery only if `imlist` has it, as in the classic files.
+    """
     try:
         document = _DataOnly(BytesIO(Path(file).read_bytes()), encoding="latin1").load()
+        setups = _CLASSIC if "ok" in document["gnd"][0] else _REVISITED
+        cases: dict[str, list[Case]] = {setup: [] for setup in setups}
+        judged_kinds = {"junk"}.union(*setups.values())
         rows = dict(enumerate(names.row(name, "imlist") for name in document["imlist"]))
         for name, judged in zip(document["qimlist"], document["gnd"], strict=True):
             query = Query(names.query(name, "qimlist"), _box(*map(round, judged["bbx"])))
-            listed = {rows[number]: JUNK for kind in ("easy", "hard", "junk") for number in judged[kind]}
-            for setup, kinds in _RELEVANT.items():
+            listed = {rows[number]: JUNK for kind in sorted(judged_kinds) for number in judged[kind]}
+            for setup, kinds in setups.items():
                 relevant = {rows[number]: 1 for kind in kinds for number in judged[kind]}
                 cases[setup].append(graded_case(query, listed | relevant))
     except CbirError:
         raise
     except Exception as error:  # A damaged pickle can raise anything.
-        raise CbirError(f"cannot read {file} as revisited Oxford's ground truth: {error!r}") from None
-    own = {case.query.image for case in cases["easy"]} - {*rows.values()}
+        raise CbirError(f"cannot read {file} as Oxford's ground truth: {error!r}") from None
+    own = {case.query.image for its in cases.values() for case in its} - {*rows.values()}
     gallery = np.array([row not in own for row in range(len(names.index))])
-    return [Truth(f"revisited-{s}", cases[s], gallery, include_self=True, trapezoid=True) for s in cases]
+    return [Truth(setup, its, gallery, include_self=True, trapezoid=True) for setup, its in cases.items()]
 
 
 def _box(left: int, top: int, right: int, bottom: int) -> tuple[int, int, int, int]:

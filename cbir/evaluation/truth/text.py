@@ -1,109 +1,126 @@
-"""Text files: cutting lines into cells, finding the header, and the three forms that need none."""
+"""Ground truth as text: its comments, its header, and the three forms that need none."""
 
-import csv
 import logging
-import os
 import re
-import sys
-from collections.abc import Iterable, Iterator
-from itertools import islice
-from pathlib import Path
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from urllib.parse import unquote
 
+from cbir import tables
 from cbir.errors import CbirError
 from cbir.evaluation.task import Image, Truth
-from cbir.evaluation.truth.names import Names, has_suffix, words
-from cbir.evaluation.truth.tables import NO_VALUE, NUMBER, Row, Table, is_header
+from cbir.evaluation.truth.columns import FORMS, Layout, Unclear, in_words, role_of
+from cbir.evaluation.truth.names import Names, has_suffix
+from cbir.evaluation.truth.rows import FLAGS, NO_VALUE, NUMBER, SAMPLE, Row, Table
 
 log = logging.getLogger("cbir")
 
-_COLON = re.compile(r"""((?:["']?[A-Za-z]:[\\/])?[^:]*):(?!\\)(.*)""")  # Not the one in C:\photos.
-_COMMENT = re.compile(r"[\s,;|]#(\s|$)|(?<![\s,;|]) +#[^\W\d]\w*(\s|$)")  # Not in `#2.jpg` or `a.jpg,#sky`.
-_RULE = re.compile(r"[\s,;|=-]*")
-_MOST_TITLES, _SAMPLE = 20, 5000  # Rows.
+_COLON = re.compile(r"""((?:["']?[A-Za-z]:[\\/])?[^:]*):(?![\\/])(.*)""")  # Not the one in C:\photos.
+_COMMENT = re.compile(r"(^|\s)#(\s|$)|\s#[^\W\d]\w*(\s|$)")  # Not in `#2.jpg` or `a.jpg,#sky`.
 
 
-def read_text(file: str | os.PathLike[str]) -> str:
-    try:
-        text = Path(file).read_text("utf-8-sig", "surrogateescape")
-    except OSError as error:
-        raise CbirError(f"cannot read {os.fspath(file)}: {error.strerror}") from None
-    if "\0" in text:
-        raise CbirError(f"{os.fspath(file)} is UTF-16, a workbook or not text; save it as UTF-8 text or CSV")
-    return text
-
-
-def from_text(lines: list[str], names: Names, label_column: str | None) -> list[Truth]:
-    """Ground truth from a table, which may stand below some lines of titles."""
-
-    def merit(separator: str) -> tuple[int, ...]:
-        """Best is a separator that gives a header; next, the one whose cells most often name an image."""
-        cut = (_rows([line[:9999]], separator, names) for line in lines[:999] if separator in line.strip())
-        sample = list(islice((cells for rows in cut for _, cells in rows), 50))
-        named = [list(map(names.exists, cells[:12])) for cells in sample]
-        is_table = any(map(any, named)) or (separator not in ": " and len(sample) > 1)
-        has_header = is_table and any(is_header(row, names, label_column, separator) for row in sample[:9])
-        return has_header, sum(map(any, named)), sum(n[0] for n in named), len(named)
-
-    separator = max("\t,;|: ", key=merit)
-    rows = list(_rows(lines, separator, names))
-    while rows and not any(cells[0] for _, cells in rows):  # A sheet's empty columns on the left.
-        rows = [(where, cells[1:]) for where, cells in rows]
-    for start, (where, cells) in enumerate(rows[:_MOST_TITLES]):
-        below = [later for _, later in rows[start:_SAMPLE] if later != cells]
-        # A first row that names a missing image must be reported, not passed over as a title.
-        seconds = {later[1] for later in below if later[1:]}
-        is_data = cells[1:] and all(name in seconds or names.exists(name) for name in names.listed(cells[1:]))
-        is_named = any(map(has_suffix, cells)) or (cells[1:] and names.exists(cells[0])) or _is_qrel(cells)
-        heads_columns = not is_named and separator not in ": " and {*map(len, below)} == {len(cells)} != {2}
-        if not is_data and (heads_columns or is_header(cells, names, label_column, separator)):
-            rows = [row for row in rows[start:] if row[1] != cells]  # Joined files repeat their header.
-            return Table((where, cells), rows, names, label_column).read()
-        if is_data or is_named:
-            return without_header(rows[start:], names, label_column)
-        if not "".join(cells).isdigit():  # In-Shop starts with the number of its rows.
+def from_text(lines: list[str], names: Names, layout: Layout) -> list[Truth]:
+    """Ground truth from a table. Of the lines above its first row, one may be the header and the rest are titles."""
+    separator, written = _cut(lines, names)
+    is_spaced = separator == tables.SPACES
+    rows = [(f"line {line}", _uncommented(cells, is_spaced, names)) for line, cells in written]
+    sample = [cells for _, cells in rows[:SAMPLE]]
+    first = _first_row(sample, is_spaced, names)
+    above, width = range(first), max(map(len, sample[first:]), default=0)
+    known = [at for at in above if is_header(sample[at], layout, is_spaced)]
+    headers = known or [at for at in reversed(above) if _may_head(written[at].cells, width, is_spaced)]
+    if not known and not width:
+        raise CbirError(f"{names.source} names no indexed image; write an image's name on each line")
+    start = headers[0] if headers else first
+    for where, cells in rows[:start]:
+        if cells and not "".join(cells).isdigit():  # In-Shop starts with the number of its rows.
             log.warning(f"{names.source}, {where}: read as a title, since it names no image")
-    raise CbirError(f"{names.source} names no indexed image; write a query and its answers on each line")
+    if not headers:
+        return without_header([row for row in rows[start:] if row[1]], names, layout)
+    header = sample[start] or _titles_in(written[start].cells, width)
+    below = [row for row in rows[start:] if row[1] and row[1] != header]  # Joined files repeat their header.
+    return Table((rows[start][0], header), below, names, layout).read()
 
 
-def without_header(rows: list[Row], names: Names, label_column: str | None) -> list[Truth]:
-    """Qrels, labels or lists. Rows that could be read in two ways are refused."""
-    where, sample = rows[0][0], [cells for _, cells in rows[:_SAMPLE]]
-    if 2 * sum(map(_is_qrel, sample)) > len(sample):
-        return _from_qrels(rows, names, label_column)
-    titles, doubt, widths = ["query", "relevant"], "", set(map(len, sample))
-    firsts, lasts = [cells[0] for cells in sample], [cells[-1] for cells in sample]
-    repeats = len(set(map(tuple, sample))) > len(set(firsts))  # Pairs repeat a query; labels never do.
-    if max(widths) == 2:
-        seconds = names.listed(cell for cells in sample for cell in cells[1:])
-        shared = len(set(seconds)) < len(seconds) <= len(sample)  # As the images of a class share its label.
-        are_images = 2 * sum(map(names.is_image, set(seconds))) > len(set(seconds))
-        if not are_images or (shared and any(map(has_suffix, firsts)) and _are_numbers(seconds)):
-            titles = ["path", "label"]
-        elif shared and not repeats and not any(map(has_suffix, seconds)):
-            doubt = f"{lasts[0]!r} may be a label or an image; add a header, path,label or query,relevant"
-        elif repeats and not shared and _are_numbers(firsts) and any(map(has_suffix, seconds)):
-            doubt = f"{firsts[0]!r} may be a query or a label; add a header, query,relevant or label,path"
-    elif len(widths) == 1 and _are_numbers(lasts) and (repeats or not _are_numbers(sample[0])):
-        doubt = f"{lasts[0]!r} may be an image or a number; add a header, such as query,image,grade"
-    if doubt:
-        raise names.error(where, doubt)
-    return Table((where, titles), rows, names, label_column).read()
+def is_header(cells: list[str], layout: Layout, is_spaced: bool = False) -> bool:
+    """Whether two titles are known, not both as images. Between spaces, where a sentence may stand, all must be."""
+    roles = [layout.columns_by_title.get(in_words(cell)) or role_of(cell) for cell in cells[:SAMPLE]]
+    if is_spaced:
+        return len(roles) > 1 and all(roles) and bool({*roles} - {"image", "relevant", "note"})
+    return sum(map(bool, roles)) > 1 and bool({*roles} - {"image", "note", ""})
 
 
-def _from_qrels(rows: list[Row], names: Names, label_column: str | None) -> list[Truth]:
-    """TREC's `query 0 image grade`, in which a name may be percent-encoded."""
-    if wrong := next((where for where, cells in rows if len(cells) != 4), None):
-        raise names.error(wrong, "a line of qrels must be `query 0 image grade`")
-    topics, images = ({cells[at] for _, cells in rows} for at in (0, 2))
-    decoded = {name: unquote(name, errors="surrogateescape") for name in topics | images if "%" in name}
-    plain = {name: decoded[name] for name in decoded if names.exists(decoded[name])}
-    rows = [(where, [plain.get(q, q), plain.get(a, a), grade]) for where, (q, _, a, grade) in rows]
-    (truth,) = Table((rows[0][0], ["topic", "image", "grade"]), rows, names, label_column).read("qrels")
-    if truth.include_self:
-        log.warning(f"{names.source} calls queries relevant to themselves: they count, as in trec_eval")
-    ids: dict[Image, str] = {names.row(plain.get(name, name), ""): name for name in sorted(images)}
-    return [truth._replace(ids=ids | {names.query(plain.get(q, q), ""): q for q in sorted(topics)})]
+def _may_head(cells: list[str], width: int, is_spaced: bool) -> bool:
+    """Whether a comment, or a line of unknown titles, is to be taken as the header of rows `width` cells long."""
+    if not is_spaced and not cells[0].startswith("#"):
+        return len(cells) > 2 or len(cells) == width > 1
+    titles = _titles_in(cells, width)
+    roles = {*map(role_of, titles)}
+    has_a_title_each = len(titles) == width and (width > 2 or is_header(titles, Layout(), is_spaced=True))
+    return has_a_title_each or ("query" in roles and bool(roles & {"negative", "junk"}))
+
+
+def _titles_in(comment: list[str], width: int) -> list[str]:
+    """A comment's cells or, if they are not as many as the columns, its words."""
+    titles = [cell for at, cell in enumerate([comment[0].lstrip("# "), *comment[1:]]) if cell or at]
+    return titles if len(titles) == width else re.findall(r"[^\s,;|]+", " ".join(titles))
+
+
+def _first_row(lines: list[list[str]], is_spaced: bool, names: Names) -> int:
+    """The first line that names an image, or has another line's label. A sentence may hold a number by chance."""
+    labels = Counter(cells[1] for cells in {*map(tuple, lines)} if len(cells) == 2)
+    for at, cells in enumerate(lines):
+        may_be_sentence = is_spaced and not all(map(NUMBER.fullmatch, cells))
+        is_named = len(cells) > 1 and any(map(names.exists, cells[: 1 if may_be_sentence else 20]))
+        if (
+            is_named
+            or any(map(has_suffix, cells))
+            or _is_qrel(cells)
+            or (len(cells) == 2 and labels[cells[1]] > 1)
+        ):
+            return at
+    return len(lines)
+
+
+def without_header(rows: Sequence[Row], names: Names, layout: Layout) -> list[Truth]:
+    """Rows in the form or with the columns that the user names, or else in the only form that they fit."""
+    where, widest = rows[0][0], max(len(cells) for _, cells in rows)
+    if layout.columns and not layout.form:
+        return Table((where, [str(at + 1) for at in range(widest)]), rows, names, layout).read()
+    forms = [layout.form] if layout.form else _forms_that_fit([cells for _, cells in rows[:SAMPLE]], names)
+    if layout.wants_labels and "labels" in forms:
+        forms = ["labels"]
+    if len(forms) != 1:
+        doubt = f"may be {' or '.join(forms)}" if forms else "fits no form"
+        headers = "path,label" + " or query,relevant or query,image,grade" * (not layout.wants_labels)
+        raise Unclear(
+            f"{names.source}, {where}: this {doubt}; add a header such as {headers}", "--truth-form"
+        )
+    if forms == ["qrels"]:
+        return _from_qrels(rows, names, layout)
+    titles = FORMS[forms[0]]
+    if layout.form == "lists":  # Then even a column of 0 and 1 holds names.
+        titles = titles + ["relevant"] * (widest - 2)
+    return Table((where, titles), rows, names, layout._replace(form=None)).read()
+
+
+def _forms_that_fit(rows: list[list[str]], names: Names) -> list[str]:
+    """The manual has a sentence for each of these rules."""
+    if 2 * sum(map(_is_qrel, rows)) > len(rows):
+        return ["qrels"]
+    widths, firsts = {*map(len, rows)}, {cells[0] for cells in rows}
+    rest = names.listed(cell for cells in rows for cell in cells[1:])
+    repeats = len({*map(tuple, rows)}) > len(firsts)  # Some first cell starts several rows.
+    is_mixed = any(map(NUMBER.fullmatch, {*firsts, *rest})) and any(map(has_suffix, {*firsts, *rest}))
+    lists = 2 * sum(map(names.is_image, {*rest})) > len({*rest}) and not is_mixed
+    are_classes = not repeats and len({*rest}) < len(rest) <= len(rows)
+    fits = {
+        "lists": lists,
+        "labels": max(widths) == 2 and not any(map(has_suffix, rest)) and (are_classes or not lists),
+        "pairs": lists and widths == {3} and all(cells[2].lower() in FLAGS for cells in rows),
+        "triplets": lists and widths == {3} and repeats,
+    }
+    return [form for form in fits if fits[form]]
 
 
 def _is_qrel(cells: list[str]) -> bool:
@@ -112,52 +129,54 @@ def _is_qrel(cells: list[str]) -> bool:
     return numbers[2:] == [True] and (cells[1].upper() in ("0", "Q0") or numbers[:2] == [True, False])
 
 
-def _are_numbers(cells: Iterable[str]) -> bool:
-    return all(map(NUMBER.fullmatch, cells))
+def _from_qrels(rows: Sequence[Row], names: Names, layout: Layout) -> list[Truth]:
+    """TREC's `query 0 image grade`, in which a name may be percent-encoded."""
+    if wrong := next((where for where, cells in rows if len(cells) != 4), None):
+        raise names.error(wrong, "a line of qrels must be `query 0 image grade`")
+    topics, images = ({cells[at] for _, cells in rows} for at in (0, 2))
+    decoded = {name: unquote(name, errors="surrogateescape") for name in topics | images if "%" in name}
+    plain = {name: decoded[name] for name in decoded if names.exists(decoded[name])}
+    rows = [(where, [plain.get(q, q), plain.get(a, a), grade]) for where, (q, _, a, grade) in rows]
+    header = rows[0][0], ["topic", "image", "grade"]
+    (truth,) = Table(header, rows, names, layout._replace(form=None)).read("qrels")
+    if truth.include_self:
+        log.warning(f"{names.source} calls queries relevant to themselves: they count, as in trec_eval")
+    ids: dict[Image, str] = {names.row(plain.get(name, name), ""): name for name in sorted(images)}
+    return [truth._replace(ids=ids | {names.query(plain.get(q, q), ""): q for q in sorted(topics)})]
 
 
-def _rows(lines: list[str], separator: str, names: Names) -> Iterator[Row]:
-    """The rows that are not blank or comments."""
-    uncommented = (_uncommented(line, separator, names) if "#" in line else line for line in lines)
-    kept = ("" if _RULE.fullmatch(line) else line for line in uncommented)
-    records = enumerate(map(words, kept) if separator == " " else _at_colons(kept), 1)
-    for number, record in records if separator in ": " else _csv(kept, separator, names):
-        cells = list(map(sys.intern, map(str.strip, record)))  # Lists repeat each name many times.
-        while cells and not cells[-1]:
-            cells.pop()
-        if cells:
-            yield f"line {number}", cells
+def _cut(lines: list[str], names: Names) -> tuple[str, list[tables.Row]]:
+    """The separator and the rows. Where a line starts with an image's name and a colon, they are cut at colons."""
+    colons = filter(None, (_COLON.fullmatch(line.strip()) for line in lines[:SAMPLE]))
+    if any(names.exists(match[1].strip('" ')) for match in colons):
+        return tables.SPACES, list(_at_colons(lines))
+    separator = tables.separator_of(lines)
+    return separator, tables.read_rows(lines, separator, names.source)
 
 
-def _uncommented(line: str, separator: str, names: Names) -> str:
+def _uncommented(cells: list[str], is_spaced: bool, names: Names) -> list[str]:
     """`#` starts a comment first in a line, or after a name or a grade. In a label or a caption it is text."""
-    first = re.split(f'["{separator}]', line.lstrip().removeprefix('"'))[0]
-    if first.startswith("#") and not (NO_VALUE.match(first) or names.exists(first)):
-        return ""
-    before = _COMMENT.split(line)[0]
-    last = names.listed([before.rstrip(f"{separator} ").rpartition(separator)[2].strip()])
-    return before if separator == " " or _are_numbers(last) or all(map(names.is_image, last)) else line
+    for at, cell in enumerate(cells):
+        if "#" in cell and not (NO_VALUE.match(cell) or names.exists(cell)):
+            if cell[0] == "#" and (not at or (is_spaced and not has_suffix(cell))):
+                return cells[:at]
+            kept = [*cells[:at], *filter(None, [before := _COMMENT.split(cell)[0].strip()])]
+            if before != cell and (
+                NUMBER.fullmatch(kept[-1]) or all(map(names.is_image, names.listed(kept[-1:])))
+            ):
+                return kept
+    return cells
 
 
-def _csv(lines: Iterable[str], separator: str, names: Names) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader((line + "\n" for line in lines), delimiter=separator, skipinitialspace=True)
-    number = 1
-    try:
-        for cells in reader:
-            # A quoted cell may run over several lines, but not over lines that look like rows.
-            for line in (line for cell in cells if "\n" in cell for line in cell.split("\n")[1:]):
-                if separator in line and any(map(names.exists, line.split(separator))):
-                    raise csv.Error("a quote is not closed")
-            yield number, cells
-            number = reader.line_num + 1
-    except csv.Error as error:
-        raise names.error(f"line {number}", str(error)) from None
-
-
-def _at_colons(lines: Iterable[str]) -> Iterator[list[str]]:
+def _at_colons(lines: list[str]) -> Iterator[tables.Row]:
     """`query: images`. Where nothing follows the colon, the images are on the next lines, as in UCID."""
     heading: list[str] = []
-    for line in map(str.strip, lines):
-        if match := _COLON.fullmatch(line):
-            heading = [] if match[2] else [match[1].strip('" ')]
-        yield [match[1].strip('" '), match[2]] if match else [*heading, line] if line else []
+    for number, line in enumerate(map(str.strip, lines), 1):
+        if line.startswith("#"):
+            yield tables.Row(number, [line])
+        elif match := _COLON.fullmatch(line):
+            query, images = match[1].strip('" '), match[2].strip()
+            heading = [] if images else [query]
+            yield tables.Row(number, [query, images] if images else [query])
+        elif not tables.is_blank(line):
+            yield tables.Row(number, [*heading, line])
