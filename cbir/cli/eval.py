@@ -12,6 +12,7 @@ from cbir.cli import options, output
 from cbir.errors import UsageError, missing_extra
 from cbir.evaluation import Result, evaluate, records
 from cbir.evaluation.gates import Gates
+from cbir.evaluation.truth.columns import FORMS, TITLES
 from cbir.report.targets import PAGE, PLOT, check_target
 from cbir.search.index import open_index
 
@@ -23,6 +24,12 @@ def _cuts(_context: click.Context, _option: click.Parameter, values: Sequence[st
         return [int(cut) for value in values for cut in value.split(",")]
     except ValueError:
         raise click.BadParameter("give whole numbers, as in -k 1,10,20") from None
+
+
+def _roles(_context: click.Context, _option: click.Parameter, values: Sequence[str]) -> dict[str, str]:
+    if not all("=" in value for value in values):
+        raise click.BadParameter("give a role and a column, as in grade=class or query=1")
+    return {column: role for role, column in (value.split("=", 1) for value in values)}
 
 
 @click.command("eval")
@@ -51,6 +58,16 @@ def _cuts(_context: click.Context, _option: click.Parameter, values: Sequence[st
     help="Indexed images that are ranked, but are never queries or relevant.",
 )
 @click.option("--label", metavar="COLUMN", help="The column of the ground truth that holds the labels.")
+@click.option("--truth-form", type=click.Choice(list(FORMS)), help="What the table is, if no header says.")
+@click.option(
+    "--truth-column",
+    "truth_columns",
+    multiple=True,
+    metavar="ROLE=COLUMN",
+    callback=_roles,
+    help=f"What a column is, by its title or its number from 1: {', '.join(TITLES)}. Repeatable.",
+)
+@click.option("--include-self", is_flag=True, help="Count a query's own picture as a right answer.")
 @options.index_option
 @click.option(
     "-d",
@@ -96,7 +113,9 @@ def _cuts(_context: click.Context, _option: click.Parameter, values: Sequence[st
     help="jsonl carries every measure, and trec is the rankings.",
 )
 @click.option("--per-query", is_flag=True, help="Give each query's scores.")
-@click.option("--per-class", is_flag=True, help="Give each class's scores.")
+@click.option(
+    "--per-class", is_flag=True, help="Give each class's scores, with several methods side by side."
+)
 @options.fusion_option
 @click.option(
     "--rerank",
@@ -116,14 +135,14 @@ def _cuts(_context: click.Context, _option: click.Parameter, values: Sequence[st
     "--fail-under",
     "bars",
     multiple=True,
-    metavar="MEASURE=VALUE",
-    help="Exit with 3 if any method does worse.",
+    metavar="[METHOD:]MEASURE=VALUE",
+    help="Exit with 3 if that method, or else any, does worse.",
 )
 @click.option(
     "--baseline",
     "earlier",
     type=click.Path(),
-    help="Exit with 3 if a method does worse than in this output of -f jsonl.",
+    help="Exit with 3 if a method of this output of -f jsonl does worse, or is no longer scored.",
 )
 @click.option("--tolerance", type=float, help="The largest drop from the baseline that passes.  [default: 0]")
 @click.option("--html", type=click.Path(), help="Write a report with curves and the worst queries.")
@@ -150,7 +169,7 @@ def command(
       cbir eval -g folders -d hsv166 -m l1 -m chi2 --per-class
       cbir eval -g folders --queries set/query --measure hit@1,MAP@R
       cbir eval -g ukbench --rerank none --rerank diffusion
-      cbir eval -g corel --fail-under 'P@20=0.6'
+      cbir eval -g corel --fail-under 'P@20=0.6' --fail-under 'blend:mAP=0.7'
     """
     if (form == "trec" and (per_query or per_class)) or (
         form in ("csv", "jsonl") and per_query and per_class
@@ -169,7 +188,10 @@ def command(
         if form == "jsonl":
             output.write_jsonl(details[0] if details else records.by_method(results))
         elif form != "trec":
-            _write_tables(form, [records.table(each, results[0]) for each in details], results, gates)
+            tables = [records.table(each, results[0]) for each in details]
+            if per_class and len(results) > 1 and form != "csv":
+                tables[-1] = records.class_table(results)
+            _write_tables(form, tables, results, gates)
     _write_reports(results, html, plot)
 
     misses = gates.misses(results)

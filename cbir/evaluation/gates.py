@@ -3,6 +3,7 @@
 import logging
 import math
 import os
+import re
 from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import Any, NamedTuple
@@ -11,7 +12,7 @@ from cbir.errors import CbirError, UsageError
 from cbir.evaluation.measures import lower_is_better, printed_name
 from cbir.evaluation.results import Result
 from cbir.evaluation.truth.documents import read_json
-from cbir.evaluation.truth.text import read_text
+from cbir.tables import read_text
 
 log = logging.getLogger("cbir")
 
@@ -43,27 +44,39 @@ class Bar(NamedTuple):
 
     measure: str
     value: float
+    method: str = ""
+    """The method that is held to it, or else every one is."""
 
     @classmethod
     def parse(cls, text: str) -> "Bar":
-        """From `P@20=0.6`."""
-        name, _, number = text.partition("=")
+        """From `P@20=0.6` or `blend:P@20=0.6`. A method may itself hold colons and equals signs."""
+        start, _, number = text.rpartition("=")
+        method, _, name = start.rpartition(":")
         try:
             value = float(number)
         except ValueError:
             value = math.nan
-        if not math.isfinite(value):
+        if not (name and math.isfinite(value)):
             raise UsageError(f"{text!r} is not a bar; write a measure and a number, as in 'P@20=0.6'")
-        return cls(printed_name(name), value)
+        return cls(printed_name(name), value, method.strip())
 
     def misses(self, results: Sequence[Result]) -> Iterator[str]:
         """A line for each result that misses the bar. With feedback, only results that had it are checked."""
         rounds = max(result.feedback for result in results)
-        for result in (result for result in results if result.feedback == rounds):
+        held = [result for result in results if result.feedback == rounds and self._is_for(result)]
+        if not held:
+            methods = ", ".join(dict.fromkeys(result.method for result in results))
+            yield f"{self.method} has a bar, but is not scored; this run has {methods}"
+        for result in held:
             score = result.measures[self.measure]
             if not _loss(self.measure, self.value, score) <= _ROUNDING:
                 side = "over" if lower_is_better(self.measure) else "under"
                 yield f"{result.label}: {self.measure} is {score:.6g}, {side} the bar of {self.value:g}"
+
+    def _is_for(self, result: Result) -> bool:
+        """Whether the bar names no method, or this one, with or without its metrics."""
+        bare = re.sub(r"/[^/+@]*(?=[+@]|$)", "", result.method)
+        return self.method in ("", bare, result.method, result.label)
 
 
 class Baseline:
@@ -85,7 +98,7 @@ class Baseline:
         return None if before is None else result.measures[result.headline] - before
 
     def misses(self, results: Sequence[Result]) -> list[str]:
-        """A line for each shown measure that is worse by more than the tolerance."""
+        """A line for each shown measure that is worse by more than the tolerance, and each method that is gone."""
         protocols = sorted({record["protocol"] for record in self._records})
         if not any(result.protocol in protocols for result in results):
             raise CbirError(
@@ -97,13 +110,17 @@ class Baseline:
                     f"{self.source} scores {result.label} with another {_CONDITIONS[key]} ({before}, and now {now}), "
                     "so the figures do not compare; save it again"
                 )
-        if not any(map(self._scores, results)):
-            methods = ", ".join(dict.fromkeys(map(_label, self._records)))
-            raise CbirError(
-                f"{self.source} shares no method, settings and measure with this run; it holds {methods}"
-            )
+        gone = [record for record in self._records if not any(_is_about(record, each) for each in results)]
+        for record in gone:  # One file may hold the baselines of several ground truths.
+            if record["protocol"] not in (result.protocol for result in results):
+                log.warning(
+                    f"{_label(record)} is in {self.source} as {record['protocol']}, which is not checked"
+                )
+        lost = [_label(record) for record in gone if any(record["protocol"] == r.protocol for r in results)]
+        if not lost and not any(map(self._scores, results)):
+            raise CbirError(f"{self.source} shares no measure with this run; save it again")
         self._note_differences(results)
-        return [
+        return [f"{label} is in {self.source}, but is no longer scored" for label in dict.fromkeys(lost)] + [
             f"{result.label}: {name} went from {before:.6g} to {now:.6g}, worse by {loss:.2g}"
             for result in results
             for name, before in self._scores(result).items()
@@ -142,9 +159,6 @@ class Baseline:
                 log.warning(
                     f"{result.label} had {queries} queries in {self.source}, and has {result.queries} now"
                 )
-        for record in self._records:
-            if not any(_is_about(record, result) for result in results):
-                log.warning(f"{_label(record)} is in {self.source}, but not in this run")
 
 
 def _is_about(record: dict[str, Any], result: Result) -> bool:

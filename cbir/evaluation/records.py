@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from cbir.errors import UsageError
 from cbir.evaluation.gates import Baseline
-from cbir.evaluation.results import RESIDUAL, Result
+from cbir.evaluation.results import RESIDUAL, ClassScores, Result
 
 Record = dict[str, object]
 Table = tuple[list[str], list[list[object]]]
@@ -19,10 +19,25 @@ def by_method(results: Iterable[Result]) -> Iterator[Record]:
 
 def by_class(results: Iterable[Result]) -> Iterator[Record]:
     for result in results:
-        if not result.query_classes:
-            raise UsageError("this ground truth does not put each query in one class; try --per-query")
-        for name, (queries, measures) in result.per_class.items():
+        for name, (queries, measures) in _classes(result).items():
             yield _about(result) | {"class": name, "queries": queries} | measures
+
+
+def class_table(results: Sequence[Result]) -> Table:
+    """A row a class and a column a method, of the headline measure."""
+    columns = list(map(_classes, results))
+    rows: list[list[object]] = []
+    for name in dict.fromkeys(name for column in columns for name in column):
+        cells = [column.get(name) for column in columns]
+        scores = [cell and cell.measures[results[0].headline] for cell in cells]
+        rows.append([name, max(cell.queries for cell in cells if cell), *scores])
+    return [f"{results[0].headline} by class", "queries", *(result.label for result in results)], rows
+
+
+def _classes(result: Result) -> dict[str, ClassScores]:
+    if not result.query_classes:
+        raise UsageError("this ground truth does not put each query in one class; try --per-query")
+    return result.per_class
 
 
 def by_query(results: Iterable[Result]) -> Iterator[Record]:

@@ -15,7 +15,7 @@ RESIDUAL = "-residual"
 
 
 class Comparison(NamedTuple):
-    """By how much a headline measure exceeds another result's, with a 95% paired bootstrap interval."""
+    """By how much a headline measure exceeds another result's, with a 95% interval."""
 
     against: str
     """The other result's label."""
@@ -23,6 +23,8 @@ class Comparison(NamedTuple):
     difference: float
     low: float
     high: float
+    groups: int
+    """How many classes, tags or groups of queries the interval rests on."""
 
 
 class ClassScores(NamedTuple):

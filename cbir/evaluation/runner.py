@@ -1,7 +1,7 @@
 """An evaluation from start to end: choosing the methods, scoring each, simulating feedback, and comparing."""
 
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import compress, product
 from numbers import Integral
 from typing import NamedTuple, TextIO
@@ -12,21 +12,21 @@ from cbir.arrays import Floats, Ints
 from cbir.descriptors import expand_groups
 from cbir.errors import CbirError, UnsuitableMetric, UsageError
 from cbir.evaluation import ranking
+from cbir.evaluation.intervals import margin, query_groups
 from cbir.evaluation.measures import AT_K, CURVE, MAX_K, OVERALL, printed_name, score
 from cbir.evaluation.results import RESIDUAL, WORST_DEPTH, WORST_QUERIES, Comparison, Failure, Result
-from cbir.evaluation.task import Case, Folders, Truth, fingerprint
+from cbir.evaluation.task import Case, Folders, Truth, counting_self, fingerprint
 from cbir.evaluation.truth import TruthLike, load_truth
+from cbir.evaluation.truth.columns import Layout
 from cbir.paths import PathLike, listed
 from cbir.search.index import Index
 from cbir.search.query import several
 from cbir.search.searcher import Searcher
 from cbir.text import counted, trec_id
-from cbir.threads import slices
 
 log = logging.getLogger("cbir")
 
 JUDGED_A_ROUND = 20
-RESAMPLES = 2000
 
 
 def evaluate(
@@ -40,6 +40,9 @@ def evaluate(
     queries: PathLike | Iterable[PathLike] = (),
     distractors: PathLike | Iterable[PathLike] = (),
     label: str | None = None,
+    truth_form: str | None = None,
+    truth_columns: Mapping[str, str] | None = None,
+    include_self: bool = False,
     fusion: str = "gauss",
     rerank: str | Iterable[str] | None = None,
     feedback: int = 0,
@@ -56,6 +59,10 @@ def evaluate(
         queries: Folders whose images, indexed or not, are the only queries and are never answers.
         distractors: Indexed folders whose images are ranked, but are never queries or relevant.
         label: The column of a table that holds the labels.
+        truth_form: What a table is, where its header does not say: `lists`, `pairs`, `triplets`, `qrels`, `texts`,
+            `labels` or `tags`.
+        truth_columns: The roles of a table's columns, by title or by number from 1: `{"class": "grade"}`.
+        include_self: A query's own picture stays in its ranking, and is relevant.
         rerank: One or more of `none`, `expand` and `diffusion`.
         feedback: Rounds of simulated relevance feedback. A method then gives two results on the images that were
             not judged: one without the feedback, and one with it that is compared with the former.
@@ -68,9 +75,11 @@ def evaluate(
         raise UsageError("the rounds of feedback must be 0 or more")
     asked = [printed_name(name) for name in listed(measures)]
     reranks = [None if name == "none" else name for name in listed(rerank or "none")]
+    layout = Layout(truth_form, {**(truth_columns or {}), **({label: "label"} if label else {})})
     folders = Folders(index, listed(queries), listed(distractors))
-    truths = [folders.applied_to(each) for each in load_truth(index, truth, folders, label)]
+    truths = [folders.applied_to(each) for each in load_truth(index, truth, folders, layout)]
     _note_unlabelled(truths[0], folders)
+    truths = [counting_self(each) if include_self else each for each in truths]
     if "N-S" in asked and (feedback or truths[0].headline != "N-S"):
         raise UsageError("N-S is measured only with -g ukbench, and without feedback")
     names = expand_groups(listed(methods or ()), index.collection.descriptors)
@@ -82,6 +91,7 @@ def evaluate(
         raise UsageError(
             f"a TREC run holds one ranking a query, and this ground truth has {len(truths)} setups"
         )
+    _check_plugins(index, variants)
     _note_uncropped(variants, truths[0].cases)
 
     results = []
@@ -93,22 +103,18 @@ def evaluate(
             results += [result for variant in variants for result in scoring.with_feedback(variant)]
         else:
             first, *others = map(scoring.result, variants)
-            results += [first, *(compared(other, first) for other in others)]
+            groups = query_groups(scoring.truth) if others else []
+            results += [first, *(compared(other, first, groups) for other in others)]
     return results
 
 
-def compared(result: Result, other: Result) -> Result:
-    """`result` with its lead over `other`, and a 95% interval from a seeded paired bootstrap (Efron 1979)."""
+def compared(result: Result, other: Result, groups: Sequence[Ints]) -> Result:
+    """`result` with its lead over `other`, and a 95% interval that stays within what the measure allows."""
     differences = result.per_query[result.headline] - other.per_query[result.headline]
-    random, queries = np.random.default_rng(0), len(differences)
-    means = [
-        differences.take(random.integers(queries, size=(block.stop - block.start, queries))).mean(axis=1)
-        for block in slices(RESAMPLES, (1 << 20) // queries)
-    ]
-    low, high = np.quantile(np.concatenate(means), [0.025, 0.975]).tolist()
-    return result._replace(
-        comparison=Comparison(other.label, result.headline, float(differences.mean()), low, high)
-    )
+    lead, reach = float(differences.mean()), margin(differences, groups)
+    most = 4.0 if result.headline == "N-S" else 1.0
+    low, high = max(lead - reach, -most), min(lead + reach, most)
+    return result._replace(comparison=Comparison(other.label, result.headline, lead, low, high, len(groups)))
 
 
 class _Variant(NamedTuple):
@@ -171,6 +177,13 @@ def _variants(
     return list(variants.values())
 
 
+def _check_plugins(index: Index, variants: Sequence[_Variant]) -> None:
+    """Refuse the vectors of an earlier version of a loaded plug-in: their scores are not those of its code."""
+    for info in (info for variant in variants for info in variant.searcher.descriptors):
+        if info.origin.startswith("plug-in") and info.is_available:
+            index.collection.describer(info.name)
+
+
 def _note_unlabelled(truth: Truth, folders: Folders) -> None:
     if truth.protocol == "labels":
         ranked = np.flatnonzero(truth.gallery & ~folders.distractors).tolist()
@@ -192,7 +205,7 @@ class _Scoring:
     ) -> None:
         self._paths, self._rounds, self._run, self._all_queries = index.paths, rounds, run, len(truth.cases)
         self._index, self._fingerprint = index, fingerprint(truth, index)
-        self._truth, self._counts = self._scorable(truth)
+        self.truth, self._counts = self._scorable(truth)
         families = ["mP"] if truth.protocol.startswith("revisited") else ["P", "R"]
         shown = [*(f"{family}@{cut}" for family in families for cut in cuts), "mAP", truth.headline, *asked]
         others = [f"{family}@{cut}" for family in AT_K if family != "mP" for cut in cuts]
@@ -236,14 +249,14 @@ class _Scoring:
                 raise CbirError(
                     f"feedback on {name} judges every relevant image, and leaves nothing to score"
                 )
-        if done := len(self._truth.cases) - len(truth.cases):
+        if done := len(self.truth.cases) - len(truth.cases):
             log.warning(
-                f"{name}: feedback judges every relevant image of {done:,} of {len(self._truth.cases):,} "
+                f"{name}: feedback judges every relevant image of {done:,} of {len(self.truth.cases):,} "
                 "queries, which are not scored"
             )
         bare = [case._replace(query=case.query._replace(like=(), unlike=())) for case in truth.cases]
         plain = self.result(variant, truth._replace(cases=bare))
-        return [plain, compared(self.result(variant, truth, self._rounds), plain)]
+        return [plain, compared(self.result(variant, truth, self._rounds), plain, query_groups(truth))]
 
     def _scorable(self, truth: Truth) -> tuple[Truth, Ints]:
         """The queries that have relevant images, and how many. For the others, recall would be 0/0."""
@@ -262,10 +275,10 @@ class _Scoring:
 
     def _askable(self, variant: _Variant) -> Truth:
         """The ground truth, with whole images as queries where the method cannot describe a part of one."""
-        if variant.describes_images or not any(case.query.region for case in self._truth.cases):
-            return self._truth
-        cases = [case._replace(query=case.query._replace(region=None)) for case in self._truth.cases]
-        return self._truth._replace(cases=cases)
+        if variant.describes_images or not any(case.query.region for case in self.truth.cases):
+            return self.truth
+        cases = [case._replace(query=case.query._replace(region=None)) for case in self.truth.cases]
+        return self.truth._replace(cases=cases)
 
     def _worst(self, searcher: Searcher, truth: Truth, scores: Floats) -> list[Failure]:
         lowest = np.argsort(scores, kind="stable")[:WORST_QUERIES].tolist()

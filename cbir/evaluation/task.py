@@ -137,6 +137,28 @@ class Folders:
         return [path for path in found if self._index.row_of(path) is None]
 
 
+def counting_self(truth: Truth) -> Truth:
+    """`truth` with each query's own picture among its right answers, unless the protocol has a rule for that."""
+    if truth.include_self:
+        return truth
+    cases, found = [], False
+    for case in truth.cases:
+        if isinstance(own := case.query.image, int) and truth.gallery[own]:
+            found, rows, grades = True, case.groups[0], case.grades
+            if (
+                own not in rows
+            ):  # A class holds its members already. No image has a higher grade than the query.
+                at = rows.searchsorted(own)
+                rows = np.insert(rows, at, own)
+                grades = None if grades is None else np.insert(grades, at, grades.max(initial=1))
+            ignored = tuple(row for row in case.ignored if row != own)
+            case = case._replace(groups=(rows, *case.groups[1:]), grades=grades, ignored=ignored)
+        cases.append(case)
+    if not found:
+        raise UsageError("no query is in the gallery, so none can find itself; leave out --include-self")
+    return truth._replace(protocol=f"{truth.protocol}+self", cases=cases, include_self=True)
+
+
 def fingerprint(truth: Truth, index: Index) -> str:
     """A short hash of the queries, the gallery and what is relevant.
 

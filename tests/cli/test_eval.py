@@ -106,6 +106,39 @@ def test_fail_under(bar, offset, status):
     assert (bar in result.stderr) == bool(status)
 
 
+def test_a_bar_may_name_its_method():
+    good, poor = sorted(objects(), key=lambda record: -record["mAP"])
+    bar = f"mAP={(good['mAP'] + poor['mAP']) / 2}"
+    run("--fail-under", bar, status=3)
+    for record, status in (good, 0), (poor, 3):
+        for method in record["method"], record["method"].partition("/")[0]:
+            run("--fail-under", f"{method}:{bar}", status=status)
+    assert "hist:space=lab has a bar, but" in run("--fail-under", "hist:space=lab:mAP=0", status=3).stderr
+
+
+def test_a_method_that_is_no_longer_scored_fails_the_baseline():
+    Path("base.jsonl").write_text(run("-f", "jsonl").stdout)
+    run("--baseline", "base.jsonl")
+    assert "no longer scored" in run("-d", "gch", "--baseline", "base.jsonl", status=3).stderr
+
+
+def test_classes_are_tabled_by_method():
+    header, *rows = (line.split() for line in run("--per-class").stdout.split("\n\n")[0].splitlines())
+    shown = {
+        (row[0], method): cell for row in rows for method, cell in zip(header[-2:], row[2:], strict=True)
+    }
+    assert shown == {(each["class"], each["method"]): f"{each['mAP']:.4f}" for each in objects("--per-class")}
+
+
+def test_options_say_what_a_table_is():
+    Path("t.csv").write_text("query,match,class\ndogs/a b0,dogs/a b1,1\ndogs/a b0,dogs/a b2,0")
+    assert "--truth-column" in run("-g", "t.csv", status=1).stderr
+    expected = objects("-g", "t.csv", "--truth-form", "pairs")
+    assert objects("-g", "t.csv", "--truth-column", "grade=class") == expected
+    assert objects("-g", "t.csv", "--truth-column", "note=3") != expected
+    assert "did you mean 'grade'" in run("-g", "t.csv", "--truth-column", "grad=3", status=2).stderr
+
+
 def save_baseline(**changes):
     (record,) = objects("-d", "gch")
     record |= {key: change(record[key]) for key, change in changes.items()}
@@ -126,7 +159,7 @@ def test_a_baseline_allows_a_drop_within_the_tolerance():
 @pytest.mark.parametrize(
     ("key", "value", "status", "message"),
     [
-        ("method", "ccv", 1, "shares no method"),
+        ("method", "ccv", 3, "ccv is in base.jsonl, but is no longer scored"),
         ("protocol", "corel", 1, "is scored as corel"),
         ("mAP", None, 1, "not a number"),
         ("mAP", float("nan"), 3, "from nan"),
@@ -142,8 +175,8 @@ def test_a_baseline_that_does_not_compare_is_not_passed_in_silence(key, value, s
 
 def test_a_baseline_compares_only_the_same_settings():
     Path("base.jsonl").write_text(run("-d", "gch", "--rerank", "expand", "-f", "jsonl").stdout)
-    assert "--rerank expand" in run("-d", "gch", "--baseline", "base.jsonl", status=1).stderr
-    run("-d", "gch", "--rerank", "expand", "--fusion", "raw", "--baseline", "base.jsonl", status=1)
+    assert "--rerank expand" in run("-d", "gch", "--baseline", "base.jsonl", status=3).stderr
+    run("-d", "gch", "--rerank", "expand", "--fusion", "raw", "--baseline", "base.jsonl", status=3)
     both = ["-d", "gch", "--rerank", "none", "--rerank", "expand"]
     assert "is not checked" in run(*both, "--baseline", "base.jsonl").stderr
     Path("base.jsonl").write_text(run(*both, "-f", "jsonl").stdout)

@@ -111,7 +111,7 @@ def test_a_page_moved_with_its_photos_still_links_to_them(visit):
 
 
 def test_an_evaluation_page_has_scores_classes_curves_and_worst_queries(visit):
-    better = result("blend", (0.5, 0.7, 0.9), comparison=Comparison("hsv166/l1", "mAP", 0.2, 0.1, 0.3))
+    better = result("blend", (0.5, 0.7, 0.9), comparison=Comparison("hsv166/l1", "mAP", 0.2, 0.1, 0.3, 3))
     write_evaluation_page([result(), better], "page.html")
     page = visit()
     assert texts(page, "#scores tr")[1:] == [
@@ -147,7 +147,7 @@ def write_every_page(name):
     write_query_page([answer(name, [name] * 3)], "query.html")
     write_duplicates_page([Group([Copy(name, 60, 40, 1, 0.0, True)] * 9)], "duplicates.html")
     named = {"query_paths": [name] * 3, "query_classes": [name] * 3, "protocol": name}
-    named["comparison"] = Comparison(name, "mAP", 0, 0, 0)
+    named["comparison"] = Comparison(name, "mAP", 0, 0, 0, 3)
     write_evaluation_page([result(name, **named)] * 9, "evaluation.html")
     return ["query.html", "duplicates.html", "evaluation.html"]
 
