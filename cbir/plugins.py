@@ -20,7 +20,9 @@ from cbir.errors import CbirError, UsageError
 from cbir.paths import PathLike
 
 if TYPE_CHECKING:
+    from cbir.arrays import Floats
     from cbir.descriptors.base import Descriptor, Family
+    from cbir.images.picture import Picture
 
 _PROJECTIONS = 4
 _loading = threading.RLock()
@@ -120,20 +122,60 @@ def source_of(descriptor: str) -> str:
 
 
 def signature(descriptor: "Descriptor") -> tuple[float, ...]:
-    """Random projections of a test picture's vector. They change when the descriptor's results do.
+    """Some numbers that change when a descriptor's results do, so that an index never mixes two versions' vectors.
 
-    An index keeps them, so that it never mixes the vectors of two versions of a plug-in. A descriptor
-    whose results are random has none.
+    There are four for the vector of the descriptor's test picture, four for how that of each further picture
+    differs from it, and four for the code of a plug-in file. The last are 0 unless the pictures reveal nothing:
+    results are random, or the same for all of them, as a face detector's would be.
     """
     import numpy as np
 
+    def projected(picture: "Picture") -> "Floats | None":
+        result, again = descriptor(picture), descriptor(picture)
+        if descriptor.family.local_features:
+            result = np.bincount(result["word"], minlength=1)
+        elif not np.allclose(result, again, 1e-4, 1e-6):
+            return None
+        noise = np.random.RandomState(0)  # Unlike `default_rng`, its numbers are the same in every NumPy.
+        return np.asarray(noise.standard_normal((_PROJECTIONS, len(result))) @ result)
+
     with blaming(descriptor.name, "a test picture"):
-        result, again = (descriptor(descriptor.test_picture()) for _ in range(2))
-    if not (descriptor.family.local_features or np.allclose(result, again, 1e-4, 1e-6)):
-        return ()
-    vector = np.bincount(result["word"], minlength=1) if descriptor.family.local_features else result
-    noise = np.random.RandomState(0)  # Unlike `default_rng`, its numbers are the same in every NumPy.
-    return tuple((noise.standard_normal((4, len(vector))) @ vector).tolist())
+        first = projected(picture := descriptor.test_picture())
+    numbers = np.zeros((4, _PROJECTIONS))
+    if first is not None:
+        numbers[0] = first
+        for row, other in enumerate(_further_pictures(picture.width), 1):
+            with suppress(Exception, SystemExit):  # A descriptor may be meant for pictures of one shape.
+                numbers[row] = 0 if (its := projected(other)) is None else its - first
+    if not numbers[1:].any() and (file := _files.get(descriptor.family.module)):
+        numbers[-1] = np.array([*_code_hash(file)]) * (1 + np.abs(numbers[0]).max())
+    return tuple(numbers.ravel().tolist())
+
+
+def _further_pictures(side: int) -> Iterator["Picture"]:
+    """What the first test picture is not: upright, smooth, finely textured and tinted; and small, dark and grey."""
+    import numpy as np
+    from PIL import Image
+
+    from cbir.images.picture import Picture
+
+    y, x = np.mgrid[:side, : max(1, side * 2 // 3)]
+    disc = (x - side // 4) ** 2 + (y - side // 3) ** 2 < side**2 // 30
+    grain = np.random.RandomState(0).randint(0, 32, x.shape)
+    tinted = np.dstack([255 - y * 90 // side, x * 250 // side + grain, np.where(disc, 220, grain)]).astype(
+        np.uint8
+    )
+    yield Picture(Image.fromarray(tinted))
+    corner = tinted[: max(1, side // 2), : max(1, side // 2), 2]
+    yield Picture(Image.fromarray(corner // 4).convert("RGB"))
+
+
+def _code_hash(file: _File) -> bytes:
+    """A hash that comments and layout do not change."""
+    import ast
+    from hashlib import shake_128
+
+    return shake_128(ast.unparse(ast.parse(file.source)).encode()).digest(_PROJECTIONS)
 
 
 def same_signature(one: Sequence[float], other: Sequence[float]) -> bool:

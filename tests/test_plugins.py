@@ -10,6 +10,9 @@ import numpy as np
 import pytest
 from photo_kit import CBIR, cli, contents, fill, names, photo, put, scratch, update  # noqa: F401
 
+from cbir import plugins
+from cbir.descriptors import FAMILIES, Descriptor
+from cbir.store.contents import DescriptorInfo
 from cbir.store.reader import IndexFile
 
 MANUAL = (Path(__file__).parents[1] / "docs/extending.md").read_text()
@@ -55,6 +58,7 @@ def test_the_manual_s_descriptor_with_its_plug_in_and_without(capsys):
 
     Path("mine.py").write_text(EXAMPLES["mine.py"].replace("resample=4))", "resample=4)) / 2"))
     assert "another version of the plug-in" in run("index", status=1, CBIR_PLUGINS="mine.py")
+    assert "another version of the plug-in" in run("eval", "-g", "folders", status=1, CBIR_PLUGINS="mine.py")
     assert contents() == before
     Path("mine.py").write_text(EXAMPLES["mine.py"] + "\n# Only a comment has changed.\n")
     run("index", CBIR_PLUGINS="mine.py")
@@ -71,7 +75,8 @@ def test_the_manual_s_onnx_model():
     os.mkdir("net"), onnx.save(model, "net/resnet.onnx"), fill("p", 3)
     Path("net/resnet.py").write_text(EXAMPLES["resnet.py"])
     run("--plugin", "net/resnet.py", "index", "p", "-d", "resnet")
-    assert vectors("resnet") == pytest.approx(means(3) / 255, abs=0.005)
+    normalised = (means(3) / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
+    assert vectors("resnet") == pytest.approx(normalised, abs=0.03)
 
 
 def test_an_installed_package_adds_the_manual_s_descriptor_and_metric():
@@ -167,3 +172,69 @@ def test_a_plug_in_is_not_checked_again_for_each_batch():
         return len(Path("calls").read_text().split()) - count
 
     assert checks("one", 1) == checks("many", 16)
+
+
+@pytest.fixture
+def described():
+    """What an index would store about a plug-in whose function returns an expression of the pixels `x`."""
+
+    def describe(body, size=128):
+        Path("edited.py").write_text(
+            f"import cbir, numpy as np\n@cbir.descriptor('edited', metric='l1', size={size})\n"
+            f"def edited(picture):\n    x = np.asarray(picture.image, float)\n    return {body}"
+        )
+        plugins.load_plugin("edited.py")
+        return DescriptorInfo.of(Descriptor("edited"), 128)
+
+    yield describe
+    del FAMILIES["edited"]
+
+
+MEAN, BLIND = "x.mean((0, 1))", "[float(x.min() == 77)]"
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (MEAN, f"{MEAN}[::-1]"),
+        (MEAN, f"{MEAN} * 0"),
+        (MEAN, f"{MEAN} / 255"),
+        (MEAN, "np.random.rand(3)"),
+        (MEAN, "x[:96].mean((0, 1))"),  # Wrong only for upright pictures,
+        (MEAN, f"{MEAN} * (x.mean() > 60)"),  # or for dark ones.
+        (f"{MEAN} + 1e5", f"{MEAN}[::-1] + 1e5"),
+        ("x[::4, ::4].std((0, 1))", "x[1::4, 1::4].std((0, 1))"),
+        (BLIND, BLIND.replace("77", "78")),
+        (f"{MEAN} + np.random.rand(3)", "np.random.rand(3)"),
+    ],
+)
+def test_a_broken_descriptor_is_told_from_the_one_that_made_the_index(described, before, after):
+    stored = described(before)
+    assert stored.is_compatible(described(f"({before})  # Only a comment."))
+    assert not stored.is_compatible(described(after))
+
+
+def test_rounding_and_the_four_numbers_of_release_2_0_are_no_change(described):
+    stored = described(MEAN)
+    assert stored.is_compatible(described(f"{MEAN} * (1 + 1e-6)"))
+    assert stored._replace(signature=stored.signature[:4]).is_compatible(stored)
+
+
+def test_what_a_plug_in_prints_is_no_result():
+    Path("loud.py").write_text(
+        "import atexit, os, cbir\n"
+        "def shout(when): print(when), os.write(1, b'from C\\n')\n"
+        "shout('loading'), atexit.register(shout, 'leaving')\n"
+        "@cbir.descriptor('loud', metric='noisy')\n"
+        "def loud(picture): return shout('describing') or picture.image.getpixel((0, 0))\n"
+        "@cbir.metric('noisy')\n"
+        "def noisy(query, vectors): return shout('measuring') or abs(vectors - query).sum(axis=1)"
+    )
+    fill("p/a", 2), fill("p/b", 2, first=2), put("new.jpg", 9)
+    assert not run("--plugin", "loud.py", "index", "p", "-d", "loud", "-j", "2")
+    for command in ["query", "new.jpg"], ["eval", "-g", "folders"]:
+        done = subprocess.run(
+            [*CBIR, "--plugin", "loud.py", *command, "-f", "jsonl"], capture_output=True, text=True
+        )
+        assert [json.loads(line) for line in done.stdout.splitlines()]
+        assert {"loading", "describing", "measuring", "leaving", "from C"} <= {*done.stderr.splitlines()}

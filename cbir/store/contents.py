@@ -57,12 +57,12 @@ class DescriptorInfo(NamedTuple):
 
     def is_compatible(self, other: "DescriptorInfo") -> bool:
         """Whether vectors made in these two ways may share a matrix."""
-        return (
-            (self.name, self.size, self.weights, self.dimensions)
-            == (other.name, other.size, other.weights, other.dimensions)
-            and len(self.signature) == len(other.signature)
-            and np.allclose(self.signature, other.signature, 0, 1e-3 * max(map(abs, (0, *self.signature))))
-        )
+        return (self.name, self.size, self.weights, self.dimensions) == (
+            other.name,
+            other.size,
+            other.weights,
+            other.dimensions,
+        ) and plugins.same_signature(self.signature, other.signature)
 
     def describer(self, model_folders: tuple[str, ...] = ()) -> Descriptor:
         """The descriptor that makes more such vectors. It is an error if it is missing, or has changed."""
