@@ -28,7 +28,7 @@ METRICS.declare(
     __name__,
     {
         "colors": ["hamming", "mean-color", "color-moments", "emd"],
-        "inner": ["sqeuclidean", "l2", "cosine"],
+        "inner": ["dot", "sqeuclidean", "l2", "cosine"],
         "minkowski": ["minkowski", "linf", "canberra", "relative-l1"],
         "mpeg7": ["dominant-color", "color-layout", "edge-histogram", "contour-shape"],
         "overlap": ["l1", "intersection", "swain", "chi2", "hellinger", "jensen-shannon"],
