@@ -161,6 +161,7 @@ def test_a_jpeg_with_a_hole_between_restart_markers_is_marked():
     data = saved(GRAINY, "JPEG", restart_marker_rows=1)
     at = data.index(b"\xff\xd3", data.index(b"\xff\xda"))
     assert is_damaged(data[: at - 200] + data[at:])
+    assert is_damaged(data[: at - 200] + b"\xff\x42" + data[at - 198 :])
 
 
 def test_a_png_that_lacks_only_its_end_chunk_is_whole():

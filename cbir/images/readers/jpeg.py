@@ -55,10 +55,16 @@ class JpegReader(Reader):
             self._tables = self._tables[:-3] + bytes([0, 63, 0])
         self.read_metadata(layout.info_of(self._segments))
 
+    @property
+    def _has_restarts(self) -> bool:
+        return any(segment[1] == layout.RESTARTS for segment in self._segments)
+
     @cached_property
     def _scans(self) -> layout.Scans:
         first = self._data_start - len(self._segments[-1])
-        return layout.follow_scans(self.file, first, self._frame[10::3], self._is_progressive)
+        return layout.follow_scans(
+            self.file, first, self._frame[10::3], self._is_progressive, self._has_restarts
+        )
 
     def _length(self) -> int:
         size = length(self.file)
@@ -102,8 +108,7 @@ class JpegReader(Reader):
         is_corrupt = complaint.startswith("Corrupt JPEG data") and "extraneous bytes" not in complaint
         if self._is_lossless:  # Pillow's decoder can crash on it.
             raise truncated() if is_corrupt else not_read("JPEG", f"lossless; {complaint}")
-        has_restarts = any(segment[1] == layout.RESTARTS for segment in self._segments)
-        if complaint.endswith("extraneous bytes before marker 0xd9") and not has_restarts:
+        if complaint.endswith("extraneous bytes before marker 0xd9") and not self._has_restarts:
             return  # Those bytes follow the last row.
         if not self._scans.are_all_there:
             raise truncated()

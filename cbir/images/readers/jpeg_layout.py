@@ -13,6 +13,8 @@ VIDEO = re.compile(rb"ftyp(?<=\0\0\0.ftyp)", re.DOTALL)
 
 _BETWEEN_SCANS = TABLES | {SCAN, 0xFE, *range(0xE0, 0xF0)}
 _MARKER = re.compile(rb"\xff[^\x00\xd0-\xd7\xff]")  # Restart markers are part of a scan's data.
+# Where there are restart markers, libjpeg passes over a corrupt byte that looks like a reserved marker.
+_DEFINED_MARKER = re.compile(rb"\xff[\xc0-\xcf\xd8-\xfe]")
 _EXIF, _XMP, _ICC = b"Exif\0\0", b"http://ns.adobe.com/xap/1.0/\0", b"ICC_PROFILE\0"
 
 
@@ -55,12 +57,15 @@ class Scans(NamedTuple):
     """Whether every coefficient of every component has a scan that gives its last bit."""
 
 
-def follow_scans(file: IO[bytes], first: int, components: bytes, is_progressive: bool) -> Scans:
+def follow_scans(
+    file: IO[bytes], first: int, components: bytes, is_progressive: bool, has_restarts: bool
+) -> Scans:
     """Follow the markers from the first scan's to the end of the picture's data."""
     size = length(file)
     missing = {(component, coefficient) for component in components for coefficient in range(64)}
     at = data_start = first
-    while (at := find(file, _MARKER, at, size)) < size and missing:
+    marker = _DEFINED_MARKER if has_restarts else _MARKER
+    while (at := find(file, marker, at, size)) < size and missing:
         head = read_at(file, at, 18)
         if head[1] not in _BETWEEN_SCANS:
             break
