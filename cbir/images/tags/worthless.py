@@ -41,7 +41,7 @@ _NAMES = frozenset(
     }  # Windows' padding, and how far it moved the maker's note.
     | _names("EXIF {}", _LAYOUT + _COLOR + _WRITER)
     | _names("EXIF {}" + NO_PLACE, _EMPTY_GPS)
-    | _names("XMP xmp:{}", "ColorSpace CreatorTool MetadataDate Thumbnails")
+    | _names("XMP xmp:{}", "ColorSpace CreatorTool MetadataDate PixelXDimension PixelYDimension Thumbnails")
     | _names("XMP xmpMM:{}", "DocumentID InstanceID OriginalDocumentID")
     | _names("XMP photoshop:{}", "ColorMode ICCProfile LegacyIPTCDigest")
     | _names("XMP {}", "dc:format xmpNote:HasExtendedXMP")

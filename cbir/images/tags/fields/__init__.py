@@ -33,11 +33,12 @@ _LISTS = {"EXIF XPKeywords": ";", "attribute user.xdg.tags": ","}
 def fields_of_all(blocks: Iterable[Block]) -> Iterator[Field]:
     """The fields of a file's blocks."""
     copied: list[tuple[str, xmp.Value]] = []
-    prefixes = tuple(f"PNG {prefix}:" for prefix in xmp.PREFIXES.values())
+    prefixes = tuple(f"PNG {prefix}:" for prefix in (*xmp.PREFIXES.values(), "xap", "xapMM"))
     for block in blocks:
         # ImageMagick writes each EXIF tag and XMP property of its source as a PNG text, such as `exif:Model`.
         if block.kind is Kind.TEXT and block.name.startswith(prefixes) and block.name != "PNG exif:MakerNote":
-            copied.append((block.name.removeprefix("PNG "), text(block.content[:])))
+            name = block.name.replace("PNG xap", "xmp").removeprefix("PNG ")  # XMP's name was once XAP.
+            copied.append((name, text(block.content[:])))
         else:
             yield from fields_of(block)
     for name, value in property_fields(copied):

@@ -12,6 +12,7 @@ _MIRRORS = ("exif", "exifEX", "tiff")  # The XMP properties that stand for EXIF'
 _SPELLINGS = {  # What XMP and ImageMagick call the tags that Pillow calls otherwise.
     "photographicsensitivity": "ISOSpeedRatings",
     "subjectarea": "SubjectLocation",
+    "timestamp": "DateTime",
     "document": "DocumentName",
     "winxp-title": "XPTitle",
     "winxp-comments": "XPComment",
