@@ -80,10 +80,10 @@ def _cedd_shares(picture: Picture) -> Floats:
     width, height = (side // (2 * blocks) for side in picture.image.size)  # Of a quarter of a block.
     planes = picture.planes[:, : 2 * blocks * height, : 2 * blocks * width]
     sums = tile_sums(planes, width, height)
-    responses = edge_responses(_luma(sums) // (width * height))[[4, 1, 0, 2, 3]].reshape(5, -1)
+    responses = edge_responses(np.floor(_luma(sums) / (width * height)))[[4, 1, 0, 2, 3]].reshape(5, -1)
     strongest = responses.max(axis=0)
     present = (responses > np.outer([0.68, 0.98, 0.98, 0.98, 0.98], strongest)) & (strongest >= 14)
-    colors = fuzzy_colors(tile_sums(sums, 2, 2).reshape(3, -1) // (4 * width * height))
+    colors = fuzzy_colors(tile_sums(sums, 2, 2).reshape(3, -1) / (4 * width * height))
     return normalized((np.vstack([strongest < 14, present]) @ colors.T).ravel(), "l1").reshape(6, 24)
 
 
@@ -95,55 +95,62 @@ def _fcth_shares(picture: Picture) -> Floats:
     planes = picture.planes[
         :, : (picture.height - 1) // height * height, : (picture.width - 1) // width * width
     ]
-    means = _in_quarters(_in_quarters(np.floor(_luma(planes)), height).T, width).T
+    means = _sixteenths(np.floor(_luma(planes)), width, height)
     vertical, horizontal, _, _, undirected = edge_responses(means)
     # LIRE keeps these in signed bytes, so the rare response above 127 wraps round.
-    responses = (np.floor([undirected / 2, vertical, horizontal]) + 128) % 256 - 128
-    energies = np.sqrt(tile_sums(responses**2, 2, 2).reshape(3, -1) / 4)
+    responses = np.array([undirected / 2, vertical, horizontal], np.int32).astype(np.int8)
+    energies = np.sqrt(tile_sums(responses.astype(np.int32) ** 2, 2, 2).reshape(3, -1) / 4)
     highs = [_ramp(energy, 20, full) for energy, full in zip(energies, (90, 90, 80), strict=True)]
     first, second, third = (np.array([1 - high, high]) for high in highs)
     textures = np.minimum(np.minimum(first[:, None], second)[:, :, None], third).reshape(8, -1)
-    colors = fuzzy_colors(tile_sums(planes, width, height).reshape(3, -1) // (width * height))
+    colors = fuzzy_colors(tile_sums(planes, width, height).reshape(3, -1) / (width * height))
     return normalized((textures @ colors.T).ravel(), "l1").reshape(8, 24)
 
 
 def _luma(planes: Array) -> Floats:
+    """In float64 and in this order, since the floor of a grey's luma depends on the rounding."""
     red, green, blue = planes
-    return np.asarray(0.114 * blue + 0.587 * green + 0.299 * red)
+    luma: Floats = 0.114 * blue
+    luma += 0.587 * green
+    luma += 0.299 * red
+    return luma
 
 
-def _in_quarters(values: Floats, side: int) -> Floats:
-    """The means of four runs of rows within each block of `side` rows."""
-    cuts = np.arange(4 * len(values) // side + 1) * side // 4
-    return np.asarray(np.add.reduceat(values, cuts[:-1]) / np.diff(cuts)[:, None])
+def _sixteenths(values: Floats, width: int, height: int) -> Floats:
+    """The means of 4×4 parts of each block of (H, W) values. The parts are cut at ⌊i·side/4⌋."""
+    down, across = (np.eye(4).repeat(np.diff(np.arange(5) * side // 4), axis=1) for side in (height, width))
+    sums = (down @ values.reshape(-1, height, values.shape[1])).reshape(-1, width) @ across.T
+    pixels = np.outer(down.sum(axis=1), np.tile(across.sum(axis=1), values.shape[1] // width))
+    return np.asarray((sums.reshape(-1, *pixels.shape) / pixels).reshape(-1, pixels.shape[1]))
 
 
 def fuzzy_colors(rgb: Array) -> Floats:
-    """The (24, N) memberships of (3, N) whole colours: white, grey, black, then 7 hues × light, pure and dark."""
-    red, green, blue = rgb
-    arc, chroma, value = (each.astype(np.intp) for each in hexcone(rgb))
-    degrees = (60 * arc // np.maximum(chroma, 1) - ((red < green) | (green < blue))).clip(0)
-    saturation = 255 * chroma // np.maximum(value, 1)
-    hues = _hue_sets().take(degrees, axis=1)
+    """The (24, N) memberships of (3, N) colours, floored: white, grey, black, then 7 hues × light, pure and dark."""
+    red, green, blue = rgb = rgb.astype(np.uint8)
+    arc, chroma, value = np.array(hexcone(rgb), np.float32)
+    degrees = (60 * arc / np.maximum(chroma, 1)).astype(np.intp) - ((red < green) | (green < blue))
+    saturation = np.floor(255 * chroma / np.maximum(value, 1))
+    # A colour is partly of one hue and partly of the next, so only 12 of the 48 rules can apply.
+    hue, fade = (table.take(degrees, mode="clip") for table in _hues())
     colored, lit, bright = _ramp(saturation, 10, 75), _ramp(value, 10, 75), _ramp(value, 180, 220)
-    # The axes are low and high saturation; low, middle and high value; and the eight hues.
+    # The axes are low and high saturation; low, middle and high value; and the two hues.
     tones = np.minimum(
         np.array([1 - colored, colored])[:, None], [1 - lit, np.minimum(lit, 1 - bright), bright]
     )
-    rules = np.minimum(tones[:, :, None], hues)
+    rules = np.minimum(tones[:, :, None], [1 - fade, fade])
     greys = rules[0, 2].sum(axis=0), rules[0, 1].sum(axis=0), rules[:, 0].sum(axis=(0, 1))
-    by_hue = rules[1, 1] + rules[1, 2]
-    by_hue[0] += by_hue[7]
+    by_hue = np.zeros((7, len(hue)), np.float32)
+    by_hue[[hue, (hue + 1) % 7], np.arange(len(hue))] = rules[1, 1] + rules[1, 2]
     s, v = _ramp(saturation, 68, 188), _ramp(value, 68, 188)
     shades = np.minimum(1 - s, v), np.minimum(s, v), np.minimum(1 - s, 1 - v) + np.minimum(s, 1 - v)
-    return np.vstack([greys, (by_hue[:7, None] * shades).reshape(21, -1)])
+    return np.vstack([greys, (by_hue[:, None] * shades).reshape(21, -1)])
 
 
 @cache
-def _hue_sets() -> Floats:
-    """The (8, 360) membership of each whole degree in each hue."""
-    passed = [_ramp(np.arange(360), start, stop) for start, stop in _HUE_FADES]
-    return -np.diff(passed, axis=0, prepend=1, append=0)
+def _hues() -> tuple[Ints, Floats]:
+    """For each whole degree, its hue from 0 to 6, and how far that has faded to the next."""
+    passed = np.sum([_ramp(np.arange(360), start, stop) for start, stop in _HUE_FADES], axis=0)
+    return passed.astype(np.intp) % 7, (passed % 1).astype(np.float32)
 
 
 def _ramp(values: Array, start: int, stop: int) -> Floats:

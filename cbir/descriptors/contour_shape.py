@@ -36,8 +36,8 @@ def contour_shape(picture: Picture) -> Vector:
     Mokhtarian, Abbasi and Kittler, "Robust and efficient shape indexing through curvature scale space", BMVC 1996.
     """
     points, length = _resampled(outline(picture) @ [1, 1j])
-    velocity, acceleration = np.fft.ifft(np.fft.fft(points) * _derivatives())
-    curvature = (velocity.conj() * acceleration).imag / (np.abs(velocity) ** 3 + 1e-9)
+    velocity, acceleration = np.fft.ifft(np.fft.fft(points).astype(np.complex64) * _derivatives())
+    curvature = (velocity.conj() * acceleration).imag / (np.abs(velocity) * np.abs(velocity) ** 2 + 1e-9)
     concave = curvature * (_SCALES[:, None] * length) ** 2 > _LEAST_BEND
     peaks = np.zeros((_PEAKS, 2))
     for row, peak in zip(peaks, _peaks(concave), strict=False):
@@ -58,8 +58,8 @@ def _resampled(points: Array) -> tuple[Array, float]:
 def _derivatives() -> Array:
     """The (2, scales, points) gains that smooth an outline at each scale, and differentiate it once or twice."""
     angular = 2 * np.pi * np.fft.fftfreq(_POINTS, 1 / _POINTS)
-    smoothing = np.exp(-np.minimum((angular * _SCALES[:, None]) ** 2 / 2, 100))
-    return np.array([1j * angular * smoothing, -(angular**2) * smoothing])
+    smoothing = np.exp(-np.minimum((angular * _SCALES[:, None]) ** 2 / 2, 30))  # Denormal numbers are slow.
+    return np.array([1j * angular * smoothing, -(angular**2) * smoothing], np.complex64)
 
 
 def _peaks(concave: Mask) -> list[Floats]:

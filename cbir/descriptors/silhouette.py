@@ -22,8 +22,11 @@ def silhouette(picture: Picture) -> Bytes:
             return np.asarray(given, np.uint8)
     planes = picture.planes
     border = np.hstack([planes[:, 0], planes[:, -1], planes[:, :, 0], planes[:, :, -1]])
-    gaps = planes - np.median(border, axis=1).astype(np.float32)[:, None, None]
-    distances = np.sqrt(np.square(gaps, out=gaps).sum(axis=0))
+    medians = np.sort(border, kind="stable")[:, border.shape[1] // 2]
+    distances = np.zeros(planes.shape[1:], np.float32)
+    for plane, median in zip(planes, medians, strict=True):
+        distances += np.square(plane - np.float32(median))
+    np.sqrt(distances, out=distances)
     if not (furthest := distances.max()):
         return np.ones(distances.shape, np.uint8)
     levels = (distances * (255 / furthest) + 0.5).astype(np.uint8)
