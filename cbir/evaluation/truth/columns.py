@@ -18,21 +18,23 @@ FORMS = {
 }
 """The roles of each form's columns, in order."""
 
+_THINGS = "item|product|landmark|instance|identity|person|pid"
 # The titles of each role, in lower case and without the words of `_FILLER`: `Query_Image_ID` is `query`.
 TITLES = {
     "image": "|gallery|reference|corpus|database|candidates?|results?",
     "query": "query|queries|qid|topic|anchor|probe",
     "text": "(query )?(text|captions?|sentences?)",
-    "relevant": "relevant|match(es|ing)?|pos|positives?|similar|correct|expected|answers?|gt|ground truth|good|ok",
+    "relevant": "((true|correct|expected|gt|ground truth|rel|relevant|match|matches|matching|pos|positives?|similar"
+    "|good|ok|answers?|results?) ?)+",
     "negative": "(hard )?neg(atives?)?|(not|non) relevant|irrelevant|dissimilar",
     "junk": "junk|ignored?",
-    "grade": "grade|score|rel|relevance( grade| score)?|same|is (same|relevant|match|similar|duplicate)",
+    "grade": r"grade|score|judge?ment|relevance( \w+)?|same( \w+)?|is (same|relevant|match|similar|correct|duplicate)",
     "split": "split|partition|usage|evaluation status",
     "note": "notes?|comments?|remarks?|iteration|unnamed|super class",
     "tags": r"(\w+ )?(labels|classes|categories|tags?|keywords)",
-    "label": r"(\w+ )?(label|class|category)|group|cluster|item|product|landmark|instance|identity|person|pid",
+    "label": rf"(\w+ )?(label|class|category)( idx| index| group)?|group|cluster|{_THINGS}",
 }
-_FILLER = r"\b(((file)?(path|name)|file|image|img|photo|picture|id|doc)s?|docid|docno|list|[0-9]+|[ab])\b"
+_FILLER = r"\b(((file)?(path|name)|file|image|img|photo|picture|id|doc)s?|docid|docno|list|[0-9]+|[abxy])\b"
 
 
 class Layout(NamedTuple):
@@ -102,17 +104,20 @@ def roles_of(header: list[str], chosen: Mapping[int, str], form: str | None) -> 
     roles[0] = roles[0] or ("" if header[0] else "note")  # pandas numbers rows under an empty title.
     if titles == ["id", "images", "usage"]:  # Google Landmarks.
         recast("image", "query", "id")
+    if "label" in titles:
+        recast("label", "note", f"({_THINGS}).*")
     for alike in ["image"], ["query", "text"]:  # As `image_id` beside `image`.
         if any(role in alike and not title.endswith("id") for role, title in zip(roles, titles, strict=True)):
             recast(alike[0], "note", ".*id")
     if not {"query", "text"} & {*roles}:
         if roles.count("image") == 2:  # image1,image2
-            recast("image", "query", ".+ [1a]")
+            recast("image", "query", ".+ [1ax]")
         elif "relevant" in roles and not {"label", "tags"} & {*roles}:  # image,similar
             recast("image", "query")
     if "query" in roles:
         recast("label", "grade", "label")
-        recast("image", "note", "id")
+        recast("", "image", "target( image)?")
+        recast("image", "note" if titles[0] == "id" else "image", "id")  # The number of the row.
     if {"query", "text"} & {*roles} and [r for r in roles if r in ("image", "relevant")] == [
         "image",
         "relevant",

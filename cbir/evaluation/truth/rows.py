@@ -10,7 +10,7 @@ import numpy as np
 
 from cbir.evaluation.task import Image, Truth
 from cbir.evaluation.truth.cases import JUNK, from_grades, from_labels
-from cbir.evaluation.truth.columns import Layout, Unclear, in_words, roles_of
+from cbir.evaluation.truth.columns import Layout, Unclear, in_words, role_of, roles_of
 from cbir.evaluation.truth.names import END, Names, folded, has_suffix
 from cbir.search.query import Query
 
@@ -108,14 +108,17 @@ class Table:
             if not len(pairs) == len({*other.cells}) == len({*label.cells}):
                 raise self._refused(other, f"may be the label, as may {label.title!r}; choose with --label")
         may_be_grade = label.holds_flags() and not label.is_chosen
-        named = [c for c in others if self._names_images(c, by_number=c.role == "image" or may_be_grade)]
+        named = [c for c in others if self._names_images(c, by_number=c.role == "image")]
         image = ([c for c in self._with("image") if c.is_chosen] or named or self._with("image") or others)[0]
+        by_number = may_be_grade and all(map(str.isdigit, image.cells))  # As in 100,101,1.
         for other in (column for column in [*others, label] if column is not image):
-            is_second = other in named or (not other.role and self._names_images(other, by_number=False))
+            is_second = other in named or (
+                not other.role and self._names_images(other, by_number=by_number and other is not label)
+            )
             if (is_second and not image.is_chosen and self._found(other) != self._found(image)) or (
                 may_be_grade and other.role == "text"
             ):
-                advice = "may hold queries or answers; title the columns query,image,grade, or title it note"
+                advice = "may hold queries or answers; title it query, relevant or note"
                 raise self._refused(other, advice, "--truth-form")
             if other is not label and re.search(_MARKS_ROWS, in_words(other.title)):
                 raise self._refused(other, "marks rows; use a split column, or title it note")
@@ -141,7 +144,9 @@ class Table:
             written = [tag for piece in pieces if (tag := piece.strip(" '\""))]
             if len(written) > 2 and {*written} <= {"0", "1"}:
                 raise self._refused(column, "holds a 0 or 1 for each class; list each image's classes")
-            tags[cell] = [spellings.setdefault(" ".join(folded(tag).split()), tag) for tag in written]
+            tags[cell] = [
+                spellings.setdefault(" ".join(folded(tag).rstrip(".").split()), tag) for tag in written
+            ]
         one_each = all(len(its) < 2 and END not in cell for cell, its in tags.items())
         if one_each and (tag := _hidden_tag(spellings, spaces_part=column.role == "tags")):
             doubt = f"may hold tags such as {tag!r}; for several, title it labels and put | between them"
@@ -196,6 +201,8 @@ class Table:
                 unclear += [column] * any(column.cells)
         if not answers or (grades and query is self._columns[-1] and query.holds_flags()):  # path,label,query
             unclear.append(query)
+        elif role_of(query.title) == "image" and all(map(_is_grade, answers[0].cells, query.cells)):
+            unclear.append(answers[0])  # In `image,ground_truth`, 0 and 1 may be labels.
         for column in unclear:
             if not (column.is_chosen and answers and column.role in ("relevant", "negative", "junk")):
                 advice = "is not understood; title it relevant, negative, junk, grade or note"

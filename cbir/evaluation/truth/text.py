@@ -26,20 +26,24 @@ def from_text(lines: list[str], names: Names, layout: Layout) -> list[Truth]:
     rows = [(f"line {line}", _uncommented(cells, is_spaced, names)) for line, cells in written]
     sample = [cells for _, cells in rows[:SAMPLE]]
     first = _first_row(sample, is_spaced, names)
-    above, width = range(first), max(map(len, sample[first:]), default=0)
+    above, widths = range(first), {len(cells) for cells in sample[first:] if cells}
     known = [at for at in above if is_header(sample[at], layout, is_spaced)]
-    headers = known or [at for at in reversed(above) if _may_head(written[at].cells, width, is_spaced)]
-    if not known and not width:
-        raise CbirError(f"{names.source} names no indexed image; write an image's name on each line")
+    headers = known or [at for at in reversed(above) if _may_head(written[at].cells, widths, is_spaced)]
+    if not known and (not widths or sum(map(bool, sample[:first])) > tables.MOST_TITLES):
+        raise CbirError(
+            f"{names.source} names no indexed image in its first lines; write an image's name on each line"
+        )
     start = headers[0] if headers else first
     for where, cells in rows[:start]:
         if cells and not "".join(cells).isdigit():  # In-Shop starts with the number of its rows.
             log.warning(f"{names.source}, {where}: read as a title, since it names no image")
     if not headers:
         return without_header([row for row in rows[start:] if row[1]], names, layout)
-    header = sample[start] or _titles_in(written[start].cells, width)
+    where, header = rows[start]
     below = [row for row in rows[start:] if row[1] and row[1] != header]  # Joined files repeat their header.
-    return Table((rows[start][0], header), below, names, layout).read()
+    if len(header) < 2:
+        where, header = f"{where}, taken as the header", _titles_in(written[start].cells, max(widths))
+    return Table((where, header), below, names, layout).read()
 
 
 def is_header(cells: list[str], layout: Layout, is_spaced: bool = False) -> bool:
@@ -50,14 +54,18 @@ def is_header(cells: list[str], layout: Layout, is_spaced: bool = False) -> bool
     return sum(map(bool, roles)) > 1 and bool({*roles} - {"image", "note", ""})
 
 
-def _may_head(cells: list[str], width: int, is_spaced: bool) -> bool:
-    """Whether a comment, or a line of unknown titles, is to be taken as the header of rows `width` cells long."""
-    if not is_spaced and not cells[0].startswith("#"):
-        return len(cells) > 2 or len(cells) == width > 1
+def _may_head(cells: list[str], widths: set[int], is_spaced: bool) -> bool:
+    """Whether a comment, or a line of unknown titles, is to be taken as the header of rows of these lengths."""
+    width = max(widths, default=0)
     titles = _titles_in(cells, width)
     roles = {*map(role_of, titles)}
-    has_a_title_each = len(titles) == width and (width > 2 or is_header(titles, Layout(), is_spaced=True))
-    return has_a_title_each or ("query" in roles and bool(roles & {"negative", "junk"}))
+    if "query" in roles and roles & {"negative", "junk"}:
+        return True
+    if not is_spaced and not cells[0].startswith("#"):
+        return len(cells) > 2 or len(cells) == width > 1
+    # A comment may have as many words by chance, but three columns are what triplets and graded pairs have.
+    fits_unknown = widths == {3} if cells[0].startswith("#") else len(widths) == 1 and width > 2
+    return len(titles) == width and (fits_unknown or is_header(titles, Layout(), is_spaced=True))
 
 
 def _titles_in(comment: list[str], width: int) -> list[str]:
@@ -70,8 +78,8 @@ def _first_row(lines: list[list[str]], is_spaced: bool, names: Names) -> int:
     """The first line that names an image, or has another line's label. A sentence may hold a number by chance."""
     labels = Counter(cells[1] for cells in {*map(tuple, lines)} if len(cells) == 2)
     for at, cells in enumerate(lines):
-        may_be_sentence = is_spaced and not all(map(NUMBER.fullmatch, cells))
-        is_named = len(cells) > 1 and any(map(names.exists, cells[: 1 if may_be_sentence else 20]))
+        found = [names.exists(cell) for cell in cells[:20]] if cells[1:] else [False]
+        is_named = (found[0] or all(found[1:] or [False])) if is_spaced else any(found)
         if (
             is_named
             or any(map(has_suffix, cells))
