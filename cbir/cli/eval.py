@@ -76,7 +76,7 @@ def _roles(_context: click.Context, _option: click.Parameter, values: Sequence[s
     multiple=True,
     metavar="METHOD",
     shell_complete=options.complete_methods,
-    help="A method to score; repeat it to compare. By default, every stored descriptor.",
+    help="A method, or a group such as mpeg7; repeat it to compare. By default, every stored descriptor.",
 )
 @click.option(
     "-m",
