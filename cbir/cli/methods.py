@@ -17,7 +17,7 @@ def command(form: str) -> None:
     \b
     cbir methods
     """
-    from cbir.descriptors import reference
+    from cbir.descriptors import GROUPS, reference
 
     descriptors, metrics = reference.descriptors(), reference.metrics()
     if form == "jsonl":
@@ -25,8 +25,11 @@ def command(form: str) -> None:
         return
     formatter = click.HelpFormatter(max_width=110)
     formatter.write_text("Write NAME[:key=value,...]. The first value shown for a parameter is its default.")
+    formatter.write_text("A descriptor also takes light=grey-world, which first corrects the light.")
     with formatter.section("Descriptors"):
         formatter.write_dl([(entry["descriptor"], _descriptor(entry)) for entry in descriptors])
+    with formatter.section("Groups, for index and eval"):
+        formatter.write_dl([(name, ", ".join(members)) for name, members in GROUPS.items()])
     with formatter.section("Metrics"):
         formatter.write_dl([(entry["metric"], entry["summary"] + _parameters(entry)) for entry in metrics])
     print(formatter.getvalue(), end="")

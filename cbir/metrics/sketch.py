@@ -1,14 +1,16 @@
 """Hirata and Kato's comparison of a drawing with an edge map, block by block."""
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from cbir.arrays import Array, Floats, Mask, Vector
 from cbir.metrics.base import OwnMetric, metric
 from cbir.metrics.matrix import Matrix
 
 SIDE = 64
-_BLOCK, _REACH = 8, 4
+
+_SHIFTS = np.arange(9, dtype=np.uint64)[:, None]
+_LOW_BITS = (0xFF >> _SHIFTS) * np.uint64(0x0101010101010101)
+"""For each shift to the right, the bits of every byte that still come from the same byte."""
 
 
 def encode(edges: Mask) -> Vector:
@@ -26,37 +28,44 @@ class Sketch(OwnMetric):
     """
 
     def rows_at_once(self, dimensions: int) -> int:
-        return 64
+        return 512
 
     def distances(self, query: Vector, matrix: Matrix) -> Floats:
         return np.asarray(self.table(query[None], matrix)[0])
 
     def table(self, queries: Floats, matrix: Matrix) -> Floats:
-        windows = _windows(matrix.values.T)
-        sizes = np.bitwise_count(windows)
-        table = np.empty((len(queries), len(matrix)))
-        for query, distances in zip(queries, table, strict=True):
-            blocks = _windows(query[None], reach=0).ravel()
-            amounts = np.bitwise_count(blocks)
-            if not amounts.any():
-                distances[:] = sizes.any(axis=(0, 1))
-                continue
-            distances[:] = 0
-            for at in np.flatnonzero(amounts):
-                common = np.bitwise_count(windows[at] & blocks[at])
-                overlaps = np.divide(common, sizes[at] + amounts[at], dtype=np.float32).max(axis=0)
-                distances += amounts[at] * (1 - 2 * overlaps)
-            distances /= amounts.sum()
-        return table
+        blocks, stored = _tiles(queries.T, margin=0), _tiles(matrix.values, margin=4)
+        amounts = np.bitwise_count(blocks)
+        table = np.zeros((len(queries), len(matrix)))
+        for y, x in np.argwhere(amounts.any(axis=2)):
+            windows = _windows(stored[y : y + 2, x : x + 2])
+            sizes = np.bitwise_count(windows)
+            for query in np.flatnonzero(amounts[y, x]):
+                common, amount = np.bitwise_count(windows & blocks[y, x, query]), amounts[y, x, query]
+                table[query] += amount * (
+                    1 - 2 * np.divide(common, sizes + amount, dtype=np.float32).max(axis=0)
+                )
+        totals = amounts.sum(axis=(0, 1))[:, None]
+        return np.where(totals, table / np.maximum(totals, 1), stored.any(axis=(0, 1)))
 
 
-def _windows(vectors: Floats, reach: int = _REACH) -> Array:
-    """For the maps of (N, 256) vectors, the (64 blocks, shifts, N) 8×8 pixels at each place, as 64-bit words."""
-    rows = np.ascontiguousarray(vectors.clip(0, 0xFFFF), "<u2").view("<u8")
-    rows = np.pad(rows, ((0, 0), (reach, reach)))
-    moved = [rows << np.uint64(x) if x > 0 else rows >> np.uint64(-x) for x in range(-reach, reach + 1)]
-    # Each byte is a row of a block. The axes become the shift across, the map, the block's column and the row.
-    strips = np.array(moved, "<u8")[..., None].view(np.uint8).swapaxes(2, 3).copy()
-    words = sliding_window_view(strips, _BLOCK, axis=3).view(np.uint64)[..., 0]
-    shifted = sliding_window_view(words, 2 * reach + 1, axis=3)[:, :, :, ::_BLOCK]
-    return shifted.transpose(2, 3, 0, 4, 1).reshape((SIDE // _BLOCK) ** 2, -1, len(vectors))
+def _tiles(values: Floats, margin: int) -> Array:
+    """The (rows, columns, N) tiles of the maps in (256, N) values, with a blank margin of 0 or 4 pixels round them.
+
+    A tile is 8×8 pixels in a 64-bit word, a byte for each row.
+    """
+    pixels = np.unpackbits(
+        np.ascontiguousarray(values.T.clip(0, 0xFFFF), "<u2").view(np.uint8), bitorder="little"
+    )
+    padded = np.pad(pixels.reshape(-1, SIDE, SIDE), ((0, 0), (margin, margin), (margin, margin)))
+    count = padded.shape[1] // 8
+    rows = np.packbits(padded, bitorder="little").reshape(-1, count, 8, count)
+    return np.ascontiguousarray(rows.transpose(1, 3, 0, 2)).view("<u8")[..., 0]
+
+
+def _windows(tiles: Array) -> Array:
+    """The (81, N) tiles at every place within (2, 2, N) tiles."""
+    left, right = tiles[:, :1], tiles[:, 1:]
+    upper, lower = ((left >> _SHIFTS) & _LOW_BITS) | ((right << (8 - _SHIFTS)) & ~_LOW_BITS)
+    down = 8 * _SHIFTS[:, None]
+    return np.asarray((upper >> down) | (lower << (64 - down))).reshape(81, -1)
