@@ -65,18 +65,23 @@ def main():
             (f"`{entry['metric']}`", f"{numbers:,}", f"{4 * numbers:,}") if numbers else ("", "varies", "")
         )
         row(f"`{name}`", *shape, entry["size"], f"{milliseconds(name):.2f}", invariances, *measured[name])
-    print("\n## Descriptors' parameters\n\nThe first value is the default.\n")
+    print("\n## Descriptors' parameters\n\nThe first value is the default.")
+    print("All but `keypoints` also take [`light=grey-world`](descriptors.md#common-options-and-rules).\n")
     header("Descriptor", "What it is", "Parameters")
     for entry in descriptors:
         row(f"`{entry['descriptor']}`", entry["summary"], parameters(entry))
     descriptors = [entry for entry in descriptors if entry["dimensions"]]
-    print("\n## Metrics\n\nq is the query's vector and t a stored one.\n")
+    histograms = [
+        entry["descriptor"] for entry in descriptors if Descriptor(entry["descriptor"]).form.histogram
+    ]
+    print("\n## Metrics\n\nq is the query's vector and t a stored one.")
+    print(f"The histograms are {', '.join(histograms)}.\n")
     header("Metric", "What it is", "Parameters", "Suits")
     for entry in reference.metrics():
         others = [each["descriptor"] for each in descriptors if each["descriptor"] not in entry["suits"]]
-        suits = (
-            "all but " + ", ".join(others) if len(others) < len(entry["suits"]) else ", ".join(entry["suits"])
-        )
+        suits = "all but " + ", ".join(others) if len(others) < 10 else ", ".join(entry["suits"])
+        if entry["suits"] == histograms:
+            suits = "histograms"
         row(f"`{entry['metric']}`", entry["summary"].replace("|", "\\|"), parameters(entry), suits)
 
 

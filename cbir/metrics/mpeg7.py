@@ -116,7 +116,7 @@ class ContourShape(OwnMetric):
     """The cost of matching two outlines' peaks of curvature, at the best rotation and mirroring.
 
     The query's highest peak is laid on each stored peak in turn. Every peak of either outline then costs its distance
-    from the other's nearest, or its height if that is less. The relative differences in circularity and the difference
+    from the other's nearest, or its height if that is less. The relative difference in circularity and the difference
     in eccentricity are added, since convex outlines have no peaks. These costs and their weights are our choice.
     """
 
@@ -130,12 +130,10 @@ class ContourShape(OwnMetric):
         def measure(values: Floats) -> Floats:
             their_places, their_heights = values[2::2], values[3::2]
             # The axes are mirroring, the stored peak that is the origin, the stored peak, and the row.
-            shifted = their_places - their_places[:, None]
+            origins = np.where(their_heights > 0, their_places, their_places[0])
+            shifted = their_places - origins[:, None]
             shifted = np.array([shifted, -shifted])
-            ours, theirs = (
-                np.zeros_like(shifted[:, :, 0]),
-                np.broadcast_to(their_heights, shifted.shape).copy(),
-            )
+            ours, theirs = np.zeros_like(shifted[:, :, 0]), np.zeros_like(shifted) + their_heights
             for place, height in zip(places, heights, strict=True):
                 costs = shifted - place
                 costs -= np.rint(costs)
