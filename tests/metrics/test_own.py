@@ -63,13 +63,13 @@ def test_a_function_of_two_single_vectors(index):
 
 
 def test_a_function_may_be_negative_and_overwrite_its_arguments(index):
-    @cbir.metric("dot")
+    @cbir.metric("product")
     def dot(query, vectors):
         query *= -1
         vectors *= query
         return vectors.sum(axis=1)
 
-    assert_ranks_by(index, "dot", -VECTORS.astype(float) @ VECTORS.T)
+    assert_ranks_by(index, "product", -VECTORS.astype(float) @ VECTORS.T)
 
 
 @pytest.mark.parametrize(
