@@ -34,6 +34,9 @@ _HOMES = {
     "Query": "search.query",
     "Answer": "search.results",
     "Group": "copies.results",
+    "folder_overlaps": "copies.folders",
+    "move_back": "copies.moving",
+    "copy_new": "copies.importing",
     "Hit": "search.results",
     "Match": "search.matching",
     "Neighbors": "search.results",
@@ -43,6 +46,9 @@ _HOMES = {
 __all__ = list(_HOMES)
 
 if TYPE_CHECKING:
+    from cbir.copies.folders import folder_overlaps as folder_overlaps
+    from cbir.copies.importing import copy_new as copy_new
+    from cbir.copies.moving import move_back as move_back
     from cbir.copies.results import Group as Group
     from cbir.descriptors.base import descriptor as descriptor
     from cbir.descriptors.single import describe as describe

@@ -1,5 +1,6 @@
 """Pictures with copies and look-alikes, and short ways to ask which are spare."""
 
+import shutil
 from pathlib import Path
 
 import pytest
@@ -46,6 +47,29 @@ def save(path, image, tags=None, **options):
     return path
 
 
+def copy(source, *targets):
+    """Copy a file with its times."""
+    for target in targets:
+        Path(target).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy2(source, target)
+
+
+def write(path, text):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Path(path).write_text(text)
+    return path
+
+
+def tree(folder="."):
+    """The bytes and the time of every file below a folder, without the index."""
+    files = (path for path in Path(folder).rglob("*") if path.is_file() and "cbir.h5" not in path.name)
+    return {str(path.relative_to(folder)): (path.read_bytes(), path.stat().st_mtime_ns) for path in files}
+
+
+def spare(*folders, **options):
+    return sorted(path for group in indexed(*folders).duplicates(**options) for path in group.spare)
+
+
 def indexed(*folders):
     cbir.build_index(folders or ".", "cbir.h5", jobs=1)
     return cbir.open_index("cbir.h5")
@@ -63,8 +87,8 @@ def groups(*folders, **options):
 @pytest.fixture
 def checks(monkeypatch):
     """A list that grows by one with each pixel check."""
-    from cbir.copies import files
+    from cbir.copies import proof
 
-    calls, compare = [], files.compare
-    monkeypatch.setattr(files, "compare", lambda *frames: calls.append(1) or compare(*frames))
+    calls, compare = [], proof.compare
+    monkeypatch.setattr(proof, "compare", lambda *paths: calls.append(1) or compare(*paths))
     return calls

@@ -1,16 +1,16 @@
 """Copies of photos: `duplicates` within an index, and `diff` between some files and an index.
 
-One rule decides both: a file is spare only if another file, which stays, shows everything that it shows.
-When in doubt, it is not spare. From the cheapest test to the dearest:
+One rule decides both: a file is spare only if everything in it, and beside it, is in a keeper that is sure to stay.
+When in doubt, it is not spare. Read `proof` first, and then `groups` or `diff`.
 
-    candidates   near vectors and near sketches choose the few pairs that are worth reading in full
-    pixels       do two pictures differ by no more than resizing and compression explain?
-    spots        does one small spot, such as a digit, differ more than the rest?
-    detail       which of two such copies has more real detail?
-    captions     what someone wrote into a file's metadata, which its keeper must have too
-    files        what the disk and the metadata say, and so which of two files may replace the other
-    groups       the keepers of an index, each with its spare files
-    similar      edits and bursts, which are shown on request and are never spare
-    diff         the same rule, for files outside the index
-    unread       videos and other files that `diff` can compare only by their bytes
+    candidates, sameness          which pairs are worth reading, and whether two files are one picture
+    files, indexed                files as they are on the disk now, and the rows that name them
+    companions                    the files that share a picture's name
+    disposable, mounts            keepers that cannot be relied on: in a trash, or the file itself seen twice
+    protection, catalogues        the files that must stay
+    preference, keepers           which of several copies is kept
+    groups, folders               `duplicates`
+    similar, bursts               look-alikes, which are shown on request and are never spare
+    diff, videos                  the same rule, for files outside the index
+    moving, importing, transfer   `--move-to` and `--copy-to`
 """

@@ -6,7 +6,7 @@ of its photos is read once as a small sketch, and is then compared in full only 
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import lru_cache, partial
+from functools import partial
 from typing import TypeVar
 
 import cv2
@@ -14,8 +14,7 @@ import numpy as np
 
 from cbir import threads
 from cbir.arrays import Array, Bytes, Floats, Ints
-from cbir.copies.detail import Frame
-from cbir.copies.files import Photo, first_frame, may_match
+from cbir.copies.files import Photo, may_match
 from cbir.copies.pixels import flattened, same_shape
 from cbir.errors import ImageError, UsageError
 from cbir.graphs import connected_components
@@ -143,11 +142,6 @@ def map_sets(function: Callable[[int], T], sets: Sequence[Sequence[Photo]]) -> I
     alone = [len(photos) > LARGE_SET or _largest_area(photos) > _CACHED_PIXELS for photos in sets]
     yield from threads.parallel_map(function, [at for at in range(len(sets)) if not alone[at]])
     yield from map(function, np.flatnonzero(alone).tolist())
-
-
-def cached_reader(photos: Sequence[Photo]) -> Callable[[Photo], Frame]:
-    """Decodes first frames, and keeps the latest, since one keeper is compared with many photos."""
-    return lru_cache(max(2, _CACHED_PIXELS // max(_largest_area(photos), 1 << 18)))(first_frame)
 
 
 def _largest_area(photos: Sequence[Photo]) -> int:

@@ -1,28 +1,24 @@
 """The groups of `cbir duplicates`: each file to keep, with the files that it makes spare."""
 
 import logging
-from collections.abc import Callable, Sequence
-from functools import cache
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from itertools import chain
 
 import numpy as np
 
 from cbir import threads
-from cbir.arrays import Ints
-from cbir.copies.candidates import LARGE_SET, Shortlist, Space, cached_reader, linked_sets, map_sets
-from cbir.copies.files import (
-    File,
-    Photo,
-    indexed_files,
-    is_link,
-    is_preview,
-    is_spare,
-    keeper_of,
-    photos_of,
-    protect,
-)
+from cbir.arrays import Ints, Mask
+from cbir.copies.bursts import find_bursts
+from cbir.copies.candidates import Space, linked_sets, map_sets
+from cbir.copies.files import Disk, File
+from cbir.copies.indexed import Indexed
+from cbir.copies.keepers import Verdict, choose_keepers, photos_of
+from cbir.copies.proof import still_holds
+from cbir.copies.protection import is_preview, protect
 from cbir.copies.results import Copy, Group
 from cbir.copies.similar import similar_sets
+from cbir.errors import UsageError
 from cbir.paths import PathLike, shown
 from cbir.progress import progress_bar
 from cbir.search.collection import Collection
@@ -39,130 +35,175 @@ def find_groups(
     *,
     threshold: float | None = None,
     similar: bool = False,
+    bursts: bool = False,
     keep: Sequence[PathLike] = (),
+    among: Mask | None = None,
     progress: bool = False,
 ) -> list[Group]:
-    """The groups of copies in an index. With `similar` or a `threshold`, look-alikes join them."""
-    space = Space(collection, method, metric, threshold)
+    """The groups of copies in an index, or `among` some of its rows.
+
+    With `similar` or a `threshold`, look-alikes join them. With `bursts`, the groups are the bursts instead.
+    """
     wants_similar = similar or threshold is not None
-    sets = _look_alikes(collection, space, progress)
-    rows = np.arange(len(collection)) if wants_similar else np.concatenate([np.arange(0), *sets])
-    has_file = collection.files[0].catalogue.records["stamp"][rows] != 0
-    files = _usable_files(collection, rows[has_file].tolist(), keep)
-    copies = _copies_by_keeper(sets, files, progress)
+    if bursts and wants_similar:
+        raise UsageError("--bursts goes with neither --similar nor --threshold")
+    indexed, space = Indexed(collection), Space(collection, method, metric, threshold)
+    rows = np.arange(len(collection)) if among is None else np.flatnonzero(among)
+    if bursts:
+        return _bursts(indexed, space, rows, keep, progress)
+
+    sets = _look_alikes(indexed, space, rows, progress)
+    if not wants_similar:
+        rows = np.concatenate([np.arange(0), *sets])
+    files = _usable_files(indexed, rows, keep)
+    spare, refused = _verdicts(
+        [[files[row] for row in some.tolist() if row in files] for some in sets], progress
+    )
+
     heads: list[list[int]] = []  # For each group, the rows that stay.
+    without_file = rows[~indexed.has_file[rows]]
     if wants_similar:
-        going = {file for some in copies.values() for file in some}
+        going = {verdict.copy for some in spare.values() for verdict in some}
         staying = {file.identity: row for row, file in files.items() if file not in going}
-        others = np.union1d(np.fromiter(staying.values(), np.intp), rows[~has_file])
+        others = np.union1d(np.fromiter(staying.values(), np.intp), without_file)
         heads = [some.tolist() for some in similar_sets(collection, space, similar, others, progress)]
-    elif unchecked := int((~has_file).sum()):
-        _log.warning("left out %s with no file to check; try --threshold", counted(unchecked, "row"))
+        if similar:
+            _add_refused(heads, refused, set(staying.values()))
+    elif len(without_file):
+        _log.warning("left out %s with no file to check; try --threshold", counted(len(without_file), "row"))
+    if not similar and (count := sum(not verdict.copy.protection for verdict in refused.values())):
+        _log.warning("%s the same picture as another but must stay; --similar says why", _have(count))
+    grouped = set(chain(*heads))
+    heads += [[row] for row in spare if row not in grouped]
+    reasons = dict.fromkeys(grouped, "it looks like the first, but may be an edit or another shot")
+    reasons |= {some[0]: "it is the likeliest original" for some in heads}
+    reasons |= {row: some[0].merit for row, some in spare.items()}
+    reasons |= {row: verdict.reason for row, verdict in refused.items()}
+    return [_group(indexed, space, some, files, spare, reasons) for some in sorted(heads)]
 
-    spares = {
-        keeper.row: [file.row for file in some if is_spare(file, keeper)] for keeper, some in copies.items()
-    }
-    grouped = {row for some in heads for row in some}
-    heads += [[row] for row, some in spares.items() if some and row not in grouped]
-    protected = {row for row, file in files.items() if file.protected}
-    return [_group(collection, space, some, spares, protected) for some in sorted(heads)]
+
+def _have(count: int) -> str:
+    return f"{counted(count, 'file')} {'has' if count == 1 else 'have'}"
 
 
-def _look_alikes(collection: Collection, space: Space, progress: bool) -> list[Ints]:
-    """Sets of rows joined by equal bytes, or by near vectors and one shape."""
-    fingerprints, rows = collection.files[0].catalogue.records["fingerprint"], np.arange(len(collection))
-    contents = np.ascontiguousarray(fingerprints).view("V16").ravel()
-    _, firsts, content = np.unique(contents, return_index=True, return_inverse=True)
-    first_equal = np.where(fingerprints.any(axis=1), firsts[content], rows)
+def _bursts(
+    indexed: Indexed, space: Space, rows: Ints, keep: Sequence[PathLike], progress: bool
+) -> list[Group]:
+    """A group for each burst. Files with equal bytes count as one shot."""
+    files = _usable_files(indexed, rows, keep)
+    shots = {file.fingerprint or file.identity: row for row, file in reversed(files.items())}
+    found = find_bursts(indexed.collection, np.array(sorted(shots.values()), np.intp), progress)
+    reasons = {row: "it is a less sharp shot of the same moment" for burst in found for row in burst}
+    reasons |= {burst[0]: "it is the sharpest shot" for burst in found}
+    return [_group(indexed, space, burst, files, {}, reasons) for burst in found]
+
+
+def _look_alikes(indexed: Indexed, space: Space, rows: Ints, progress: bool) -> list[Ints]:
+    """Sets of those rows that are joined by equal bytes, or by near vectors and one shape."""
+    fingerprints = indexed.fingerprints[rows]
+    _, firsts, content = np.unique(fingerprints.view("V16").ravel(), return_index=True, return_inverse=True)
+    first_equal = np.where(fingerprints.any(axis=1), rows[firsts[content]], rows)
     distinct = rows[first_equal == rows]
     with progress_bar(len(distinct), "vectors", progress) as advance:
-        return linked_sets(len(rows), chain([(rows, first_equal)], space.links_among(distinct, advance)))
+        links = chain([(rows, first_equal)], space.links_among(distinct, advance))
+        return linked_sets(len(indexed.collection), links)
 
 
-def _usable_files(collection: Collection, rows: list[int], keep: Sequence[PathLike]) -> dict[int, File]:
+def _usable_files(indexed: Indexed, rows: Ints, keep: Sequence[PathLike]) -> dict[int, File]:
     """The files of those rows that can be kept or removed, by row."""
-    found = indexed_files(collection, rows)
+    rows = rows[indexed.has_file[rows]]
+    found = indexed.files(rows.tolist(), Disk(indexed.roots))
     if stale := len(rows) - len(found):
         _log.warning("left out %s now missing or changed; run `cbir index`", counted(stale, "file"))
-    protect(found.values(), collection, keep)
-    return {row: file for row, file in found.items() if not (is_link(file) or is_preview(file))}
+    files = {row: file for row, file in found.items() if file.row == row}
+    protect(list(files.values()), indexed, keep)
+    return {row: file for row, file in files.items() if not (file.is_link or is_preview(file))}
 
 
-def _copies_by_keeper(sets: list[Ints], files: dict[int, File], progress: bool) -> dict[File, list[File]]:
-    """Each file to keep, with the files that show no more than it does: those with the same bytes first."""
-    photos = [
-        some for rows in sets if (some := photos_of(files[row] for row in rows.tolist() if row in files))
-    ]
+def _verdicts(sets: list[list[File]], progress: bool) -> tuple[dict[int, list[Verdict]], dict[int, Verdict]]:
+    """For each keeper's row, its spare files. And for the row of each copy that stays, the reason."""
+    sets = [files for files in sets if len(files) > 1]
+    intact = _read_again([file for files in sets for file in files], progress)
+    gathered = [photos_of(filter(intact.__contains__, files)) for files in sets]
+    photos = [photos for photos, _ in gathered if photos]
     with progress_bar(2 * sum(map(len, photos)), "steps", progress) as advance:
-        return {
-            keeper.file: [*keeper.files[1:], *(file for photo in copies for file in photo.files)]
-            for keepers in map_sets(lambda at: _keepers(photos[at], advance), photos)
-            for keeper, copies in keepers.items()
-        }
+        verdicts = list(chain(*map_sets(lambda at: choose_keepers(photos[at], advance), photos)))
+    spare, refused = defaultdict(list), {}
+    for verdict in chain(verdicts, *(some for _, some in gathered)):
+        if not verdict.is_spare:
+            refused[verdict.copy.row] = verdict
+        elif still_holds(verdict.copy, verdict.keeper):
+            spare[verdict.keeper.row].append(verdict)
+    going = {verdict.copy.row for some in spare.values() for verdict in some}
+    return spare, {
+        row: verdict
+        for row, verdict in refused.items()
+        if row not in going and verdict.copy.identity != verdict.keeper.identity
+    }
 
 
-def _keepers(photos: list[Photo], advance: Callable[[int], object]) -> dict[Photo, list[Photo]]:
-    """The photos to keep of a set of look-alikes, each with those that were checked directly against it.
-
-    Photos are taken in turn, the likeliest keepers first. Each becomes spare beside a keeper, or a keeper itself.
-    When it displaces a keeper, that one's copies are checked again, so that none is spare through a chain.
-    """
-    if len(photos) == 1:
-        advance(2)
-        return {photos[0]: []}
-    photos = sorted(
-        photos, key=lambda photo: (-sum(photo.file.size), -photo.file.status.st_size, photo.file.preference)
-    )
-    shortlist = Shortlist(photos, advance)
-    read = cached_reader(photos)
-    better = cache(lambda keeper, at: keeper_of(photos[keeper], photos[at], read))
-    copies: dict[int, list[int]] = {}
-    is_keeper = np.zeros(len(photos), bool)
-
-    def place(at: int, may_displace: bool) -> list[int]:
-        """Make a photo spare or a keeper. Gives the copies of the keepers that it displaced."""
-        displaced: list[int] = []
-        for keeper in shortlist.nearest(at, np.flatnonzero(is_keeper)):
-            winner = better(keeper, at)
-            if winner is photos[keeper] and not (photos[at].file.protected or displaced):
-                copies[keeper].append(at)
-                return []
-            if winner is photos[at] and may_displace and not photos[keeper].file.protected:
-                displaced.append(keeper)
-        is_keeper[at], is_keeper[displaced], copies[at] = True, False, displaced
-        return [copy for keeper in displaced for copy in copies.pop(keeper)]
-
-    def look_ahead(at: int) -> None:
-        for keeper in shortlist.nearest(at, np.flatnonzero(is_keeper))[:1]:
-            better(keeper, at)
-
-    for batch in threads.slices(len(photos), LARGE_SET):
-        if batch.start:  # Most of a batch's checks are known beforehand.
-            threads.parallel_each(look_ahead, range(batch.start, batch.stop))
-        for at in range(batch.start, batch.stop):
-            for orphan in place(at, may_displace=True):
-                place(orphan, may_displace=False)
+def _read_again(files: list[File], progress: bool) -> set[File]:
+    """The files that still have the bytes that were indexed. Each of the others is named."""
+    intact = set()
+    with progress_bar(len(files), "files", progress) as advance:
+        for file, is_intact in zip(
+            files, threads.parallel_map(lambda file: file.is_intact, files), strict=True
+        ):
+            if is_intact:
+                intact.add(file)
+            else:
+                problem = (
+                    "its bytes have changed though its times have not"
+                    if file.content
+                    else "it cannot be read"
+                )
+                _log.warning("left out %s, which may be damaged: %s", file, problem)
             advance(1)
-    return {photos[keeper]: [photos[at] for at in sorted(some)] for keeper, some in copies.items()}
+    return intact
+
+
+def _add_refused(heads: list[list[int]], refused: Mapping[int, Verdict], staying: set[int]) -> None:
+    """Put each copy that stays into the group of the file that it is a copy of, unless both are in groups."""
+    group_of = {row: some for some in heads for row in some}
+    for verdict in refused.values():
+        pair = [verdict.keeper.row, verdict.copy.row]
+        if staying.issuperset(pair) and (new := [row for row in pair if row not in group_of]):
+            if (group := group_of.get(pair[0]) or group_of.get(pair[1])) is None:
+                heads.append(group := [])
+            group += new
+            group_of |= dict.fromkeys(new, group)
 
 
 def _group(
-    collection: Collection, space: Space, heads: list[int], spares: dict[int, list[int]], protected: set[int]
+    indexed: Indexed,
+    space: Space,
+    heads: list[int],
+    files: Mapping[int, File],
+    spare: Mapping[int, list[Verdict]],
+    reasons: Mapping[int, str],
 ) -> Group:
     """The group of some files that stay, each followed by the files that it makes spare."""
-    rows = [row for head in heads for row in (head, *spares.get(head, ()))]
-    paths = dict(zip(rows, shown(map(collection.path, rows)), strict=True))
-    keepers = {row: paths[head] for head in heads for row in spares.get(head, ())}
-    records = collection.files[0].catalogue.records[rows]
+    verdicts = {verdict.copy.row: verdict for head in heads for verdict in spare.get(head, ())}
+    rows = [row for head in heads for row in (head, *(verdict.copy.row for verdict in spare.get(head, ())))]
+    paths = dict(zip(rows, shown(map(indexed.collection.path, rows)), strict=True))
     vectors = space.matrix[np.array(rows)]
-    distances = measure(space.metric, vectors.values.T[:1], vectors)[0]
-    contents = records["fingerprint"]
-    identical = (contents == contents[0]).all(axis=1) & contents.any()
-    distances[identical] = 0  # Without rounding errors.
-    copies = []
-    for at, row in enumerate(rows):
-        status = "spare" if row in keepers else "similar" if at else "keep"
-        width, height, size = (int(records[field][at]) for field in ("width", "height", "size"))
-        facts = width, height, size, float(distances[at]), bool(identical[at])
-        copies.append(Copy(paths[row], *facts, status, keepers.get(row), row in protected))
+    distances = measure(space.metric, vectors.values.T[:1], vectors)[0].tolist()
+    copies, first = list[Copy](), files.get(rows[0])
+    for row, distance in zip(rows, distances, strict=True):
+        record, file, verdict = indexed.collection.record(row), files.get(row), verdicts.get(row)
+        identical = bool(file and first and (file is first or file.has_same_bytes(first)))
+        protection = file.protection if file else None
+        copy = Copy(
+            paths[row],
+            width=int(record["width"]),
+            height=int(record["height"]),
+            bytes=int(record["size"]),
+            distance=0.0 if identical else distance,  # Without rounding errors.
+            identical=identical,
+            status="spare" if verdict else "similar" if copies else "keep",
+            keeper=paths[verdict.keeper.row] if verdict else None,
+            protected=bool(protection),
+            reason=verdict.reason if verdict else protection or reasons[row],
+        )
+        copies.append(copy)
     return Group(copies)

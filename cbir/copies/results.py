@@ -17,7 +17,9 @@ class Copy(NamedTuple):
     keeper: str | None = None
     """For a spare file, the file that stays and shows everything that it shows."""
     protected: bool = False
-    """Whether it is in a folder to keep or a photo manager's library, or a link in an indexed folder leads to it."""
+    """Whether it must stay: it is in a folder to keep or a photo manager's care, or a link leads to it."""
+    reason: str = ""
+    """Why it is kept or spare, in words."""
 
 
 class Group(NamedTuple):
@@ -31,15 +33,56 @@ class Group(NamedTuple):
 
     @property
     def spare(self) -> list[str]:
-        """The paths that can all be removed, without losing anything that the pictures show."""
+        """The paths that can all be removed, without losing anything."""
         return [copy.path for copy in self.copies if copy.status == "spare"]
 
 
 class Finding(NamedTuple):
-    """Whether an index already holds a photo."""
+    """Whether an index already holds a photo or a video."""
 
     path: str
     status: str
-    """`known` if an indexed file shows everything that it shows, and otherwise `new`."""
+    """`known` if it would be spare beside an indexed file, and otherwise `new`."""
     copy: str | None
     """That indexed file."""
+    reason: str | None = None
+    """Why it is new, in words."""
+
+
+class Overlap(NamedTuple):
+    """How much of one folder is spare beside the files of another. Subfolders are counted by themselves."""
+
+    folder: str
+    keepers: str
+    """The folder that holds the keepers. It may be the same one."""
+    spare: int
+    bytes: int
+    """The length of the spare files."""
+    pictures: int
+    """All the pictures in `folder`, indexed or not."""
+    others: int
+    """Its subfolders, and its files that are neither pictures nor their companions."""
+
+    def __str__(self) -> str:
+        if self.spare < self.pictures:
+            share = f"{self.spare:,} of the {self.pictures:,} pictures"
+        else:
+            share = f"all {self.spare:,} pictures" if self.spare > 1 else "the only picture"
+        where = "spare beside others there" if self.keepers == self.folder else f"in {self.keepers}"
+        text = f"{share} of {self.folder} {'is' if self.spare == 1 else 'are'} {where}"
+        if self.others and self.spare == self.pictures:
+            kind = "files or folders" if self.others > 1 else "file or folder"
+            text += f", but it also holds {self.others:,} other {kind}"
+        return text
+
+
+class Transfer(NamedTuple):
+    """One file that was to be moved or copied."""
+
+    path: str
+    to: str | None
+    """Where it now is, or None if it was left alone."""
+    status: str
+    """`moved` or `copied`; `present` if an earlier run had copied it; or `failed`."""
+    reason: str | None = None
+    """Why it failed."""

@@ -1,16 +1,20 @@
-"""The page of duplicate groups, whose tick boxes compose a list of files to remove."""
+"""The page of duplicate groups, whose tick boxes compose a list of files to set aside."""
 
 import os
 from collections.abc import Sequence
 
+from cbir.copies.folders import folder_overlaps
 from cbir.copies.results import Group
 from cbir.paths import PathLike
 from cbir.report.page import MAX_PICTURES, write_page
 from cbir.report.thumbnails import kept_counts, left_out
 
 
-def write_duplicates_page(groups: Sequence[Group], file: PathLike) -> None:
-    """Write one self-contained HTML page with the files of each group side by side, the one to keep first."""
+def write_duplicates_page(groups: Sequence[Group], file: PathLike, *, bursts: bool = False) -> None:
+    """Write one self-contained HTML page with the files of each group side by side, the one to keep first.
+
+    With `bursts`, the groups are shown as shots of one moment.
+    """
     sizes = [len(group.copies) for group in groups]
     kept = kept_counts(sizes, MAX_PICTURES)
     shown = [Group(group.copies[:count]) for group, count in zip(groups, kept, strict=False)]
@@ -21,6 +25,8 @@ def write_duplicates_page(groups: Sequence[Group], file: PathLike) -> None:
         [path for group in shown for path in group.paths],
         groups=shown,
         total=len(groups),
+        bursts=bursts,
+        overlaps=folder_overlaps(groups),
         spare=[copy for copy in copies if copy.status == "spare"],
         similar=[copy for copy in copies if copy.status == "similar"],
         path_bytes=_path_bytes,

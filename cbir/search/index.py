@@ -20,7 +20,7 @@ from cbir.search.searcher import Searcher
 from cbir.store.reader import open_alike
 
 if TYPE_CHECKING:
-    from cbir.copies.results import Finding, Group
+    from cbir.copies.results import Finding, Group, Transfer
     from cbir.images.selection import Point, Region
     from cbir.search.labels import Labelling
     from cbir.search.matching import Match
@@ -271,12 +271,16 @@ class Index:
         *,
         threshold: float | None = None,
         similar: bool = False,
+        bursts: bool = False,
         keep: PathLike | Iterable[PathLike] = (),
+        under: PathLike | Iterable[PathLike] = (),
         progress: bool = False,
     ) -> "list[Group]":
         """Groups of copies: a file to keep, then the files that it makes spare. Nothing in `keep` is spare.
 
         With `similar` or a `threshold`, edits and look-alikes join the groups too. `Group.spare` never lists them.
+        With `bursts`, the groups are shots of one moment instead, the sharpest first. `under` limits the search to
+        some folders.
         """
         from cbir.copies.groups import find_groups
 
@@ -286,8 +290,28 @@ class Index:
             metric,
             threshold=threshold,
             similar=similar,
+            bursts=bursts,
             keep=listed(keep),
+            among=self.collection.under(listed(under)),
             progress=progress,
+        )
+
+    def move_spare(
+        self,
+        groups: "Iterable[Group]",
+        folder: PathLike,
+        *,
+        files: Iterable[PathLike] | None = None,
+        progress: bool = False,
+    ) -> "list[Transfer]":
+        """Move the spare files of some groups, or those of them among `files`, and their companions to a folder.
+
+        Each is checked against its keeper just before. `cbir.move_back(folder)` undoes it.
+        """
+        from cbir.copies.moving import move_spare
+
+        return move_spare(
+            self.collection, groups, folder, files if files is None else listed(files), progress
         )
 
     def diff(
@@ -299,7 +323,7 @@ class Index:
         files: Iterable[PathLike] = (),
         progress: bool = False,
     ) -> "list[Finding]":
-        """For each picture in some folders or files, whether an indexed file shows everything that it shows."""
+        """For each picture and video in some folders or files, whether it would be spare beside an indexed file."""
         from cbir.copies.diff import diff
 
         return diff(self.collection, listed(places), files, method, metric, progress=progress)

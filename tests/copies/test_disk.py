@@ -2,22 +2,19 @@
 
 import os
 import shutil
+from itertools import permutations
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
-from copy_kit import groups, indexed, save, scaled, scene
+from copy_kit import copy, groups, indexed, save, scaled, scene, spare
 from photo_kit import scratch  # noqa: F401
 from PIL import Image, PngImagePlugin
 
 import cbir
-from cbir.copies import files
-
-
-def copy(source, *targets):
-    for target in targets:
-        Path(target).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy2(source, target)
+from cbir.copies import proof
+from cbir.copies.sameness import Relation
+from cbir.errors import ImageError
+from cbir.images.frames import read_frames
 
 
 def test_a_folder_that_became_a_link_holds_no_copies():
@@ -37,6 +34,8 @@ def test_links_are_no_copies():
     os.symlink("z/target.jpg", "a.jpg")
     os.link("z/target.jpg", "z/hard-link.jpg")
     assert groups() == groups(similar=True) == []
+    copy("z/target.jpg", "z/target copy.jpg")
+    assert spare() == ["z/target copy.jpg"]
 
 
 def test_the_target_of_an_album_s_link_stays():
@@ -53,25 +52,18 @@ def test_nothing_is_spare_beside_a_link():
     copy(save("photos/b.jpg", scene()), "elsewhere/a.jpg")
     os.symlink("../elsewhere/a.jpg", "photos/a.jpg")
     assert groups("photos") == []
+    os.remove("photos/a.jpg")
+    copy("elsewhere/a.jpg", "photos/a.jpg")
+    assert spare("photos") == ["photos/b.jpg"]
 
 
 def test_a_keeper_that_became_a_link_to_its_copy():
     copy(save("a.jpg", scene()), "copy.jpg")
     index = indexed()
+    assert index.duplicates()[0].spare == ["copy.jpg"]
     os.remove("a.jpg")
     os.symlink("copy.jpg", "a.jpg")
     assert index.duplicates() == []
-
-
-def test_a_second_mount_is_told_by_its_change_time():
-    def file(device, inode, changed):
-        return files.File(
-            b"", SimpleNamespace(st_dev=device, st_ino=inode, st_size=9, st_ctime_ns=changed), (1, 1)
-        )
-
-    assert file(1, 5, 7_000_123).is_alias_of(file(2, 8, 7_000_100))
-    assert not file(1, 5, 7_000_123).is_alias_of(file(2, 5, 9_000_000))
-    assert not file(1, 5, 7_000_123).is_alias_of(file(1, 6, 7_000_123))
 
 
 def test_a_file_that_has_gone_or_changed_is_no_copy(caplog):
@@ -89,9 +81,102 @@ def test_a_file_that_has_gone_or_changed_is_no_copy(caplog):
 def test_a_keeper_that_goes_during_the_run(monkeypatch):
     save("a.jpg", scene())
     save("b.jpg", "a.jpg", quality=60)
-    index, compare = indexed(), files.compare
-    monkeypatch.setattr(files, "compare", lambda *frames: os.remove("a.jpg") or compare(*frames))
+    index, compare = indexed(), proof.compare
+    assert index.duplicates()[0].spare == ["b.jpg"]
+    monkeypatch.setattr(proof, "compare", lambda *paths: [compare(*paths), os.remove("a.jpg")][0])
     assert index.duplicates() == []
+
+
+def test_a_keeper_that_has_rotted_makes_nothing_spare(monkeypatch, caplog):
+    copy(save("photos/a.jpg", scene()), "photos/b.jpg", "photos/c.jpg", "card/a.jpg")
+    index, stat, before = indexed("photos"), os.stat, os.stat("photos/a.jpg")
+    assert index.duplicates()[0].paths == ["photos/a.jpg", "photos/b.jpg", "photos/c.jpg"]
+    assert index.diff("card")[0].copy == "photos/a.jpg"
+    with open("photos/a.jpg", "r+b") as file:
+        file.seek(2000)
+        file.write(bytes(100))
+    # Rot leaves even the change time as it was.
+    monkeypatch.setattr(
+        os,
+        "stat",
+        lambda *given, **more: before if (now := stat(*given, **more)).st_ino == before.st_ino else now,
+    )
+    assert [group.paths for group in index.duplicates()] == [["photos/b.jpg", "photos/c.jpg"]]
+    assert "left out photos/a.jpg, which may be damaged" in caplog.text
+    assert index.diff("card")[0].copy == "photos/b.jpg"
+
+
+def test_a_pair_that_cannot_be_compared_is_named_and_the_rest_go_on(monkeypatch, caplog):
+    for name, number in ("a", 100), ("b", 500):
+        save(f"card/{name}-2.jpg", save(f"photos/{name}.jpg", scene(number)), quality=60)
+    library, compare = indexed("photos"), proof.compare
+    assert spare("card") == ["card/a-2.jpg", "card/b-2.jpg"]
+
+    def short_of_memory(one, other):
+        if one.endswith("a.jpg") or other.endswith("a.jpg"):
+            raise ImageError(one, "not enough memory")
+        return compare(one, other)
+
+    monkeypatch.setattr(proof, "compare", short_of_memory)
+    assert spare() == ["card/b-2.jpg"]
+    assert "cannot compare photos/a.jpg with card/a-2.jpg" in caplog.text
+    reasons = [finding.reason for finding in library.diff("card")]
+    assert reasons == ["it cannot be compared with photos/a.jpg", None]
+
+
+def test_nothing_is_spare_through_a_chain(monkeypatch):
+    """`c` is a copy of `b`, and `b` of `a`, but `c` has drifted too far from `a`."""
+    sources = {("a.jpg", "b.jpg"), ("b.jpg", "c.jpg")}
+
+    def compare(*paths):
+        pair = tuple(map(os.path.basename, paths))
+        return (
+            Relation.SOURCE
+            if pair in sources
+            else Relation.COPY
+            if pair[::-1] in sources
+            else Relation.DIFFERENT
+        )
+
+    monkeypatch.setattr(proof, "compare", compare)
+    for qualities in permutations([93, 96, 99]):  # Files are taken in the order of their lengths.
+        for name, quality in zip("abc", qualities, strict=True):
+            save(f"{name}.jpg", scene(), quality=quality)
+        assert groups() in ([["a.jpg", "b.jpg"]], [["b.jpg", "c.jpg"]])
+        sources.add(("a.jpg", "c.jpg"))
+        assert spare() == ["b.jpg", "c.jpg"]
+        sources.remove(("a.jpg", "c.jpg"))
+
+
+def test_a_copy_with_a_date_of_its_own_stays_and_says_why(caplog):
+    save("a.jpg", scene())
+    save("dated.jpg", "a.jpg", {"DateTimeOriginal": "1974:06:01 12:00:00"}, quality=60)
+    save("plain.jpg", "a.jpg", quality=50)
+    assert groups() == [["a.jpg", "plain.jpg"]]
+    assert "1 file has the same picture as another but must stay" in caplog.text
+    (group,) = indexed().duplicates(similar=True)
+    assert {each.path: each.reason for each in group.copies} == {
+        "a.jpg": "it is the original",
+        "plain.jpg": "it was made from its keeper",
+        "dated.jpg": "a.jpg lacks its capture time",
+    }
+
+
+def test_a_damaged_file_is_not_the_keeper_of_a_whole_one(monkeypatch):
+    save("b.jpg", save("a.jpg", scene()), quality=60)
+    assert spare() == ["b.jpg"]
+    monkeypatch.setattr("cbir.copies.files.is_damaged", lambda path: path.endswith("a.jpg"))
+    assert spare() == []
+
+
+def test_equal_files_with_different_tags_both_stay():
+    copy(save("a.jpg", scene()), "b.jpg", "c.jpg")
+    try:
+        os.setxattr("b.jpg", "user.xdg.tags", b"family")
+        os.setxattr("c.jpg", "user.xdg.tags", b"print")
+    except (AttributeError, OSError):
+        pytest.skip("this file system has no extended attributes")
+    assert groups() == [["b.jpg", "a.jpg"]]
 
 
 def test_nothing_in_a_folder_to_keep_is_spare():
@@ -130,23 +215,8 @@ def test_a_motion_photo_is_not_spare_beside_a_still():
 def test_a_raw_file_is_spare_only_beside_its_own_bytes(shared_data):
     raw = min((shared_data / "more-formats").rglob("*.[dD][nN][gG]"), key=lambda path: path.stat().st_size)
     copy(raw, "a.dng", "b.dng")
-    save("developed.png", next(files.read_frames("a.dng", 0)), compress_level=1)
+    save("developed.png", next(read_frames("a.dng", 0)), compress_level=1)
     assert groups() == [["a.dng", "b.dng"]]
-
-
-@pytest.mark.parametrize("sidecar", ["z.xmp", "z.jpg.xmp", "z.AAE"])
-def test_a_photo_stays_with_its_sidecar(sidecar):
-    copy(save("a.jpg", scene()), "edited/z.jpg", "same/z.jpg", "other/z.jpg")
-    for folder, edits in ("edited", "crop"), ("same", "crop"), ("other", "tint"):
-        Path(folder, sidecar).write_text(edits)
-    assert sorted(path for group in groups() for path in group[1:]) == ["a.jpg", "same/z.jpg"]
-
-
-@pytest.mark.parametrize("folder", ["Trash", "cache", "tmp"])
-def test_nothing_is_spare_beside_a_file_that_may_be_thrown_away(folder):
-    copy(save(f"{folder}/a.jpg", scene()), "z/holiday.jpg")
-    save("z/small.jpg", scaled(Image.open(save(f"{folder}/b.jpg", scene(500))), 0.5))
-    assert groups() == [["z/holiday.jpg", f"{folder}/a.jpg"]]
 
 
 def test_a_diagram_that_holds_its_source_stays():

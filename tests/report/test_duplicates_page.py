@@ -70,6 +70,17 @@ def test_the_saved_list_holds_any_name_exactly(page):
     assert Path(download.value.path()).read_bytes() == b"".join(paths)
 
 
+def test_the_page_opens_with_the_folders_and_gives_reasons(visit):
+    keeper = Copy("2015/a.png", 60, 40, 3000, 0.0, True, "keep", reason="its name says more")
+    spare = Copy(
+        "<b>/a.png", 60, 40, 3000, 0.0, True, "spare", keeper.path, reason="it has <i>the same bytes"
+    )
+    write_duplicates_page([Group([keeper, spare])], "page.html")
+    page = visit()
+    assert page.locator("section").first.inner_text().endswith("the only picture of <b>/ is in 2015/ 3.0 kB")
+    assert page.locator(".reason").all_text_contents() == [keeper.reason, spare.reason]
+
+
 def test_no_groups(visit):
     write_duplicates_page([], "page.html")
     assert visit().inner_text(".summary") == "No duplicates were found."
