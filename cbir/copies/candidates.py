@@ -49,8 +49,6 @@ class Space:
     def __init__(
         self, collection: Collection, text: str | None, metric: str | None, threshold: float | None = None
     ) -> None:
-        if len(collection.files) > 1:
-            raise UsageError("copies are found within one index; join these with `cbir merge`")
         preferred = [name.split("/")[0] for name in RADII if threshold is None]
         stored = collection.vector_descriptors or [*collection.descriptors]
         method = read_method(text or default_descriptor(stored, preferred), collection, metric)
@@ -70,10 +68,13 @@ class Space:
                 f"add one with `cbir index -d blend`, or give a --threshold to `duplicates` for {method.name}"
             )
         self.descriptor, self.metric = method.scorer.descriptor, method.scorer.metric
-        (self.matrix,) = collection.matrices(self.descriptor)
+        first, *others = matrices = collection.matrices(self.descriptor)
+        self.matrix = Matrix(np.hstack([matrix.values for matrix in matrices])) if others else first
         self.radius, self.threshold = RADII.get(method.name, np.inf), threshold
-        records = collection.files[0].catalogue.records
-        self._sizes = np.array([records["width"], records["height"], records["size"]], np.float32)
+        records = [file.catalogue.records for file in collection.files]
+        self._sizes = np.hstack(
+            [[some["width"], some["height"], some["size"]] for some in records], dtype=np.float32
+        )
 
     def links_among(self, rows: Ints, advance: Callable[[int], object]) -> Iterator[tuple[Ints, Ints]]:
         """The pairs of these sorted rows that may be copies, in batches.

@@ -1,0 +1,95 @@
+"""Compressing pixels as a file was compressed, and what a JPEG's blocks tell about where they came from.
+
+JPEG rounds each of the 64 frequencies of an 8×8 block to a multiple of a step from its quantisation table. Here `steps`
+is that 8×8 table, and each picture is an array of luma whose sides are multiples of 8.
+"""
+
+import io
+from bisect import bisect_left
+from collections.abc import Callable
+from functools import partial
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from cbir.arrays import Bytes, Floats, Mask
+from cbir.copies.pixels import Frame
+
+_COSINES = cv2.dct(np.eye(8, dtype=np.float32), flags=cv2.DCT_ROWS).T
+_DCT = np.kron(_COSINES, _COSINES)
+_WEBP_QUALITIES = range(10, 101, 6)
+
+
+def compressor(frame: Frame, sample: Bytes, share: float) -> Callable[[Bytes], Bytes]:
+    """A function that gives pixels as they are after being saved as `frame` was. Alpha is left as it is.
+
+    WebP stands in for every lossy format that does not state its quality. It takes the quality at which `sample` needs
+    its `share` of the frame's bytes.
+    """
+    header = frame.header
+    if header.lossless:
+        return lambda pixels: pixels
+    if header.quantization:
+        tables = [table for _, table in sorted(header.quantization.items())]
+        encode = partial(_encoded, format="JPEG", qtables=tables, subsampling=header.subsampling)
+    else:
+        webp = partial(_encoded, format="WEBP", method=1)
+        at = bisect_left(
+            _WEBP_QUALITIES[:-1], share * frame.length, key=lambda quality: len(webp(sample, quality=quality))
+        )
+        encode = partial(webp, quality=_WEBP_QUALITIES[at])
+
+    def compressed(pixels: Bytes) -> Bytes:
+        colors = np.asarray(Image.open(io.BytesIO(encode(pixels)), formats=["JPEG", "WEBP"]))
+        return colors if pixels.shape[2] == 3 else np.dstack([colors, pixels[..., 3]])
+
+    return compressed
+
+
+def _encoded(pixels: Bytes, format: str, **options: object) -> bytes:
+    Image.fromarray(pixels[..., :3]).save(file := io.BytesIO(), format, **options)
+    return file.getvalue()
+
+
+def beyond_rounding(difference: Floats, steps: Floats | None) -> Floats:
+    """What is left of a difference once each frequency has given up half its step. Without steps, all of it."""
+    if steps is None:
+        return difference
+    excess, half = _frequencies(difference), steps.ravel() / 2
+    excess -= excess.clip(-half, half)
+    return (excess @ _DCT).reshape(len(difference) // 8, -1, 8, 8).swapaxes(1, 2).reshape(difference.shape)
+
+
+def ghost(picture: Floats, steps: Floats, counted: Mask) -> float:
+    """How closely a picture's frequencies gather at the multiples of `steps`: 0 or less by chance, and 1 at most.
+
+    They gather there if it was once a JPEG with those steps on this grid (Farid, "Exposing digital forgeries from JPEG
+    ghosts", 2009). Only the 8×8 `counted` frequencies take part, and none that rounds to 0: most are small anyway.
+    """
+    multiples = _frequencies(picture) / steps.ravel()
+    weights = (abs(multiples) > 0.5) * (counted * steps).ravel()
+    chance = 2 * np.linalg.norm(weights) / 2**0.5  # Two standard deviations of the sum.
+    return float(((weights * np.cos(2 * np.pi * multiples)).sum() - chance) / max(weights.sum(), 1))
+
+
+def spread(picture: Floats, jpeg: Floats, steps: Floats, counted: Mask) -> float:
+    """The variance of a picture's frequencies where those of `jpeg` are equal, as a share of what rounding hides.
+
+    It is near 0 if the picture follows from the JPEG, as it does when that was saved again, however often. The same
+    frequencies take part as in `ghost`. With none, it is 1.
+    """
+    theirs = _frequencies(jpeg)
+    multiples = np.rint(abs(theirs) / steps.ravel()).astype(np.intp)
+    is_used = (multiples > 0) & counted.ravel()
+    groups = (64 * multiples + np.arange(64))[is_used]
+    errors = (_frequencies(picture - jpeg) * np.sign(theirs))[is_used]
+    counts = np.bincount(groups)
+    deviations = errors - np.bincount(groups, errors)[groups] / counts[groups]
+    hidden = np.maximum(counts - 1, 0) @ np.resize(steps, len(counts)) ** 2 / 12
+    return float(deviations @ deviations / hidden) if hidden else 1
+
+
+def _frequencies(picture: Floats) -> Floats:
+    """(N, 64), a row for each block."""
+    return picture.reshape(len(picture) // 8, 8, -1, 8).swapaxes(1, 2).reshape(-1, 64) @ _DCT.T

@@ -1,0 +1,188 @@
+"""Making a copy again from its supposed source: resized, sharpened, converted and compressed as the copy was.
+
+How that was done is worked out on a sample. Nothing here judges the result; `rule` does.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from cbir.arrays import Array, Bytes, Floats, Ints
+from cbir.copies.compression import beyond_rounding, compressor
+from cbir.copies.pixels import Frame, strips
+from cbir.copies.resampling import FILTERS, LANCZOS, Axis, Filter, along
+from cbir.copies.sample import BLOCK, busiest_bands, without_margins
+from cbir.images import color
+
+_BLURS = 0.7, 1.4, 2.8  # Sharpening subtracts a mixture of blurs, and a softer filter adds one.
+
+
+class Versions(NamedTuple):
+    """One part of a picture in three ways."""
+
+    copy: Array
+    made: Array
+    """The source, as it was just before the copy was compressed."""
+    compressed: Array
+    """That, compressed as the copy was."""
+
+
+class Remake:
+    """`copy`, made again from `source`. Both are turned as the copy's file stores it, where its blocks start."""
+
+    def __init__(self, source: Frame, copy: Frame) -> None:
+        self.source, self.copy = (frame.stored_as(copy.header.orientation) for frame in (source, copy))
+        self.is_resized = source.shape != copy.shape
+        self._filter, self._steps = LANCZOS, np.divide(self.source.shape, self.copy.shape)
+        self._sharpening: Floats = np.zeros(len(_BLURS), np.float32)
+        self._is_converted = False
+
+        # Fewer bands of a thumbnail, so that the source's part stays small.
+        rows, columns, share = busiest_bands(self.copy, int(np.clip(24 / self._steps.max(), 1, 3)))
+        wanted = without_margins(self.copy.take(rows, columns))
+        if self.is_resized:
+            self._filter, self._steps = self._nearest_resizing(rows, columns, luma(wanted))
+        made = self._resized(rows, columns)
+        if source.space != copy.space and source.mode != "CMYK":  # The profile was applied, or else dropped.
+            ways = made, _to_srgb(made, source.space)
+            errors = [np.square(without_margins(way)[..., :3] - wanted[..., :3]).sum() for way in ways]
+            self._is_converted = errors[1] < errors[0]
+            made = ways[int(self._is_converted)]
+        self._compressed = compressor(self.copy, _rounded(without_margins(made)), share)
+
+        blurs = _Fit(_blurs(luma(made)))
+        for _ in range(4 if self.is_resized else 1):
+            finished = _rounded(without_margins(self._sharpened(made)))
+            self.sample = Versions(luma(wanted), luma(finished), luma(self._compressed(finished)))
+            """The luma of the busiest parts."""
+            # Compression blurs too, so only the blur that it leaves unexplained is the filter's.
+            sharpening, self._sharpening = (
+                self._sharpening,
+                self._sharpening + blurs.weights(self.sample.copy - self.sample.compressed),
+            )
+        self._sharpening = sharpening
+        self.nearest = self.sample.made + blurs.nearest(self.sample.copy - self.sample.made)
+        """The sample's source, blurred or sharpened to come as near to the copy as it can."""
+        self.contrast = float(np.ptp(wanted, axis=(0, 1)).max())
+
+    def strips(self) -> Iterator[tuple[int, slice, Versions]]:
+        """The whole picture, a strip at a time, filled up to whole blocks.
+
+        Strips overlap by a block. Each comes with the number of its first row, and the rows that are its own.
+        """
+        height, width = self.copy.shape
+        down, across = -(-height // BLOCK), -(-width // BLOCK)
+        columns = np.arange(across * BLOCK)
+        for part in strips((down, across * BLOCK * BLOCK)):
+            first, last = max(0, part.start - 1), min(down, part.stop + 1)
+            rows = np.arange(first * BLOCK, last * BLOCK)
+            made = self._resized(rows, columns)
+            made = _rounded(
+                self._sharpened(_to_srgb(made, self.source.space) if self._is_converted else made)
+            )
+            compressed = self._compressed(made[: height - rows[0], :width])
+            filling = 0, len(rows) - len(compressed), 0, len(columns) - width
+            compressed = np.asarray(cv2.copyMakeBorder(compressed, *filling, cv2.BORDER_REPLICATE))
+            own = slice((part.start - first) * BLOCK, (part.stop - first) * BLOCK)
+            yield first * BLOCK, own, Versions(self.copy.take(rows, columns), made, compressed)
+
+    def _axes(self, rows: Ints, columns: Ints, steps: Floats) -> list[Axis]:
+        return [
+            Axis(wanted.clip(0, self.copy.shape[at] - 1), steps[at], self.source.shape[at])
+            for at, wanted in enumerate((rows, columns))
+        ]
+
+    def _resized(self, rows: Ints, columns: Ints) -> Array:
+        if not self.is_resized:
+            return self.source.take(rows, columns)
+        down, across = self._axes(rows, columns, self._steps)
+        source_rows, source_columns = down.span(), across.span()
+        matrix = across.matrix(self._filter, source_columns)
+        narrowed = [
+            cv2.transpose(along(matrix, cv2.transpose(self.source.take(source_rows[part], source_columns))))
+            for part in strips((len(source_rows), len(source_columns)))
+        ]
+        return along(down.matrix(self._filter, source_rows), np.concatenate(narrowed))
+
+    def _sharpened(self, pixels: Array) -> Array:
+        if not self._sharpening.any():
+            return pixels
+        change = np.tensordot(self._sharpening, _blurs(luma(pixels)), 1)
+        return cv2.add(pixels, cv2.merge([change] * 3 + [0 * change] * (pixels.shape[2] - 3)))
+
+    def _nearest_resizing(self, rows: Ints, columns: Ints, wanted: Floats) -> tuple[Filter, Floats]:
+        """The filter, and a new pixel's height and width, that come nearest to the luma of the copy's sample.
+
+        A program that is given a factor, or reduces by whole blocks, rounds the new size but keeps to its factor. So
+        the far edges may be up to a pixel from where the two sizes put them.
+        """
+        nominal, sides = self._steps, np.array(self.copy.shape)
+        spans = [axis.span() for axis in self._axes(rows, columns, nominal)]
+        source = cv2.transpose(cv2.cvtColor(self.source.take(*spans), cv2.COLOR_RGB2GRAY)).astype(np.float32)
+
+        def resized(filter: Filter, steps: Floats) -> Floats:
+            down, across = self._axes(rows, columns, steps)
+            return along(down.matrix(filter, spans[0]), along(across.matrix(filter, spans[1]), source).T)
+
+        def within_a_pixel(steps: Floats) -> Floats:
+            return steps.clip(nominal * (1 - 1 / sides), nominal * (1 + 1 / sides))
+
+        def refined(filter: Filter, steps: Floats) -> Floats:
+            """One step of Gauss and Newton's method."""
+            made, nudges = resized(filter, steps), np.diag(steps / sides / 10)
+            fit = _Fit([*(10 * (resized(filter, steps + nudge) - made) for nudge in nudges), *_blurs(made)])
+            return within_a_pixel(steps * (1 + fit.weights(wanted - without_margins(made))[:2] / sides))
+
+        def misfit(filter: Filter, steps: Floats) -> float:
+            made = without_margins(resized(filter, steps))
+            sharpened = (made + blurs.nearest(wanted - made)).clip(0, 255)
+            return min(
+                float(beyond_rounding(wanted - way, self.copy.steps).std()) for way in (made, sharpened)
+            )
+
+        fitted = refined(LANCZOS, refined(LANCZOS, nominal))
+        blurs = _Fit(_blurs(resized(LANCZOS, fitted)))
+        filter = min(FILTERS, key=lambda filter: misfit(filter, fitted))
+        exact, estimated = (
+            min(choices, key=lambda steps: misfit(filter, steps))
+            for choices in ((nominal, within_a_pixel(nominal.round())), (fitted, refined(filter, fitted)))
+        )
+        # An estimate has more freedom, so it must be clearly nearer.
+        return filter, estimated if misfit(filter, estimated) < 0.9 * misfit(filter, exact) - 0.01 else exact
+
+
+class _Fit:
+    """Least squares with some terms, each of which has the sample's rows and columns."""
+
+    def __init__(self, terms: list[Floats]) -> None:
+        self._terms = np.array([without_margins(term).ravel() for term in terms])
+        products = (self._terms @ self._terms.T).astype(np.float64)
+        # Terms that are no larger than rounding errors get no weight.
+        self._inverse = np.linalg.inv(products + np.eye(len(terms)) * self._terms.shape[1] / 100)
+
+    def weights(self, wanted: Floats) -> Floats:
+        return np.asarray(self._inverse @ (self._terms @ (wanted - wanted.mean()).ravel()), np.float32)
+
+    def nearest(self, wanted: Floats) -> Floats:
+        return np.reshape(self.weights(wanted) @ self._terms, wanted.shape)
+
+
+def luma(pixels: Array) -> Floats:
+    return np.asarray(cv2.cvtColor(pixels.astype(np.float32, copy=False), cv2.COLOR_RGB2GRAY))
+
+
+def _blurs(plane: Floats) -> list[Floats]:
+    return [cv2.GaussianBlur(plane, (2 * int(3 * sigma) + 1,) * 2, sigma) - plane for sigma in _BLURS]
+
+
+def _rounded(pixels: Array) -> Bytes:
+    return pixels if pixels.dtype == np.uint8 else np.asarray(cv2.convertScaleAbs(np.maximum(pixels, 0)))
+
+
+def _to_srgb(pixels: Array, space: color.ColorSpace) -> Array:
+    converted = pixels.copy()
+    converted[..., :3] = color.to_srgb(Image.fromarray(_rounded(pixels)[..., :3]), space)
+    return converted
