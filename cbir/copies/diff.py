@@ -133,7 +133,7 @@ class _Search:
 
     def finding(self, path: str, file: File) -> Finding:
         if not (keeper := self.keepers.get(file)):
-            nothing = "no file in the indexed folders has its bytes" if is_video(file.path) else None
+            nothing = "no other file in the indexed folders has its bytes" if is_video(file.path) else None
             return Finding(
                 path, "new", None, self._reasons.get(file, nothing or "no indexed picture is like it")
             )
@@ -230,6 +230,8 @@ class _Search:
                 Relation.SIMILAR: f"it is not plain whether it or {keepers[0]} is the original",
             }
             self._reasons.setdefault(file, reasons[found])
+        elif file.is_another_shot(keepers[0]):
+            self._reasons.setdefault(file, f"{keepers[0]} is like it, but was taken at another time")
         return False
 
     def _describe(

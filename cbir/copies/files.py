@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import cache, cached_property
 from typing import Generic, TypeVar
 
@@ -13,7 +14,7 @@ from cbir.copies.mounts import Mounts
 from cbir.copies.pixels import same_shape
 from cbir.errors import ImageError
 from cbir.images.decode import open_file
-from cbir.images.frames import Header, is_damaged, read_header
+from cbir.images.frames import Header, read_header
 from cbir.images.tags import Inventory, read_attributes, read_facts, read_inventory
 from cbir.paths import shown_one
 from cbir.store.catalogue import Fingerprint, fingerprint, stamp
@@ -113,20 +114,13 @@ class File:
         return read_inventory(self.path)
 
     @_Lazy
-    def is_dated(self) -> bool:
-        """Whether the picture or its name records when it was taken."""
+    def taken(self) -> datetime | None:
+        """When the picture was taken, or None if it does not record that."""
         try:
             with open_file(self.path) as file:
-                return read_facts(file, self.path).taken is not None
+                return read_facts(file, b"").taken
         except (OSError, ValueError):
-            return False
-
-    @_Lazy
-    def is_damaged(self) -> bool:
-        try:
-            return is_damaged(os.fsdecode(self.path))
-        except ImageError:
-            return True
+            return None
 
     @property
     def is_intact(self) -> bool:
@@ -145,6 +139,10 @@ class File:
         """Whether both files, as they are read now, hold the same bytes."""
         same_length = self.status.st_size == other.status.st_size
         return same_length and self.content is not None and self.content == other.content
+
+    def is_another_shot(self, other: "File") -> bool:
+        """Whether both pictures record when they were taken, and the times differ."""
+        return None not in (self.taken, other.taken) and self.taken != other.taken
 
     def may_be(self, other: "File") -> bool:
         """Whether the two names may lead to one file."""
@@ -170,7 +168,9 @@ class Photo:
 def may_match(one: Photo, other: Photo) -> bool:
     """Whether the headers allow two photos to be copies."""
     ours, theirs = one.header, other.header
-    return bool(ours and theirs and ours.frames == theirs.frames and same_shape(ours.size, theirs.size))
+    if not (ours and theirs) or one.file.is_another_shot(other.file):
+        return False
+    return ours.frames == theirs.frames and same_shape(ours.size, theirs.size)
 
 
 def entries_below(folders: Iterable[bytes], unreadable: dict[bytes, str]) -> Iterator[os.DirEntry[bytes]]:

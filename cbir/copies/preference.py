@@ -48,7 +48,7 @@ def _time(file: File) -> int:
 
 def _only_date(file: File) -> float:
     """The day of the file's time, if the picture does not record when it was taken."""
-    is_dated = any(each.is_dated for each in _family(file) if is_picture(each.path))
+    is_dated = any(each.taken is not None for each in _family(file) if is_picture(each.path))
     return -float("inf") if is_dated else _time(file) // _DAY
 
 

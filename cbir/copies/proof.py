@@ -20,6 +20,8 @@ def relation(one: File, other: File) -> Relation | None:
     """What one file's picture is to another's. A pair that cannot be compared is named, and gives None."""
     if one.has_same_bytes(other):
         return Relation.EQUAL
+    if one.is_another_shot(other):  # Neither could be spare, so the frames of a burst need no decoding.
+        return Relation.DIFFERENT
     try:
         return compare(os.fsdecode(one.path), os.fsdecode(other.path))
     except ImageError as error:
@@ -68,8 +70,8 @@ def _loss_within(copy: File, keeper: File) -> str | None:
     """What a file holds besides its picture and its keeper does not, in words."""
     if copy.has_same_bytes(keeper):
         lost = copy.attributes.missing_from(keeper.attributes)
-    elif not (lost := copy.inventory.missing_from(keeper.inventory)) and keeper.is_damaged:
-        return f"{keeper} is damaged"
+    else:
+        lost = copy.inventory.missing_from(keeper.inventory)
     return f"{keeper} lacks its {_named(lost)}" if lost else None
 
 

@@ -88,7 +88,7 @@ def test_diff(out):
         "live.jpg": "it has live.mov beside it, which photos/live.jpg lacks",
         "photo.jpg": None,
         "unrelated.jpg": "no indexed picture is like it",
-        "live.mov": "no file in the indexed folders has its bytes",
+        "live.mov": "no other file in the indexed folders has its bytes",
     }
     assert out("diff", "card", "--new", "-f", "paths").split() == new
     assert out("diff", "card", "--known", "-0") == "card/forwarded.jpg\0card/photo.jpg\0"

@@ -162,11 +162,12 @@ def test_a_copy_with_a_date_of_its_own_stays_and_says_why(caplog):
     }
 
 
-def test_a_damaged_file_is_not_the_keeper_of_a_whole_one(monkeypatch):
-    save("b.jpg", save("a.jpg", scene()), quality=60)
+def test_a_file_that_is_cut_short_is_not_the_keeper_of_a_whole_one():
+    save("b.jpg", save("a.jpg", scaled(scene(), 4)), quality=60)
     assert spare() == ["b.jpg"]
-    monkeypatch.setattr("cbir.copies.files.is_damaged", lambda path: path.endswith("a.jpg"))
-    assert spare() == []
+    Path("a.jpg").write_bytes(Path("a.jpg").read_bytes()[:-12])
+    assert len(indexed()) == 2
+    assert "b.jpg" not in spare()
 
 
 def test_equal_files_with_different_tags_both_stay():

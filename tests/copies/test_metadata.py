@@ -1,7 +1,7 @@
 """A file is spare only if its keeper also holds whatever else is in it."""
 
 import pytest
-from copy_kit import CAMERA, groups, save, scaled, scene
+from copy_kit import CAMERA, checks, groups, save, scaled, scene  # noqa: F401
 from photo_kit import scratch  # noqa: F401
 from PIL import ExifTags, Image, PngImagePlugin
 
@@ -21,6 +21,16 @@ def test_shots_taken_at_different_times_are_different():
     save("b.jpg", scene(), CAMERA | {"SubsecTimeOriginal": "20"})
     save("c.jpg", "a.jpg", CAMERA | {"SubsecTimeOriginal": "10"}, quality=60)
     assert groups() == [["a.jpg", "c.jpg"]]
+
+
+def test_the_frames_of_a_burst_are_told_apart_without_decoding(checks):  # noqa: F811
+    for second in 1, 2:
+        save(
+            f"{second}.jpg", scene(), {"DateTimeOriginal": f"2020:01:02 03:04:0{second}"}, quality=90 + second
+        )
+    assert (groups(), len(checks)) == ([], 0)
+    save("2.jpg", "1.jpg", {"DateTimeOriginal": "2020:01:02 03:04:01"}, quality=60)
+    assert (groups(), len(checks)) == ([["1.jpg", "2.jpg"]], 1)
 
 
 def test_the_only_copy_that_records_the_place_stays():
