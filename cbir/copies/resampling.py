@@ -48,7 +48,7 @@ def _box(x: Floats, _: float) -> Floats:
 
 
 def _area(x: Floats, width: float) -> Floats:
-    return np.maximum(0, np.minimum(x + width / 2, 0.5) - np.maximum(x - width / 2, -0.5))
+    return np.asarray((x + width / 2).clip(-0.5, 0.5) - (x - width / 2).clip(-0.5, 0.5))
 
 
 def _corner(x: Floats, width: float) -> Floats:
