@@ -4,7 +4,7 @@ from io import BytesIO
 
 import numpy as np
 import pytest
-from format_kit import VIDEO, adobe_rgb_jpeg, cut_out, stored_as
+from format_kit import adobe_rgb_jpeg, cut_out, stored_as
 from photo_kit import photo, saved
 from PIL import Image
 
@@ -32,8 +32,8 @@ def test_a_jpegs_preview_and_gain_map_are_not_frames():
     data[second_entry : second_entry + 4] = (0x010002).to_bytes(4, "little")  # The type of a large thumbnail.
     with_preview = read_header(bytes(data))
     with_gain_map = read_header(saved(PHOTOS[0], "MPO", xmp=b'<x hdrgm:Version="1.0"/>', **options))
-    assert (with_preview.frames, with_preview.has_extras) == (1, False)
-    assert (with_gain_map.frames, with_gain_map.has_extras) == (1, True)
+    assert with_preview.frames == with_gain_map.frames == 1
+    assert read_header(saved(PHOTOS[0], "MPO", **options)).frames == 2
 
 
 def test_frames_keep_their_alpha_and_duration():
@@ -54,19 +54,15 @@ def test_the_header_has_the_upright_size_and_the_cameras_tags(form):
     assert (header.format, header.size, header.exif["Make"]) == (form, (96, 64), "Maker")
     assert header.exif["DateTimeOriginal"] == "2020:01:02 03:04:05"
     assert header.lossless == (form in ("PNG", "TIFF"))
-    assert not (header.is_raw or header.is_motion or header.has_extras or header.wide_color)
+    assert not (header.is_raw or header.wide_color)
 
 
-def test_the_header_tells_what_the_frames_do_not_show():
-    jpeg, heic = saved(PHOTOS[0], "JPEG"), saved(PHOTOS[0], "HEIF")
-    assert read_header(jpeg + VIDEO).is_motion
-    assert read_header(jpeg[:-2] + VIDEO).is_motion
-    assert read_header(heic + (len(VIDEO) + 8).to_bytes(4) + b"mpvd" + VIDEO).is_motion
-    assert read_header(jpeg + VIDEO[12:]).has_extras
-    assert not read_header(jpeg + bytes(10_000)).has_extras
-    assert read_header(saved(PHOTOS[0].convert("CMYK"), "JPEG")).has_extras
-    assert read_header(saved(PHOTOS[0], "TIFF", tiffinfo={37724: b"layers"})).has_extras
-    assert not read_header(saved(cut_out("red"), "AVIF")).has_extras
+def test_the_header_tells_how_the_picture_is_stored():
+    for subsampling in range(3):
+        header = read_header(
+            saved(PHOTOS[0], "JPEG", subsampling=subsampling, quality=50, qtables=[[7] * 64])
+        )
+        assert (header.subsampling, header.quantization[0]) == (subsampling, [7] * 64)
     assert read_header(adobe_rgb_jpeg(PHOTOS[0])).wide_color
     assert read_header(saved(PHOTOS[0], "WEBP", lossless=True)).lossless
 

@@ -57,10 +57,6 @@ class Header(NamedTuple):
     subsampling: int = -1
     """A JPEG's, as Pillow's encoder takes it: 0 for 4:4:4, 1 for 4:2:2, 2 for 4:2:0, and -1 for any other."""
     is_raw: bool = False
-    is_motion: bool = False
-    """Whether it also holds a video."""
-    has_extras: bool = False
-    """Whether it holds more than its frames show, such as a depth map, a gain map, layers or CMYK inks."""
 
 
 class Reader:
@@ -191,7 +187,6 @@ class Reader:
             metadata.named_tags(self.exif),
             color.differs_from_srgb(self.space),
             frames=1 + len(self.frame_numbers()),
-            has_extras=self.mode == "CMYK",
         )
 
 

@@ -9,11 +9,9 @@ from PIL import Image
 from cbir.images.pixels import Size
 from cbir.images.readers.base import Header, PillowReader, Rendition, Wanted, truncated
 from cbir.images.readers.items import Items
-from cbir.images.readers.scanning import ZEROS, IsoBox, iso_boxes, length, read_at
+from cbir.images.readers.scanning import ZEROS, iso_boxes, length, read_at
 
 _MOST_TRAILING_BYTES = 1 << 20
-_GAIN_MAP = b"tmap"
-_ALPHA = (b"urn:mpeg:mpegB:cicp:systems:auxiliary:alpha", b"urn:mpeg:hevc:2015:auxid:1")
 
 
 class _ContainerReader(PillowReader):
@@ -21,8 +19,7 @@ class _ContainerReader(PillowReader):
 
     def read_header(self) -> None:
         file, size = self.file, length(self.file)
-        self._boxes = list(iso_boxes(file, 0, size))
-        ends = [box.end for box in self._boxes if box.kind in (b"meta", b"mdat", b"moov")]
+        ends = [box.end for box in iso_boxes(file, 0, size) if box.kind in (b"meta", b"mdat", b"moov")]
         end = max(ends, default=size)
         # The libraries take the file's bytes at once, so long padding or a video after the picture is left out.
         self._content = read_at(file, 0, size if size - end <= _MOST_TRAILING_BYTES else end)
@@ -61,19 +58,7 @@ class _ContainerReader(PillowReader):
         return super().load_whole()
 
     def header(self) -> Header:
-        meta = b"".join(self._content[box.start : box.end] for box in self._boxes if box.kind == b"meta")
-        return (
-            super()
-            .header()
-            ._replace(
-                bits=self._bits,
-                is_motion=any(box.kind == b"mpvd" or self._is_samsung_video(box) for box in self._boxes),
-                has_extras=_GAIN_MAP in meta or meta.count(b"auxC") > sum(map(meta.count, _ALPHA)),
-            )
-        )
-
-    def _is_samsung_video(self, box: IsoBox) -> bool:
-        return box.kind == b"sefd" and b"MotionPhoto_Data" in read_at(self.file, box.start, 1 << 16)
+        return super().header()._replace(bits=self._bits)
 
 
 class AvifReader(_ContainerReader):

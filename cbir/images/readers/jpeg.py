@@ -8,7 +8,6 @@ import io
 import struct
 from contextlib import suppress
 from functools import cached_property, partial
-from typing import Any
 
 import numpy as np
 import simplejpeg
@@ -17,7 +16,7 @@ from PIL import Image, ImageChops
 from cbir.images.pixels import Box, Size
 from cbir.images.readers import jpeg_layout as layout
 from cbir.images.readers.base import DECODER_ERRORS, Header, Reader, Rendition, not_read, truncated
-from cbir.images.readers.scanning import find, length, start_of_zeros
+from cbir.images.readers.scanning import length, start_of_zeros
 
 MOST_MISSING = 0.05
 """The share of its rows that a picture may lack and still be read."""
@@ -30,7 +29,6 @@ _READ_WHOLE = 32 << 20  # In a longer file, what follows the picture is left unr
 _OWN_ZEROS = 2  # Of the zeros that pad a picture's data, the first may be part of it.
 _GAIN_MAPS = (b"hdrgm:", b"urn:iso:std:iso:ts:21496", b"Apple iOS")
 _MP_ENTRIES = 0xB002  # The tag of the Multi-Picture Format's index.
-_LARGEST_PLAIN_TRAILER = 4096  # More bytes than this after the picture count as content, such as a depth map.
 
 
 class JpegReader(Reader):
@@ -156,37 +154,25 @@ class JpegReader(Reader):
         self.file.seek(0)
         return MpoImageFile(self.file)
 
-    def _other_pictures(self) -> list[dict[str, Any]]:
-        """The entries of the Multi-Picture Format's index, after the first."""
-        if any(segment.startswith(b"MPF\0", 4) for segment in self._segments):
-            with suppress(*DECODER_ERRORS, AssertionError):
-                return list(getattr(self.open(), "mpinfo", {})[_MP_ENTRIES][1:])
-        return []
-
     def frame_numbers(self) -> list[int]:
-        entries = enumerate(self._other_pictures(), 1)
-        return [number for number, entry in entries if not _is_preview(entry) and not self._has_gain_map()]
-
-    def _has_gain_map(self) -> bool:
-        return any(mark in segment for segment in self._segments for mark in _GAIN_MAPS)
+        """The other pictures of the Multi-Picture Format, unless they are previews or a gain map."""
+        has_index = any(segment.startswith(b"MPF\0", 4) for segment in self._segments)
+        if has_index and not any(mark in segment for segment in self._segments for mark in _GAIN_MAPS):
+            with suppress(*DECODER_ERRORS, AssertionError):
+                kinds = [
+                    entry["Attribute"]["MPType"] for entry in getattr(self.open(), "mpinfo", {})[_MP_ENTRIES]
+                ]
+                return [number for number, kind in enumerate(kinds) if number and "Thumbnail" not in kind]
+        return []
 
     def header(self) -> Header:
         from PIL.JpegImagePlugin import JpegImageFile, get_sampling
 
         tables = JpegImageFile(io.BytesIO(self._tables))
-        size, end = length(self.file), self._scans.end
-        others = self._other_pictures()
-        shown = sum(entry["Size"] for entry in others if _is_preview(entry) or not self._has_gain_map())
-        trailer = start_of_zeros(self.file, size) - end - shown if size - end > _LARGEST_PLAIN_TRAILER else 0
-        header = super().header()
-        return header._replace(
-            quantization=tables.quantization or None,
-            subsampling=get_sampling(tables),
-            is_motion=find(self.file, layout.VIDEO, end, size) < size,
-            has_extras=header.has_extras
-            or trailer > _LARGEST_PLAIN_TRAILER
-            or header.frames - 1 < sum(not _is_preview(entry) for entry in others)
-            or any(b"ns.adobe.com/xmp/extension" in segment[:44] for segment in self._segments),
+        return (
+            super()
+            .header()
+            ._replace(quantization=tables.quantization or None, subsampling=get_sampling(tables))
         )
 
 
@@ -194,7 +180,3 @@ def scale_for(full: Size, target: Size) -> int:
     """The largest of libjpeg's divisors that leaves at least `target`."""
     fits = min(full[0] // target[0], full[1] // target[1])
     return 8 if fits >= 8 else 4 if fits >= 4 else 2 if fits >= 2 else 1
-
-
-def _is_preview(entry: dict[str, Any]) -> bool:
-    return "Thumbnail" in entry["Attribute"]["MPType"]

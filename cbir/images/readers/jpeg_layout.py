@@ -9,7 +9,7 @@ from cbir.images.readers.scanning import find, length, read_at
 APP1, APP2, RESTARTS, SCAN, END = 0xE1, 0xE2, 0xDD, 0xDA, 0xD9
 FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 TABLES = frozenset({0xC4, 0xCC, 0xDB, RESTARTS})
-VIDEO = re.compile(rb"ftyp(?<=\0\0\0.ftyp)", re.DOTALL)
+_VIDEO = re.compile(rb"ftyp(?<=\0\0\0.ftyp)", re.DOTALL)
 
 _BETWEEN_SCANS = TABLES | {SCAN, 0xFE, *range(0xE0, 0xF0)}
 _MARKER = re.compile(rb"\xff[^\x00\xd0-\xd7\xff]")  # Restart markers are part of a scan's data.
@@ -75,6 +75,6 @@ def follow_scans(
             if not bits & 0x0F:
                 missing -= {(each, k) for each in head[5 : 5 + 2 * head[4] : 2] for k in range(low, high + 1)}
             data_start = at
-    if (video := find(file, VIDEO, data_start, at)) < at:  # A motion photo's, which starts with its length.
+    if (video := find(file, _VIDEO, data_start, at)) < at:  # A motion photo's, which starts with its length.
         return Scans(data_start, video - 4, False, not missing)
     return Scans(data_start, at, read_at(file, at + 1, 1) == bytes([END]), not missing)

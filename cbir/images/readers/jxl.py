@@ -77,7 +77,6 @@ class JxlReader(Reader):
             metadata.named_tags(exif),
             wide_color=fields.bits > 8,  # The colour space is known only after decoding.
             bits=max(8, fields.bits),
-            has_extras=fields.has_extras or b"jhgm" in self._boxes,
         )
 
 
@@ -87,7 +86,7 @@ class _Fields:
     def __init__(self, data: bytes) -> None:
         self._rest = int.from_bytes(data, "little")
         self.size = self._size()
-        self.orientation, self.bits, self.is_premultiplied, self.has_extras = 1, 8, False, False
+        self.orientation, self.bits, self.is_premultiplied = 1, 8, False
         if self._read(1):  # All is as by default.
             return
         if self._read(1):
@@ -96,14 +95,12 @@ class _Fields:
         self.bits = self._depth()
         self._read(1)  # Whether 16-bit buffers are enough to decode it.
         extra_channels = self._choice((0, 0), (1, 0), (2, 4), (1, 12))
-        self.has_extras |= extra_channels > 1
         if extra_channels and not self._read(1):  # The first is not plain 8-bit alpha.
             is_alpha = self._choice((0, 0), (1, 0), (2, 4), (18, 6)) == 0
             self._depth()
             self._choice((0, 0), (3, 0), (4, 0), (1, 3))  # Its subsampling.
             self._read(8 * self._choice((0, 0), (0, 4), (16, 5), (48, 10)))  # Its name.
             self.is_premultiplied = is_alpha and bool(self._read(1))
-            self.has_extras |= not is_alpha
 
     def _skip_display_fields(self) -> None:
         if self._read(1):  # The size to show it at.
@@ -117,7 +114,6 @@ class _Fields:
             if not self._read(3):
                 self._choice(*side)
         if self._read(1):  # An animation, of which the library gives one frame.
-            self.has_extras = True
             self._choice((100, 0), (1000, 0), (1, 10), (1, 30))
             self._choice((1, 0), (1001, 0), (1, 8), (1, 10))
             self._choice((0, 0), (0, 3), (0, 16), (0, 32))

@@ -33,9 +33,6 @@ _LARGEST_PROFILE = 4 << 20
 _CHANNELS = {0: 1, 2: 3, 3: 1, 4: 2, 6: 4}  # By the header's colour type.
 _MODE_OF_BYTES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 _PIECE = 1 << 16
-# The texts in which diagram editors and image generators keep what the picture was made from.
-_SOURCES = (b"mxfile\0", b"mxGraphModel\0", b"application/vnd.excalidraw+json\0", b"plantuml\0")
-_SOURCES += (b"parameters\0", b"prompt\0", b"workflow\0")  # type: ignore[assignment]
 
 
 class _Chunk(NamedTuple):
@@ -71,12 +68,15 @@ class PngReader(Reader):
                 elif chunk.kind == b"iCCP":
                     packed = read_at(self.file, chunk.start, chunk.size).partition(b"\0\0")[2]
                     info["icc_profile"] = zlib.decompressobj().decompress(packed, _LARGEST_PROFILE)
-                elif chunk.kind == b"eXIf" or self._is_text(chunk, _ORIENTING_TEXTS):
+                elif self._may_orient(chunk):
                     info |= self._header_of([self._chunks[0], chunk]).info
         return info
 
-    def _is_text(self, chunk: _Chunk, keywords: tuple[bytes, ...]) -> bool:
-        return chunk.kind in _TEXTS and read_at(self.file, chunk.start, 80).startswith(keywords)
+    def _may_orient(self, chunk: _Chunk) -> bool:
+        is_text = chunk.kind in _TEXTS
+        return chunk.kind == b"eXIf" or (
+            is_text and read_at(self.file, chunk.start, 80).startswith(_ORIENTING_TEXTS)
+        )
 
     def _file_of(self, chunks: Iterable[_Chunk], ending: bytes = b"") -> IO[bytes]:
         parts = (read_at(self.file, chunk.start - 8, chunk.size + 12) for chunk in chunks)
@@ -206,8 +206,7 @@ class PngReader(Reader):
             yield strip
 
     def header(self) -> Header:
-        has_source = any(self._is_text(chunk, _SOURCES) for chunk in self._chunks)
-        return super().header()._replace(bits=max(8, self._depth), lossless=True, has_extras=has_source)
+        return super().header()._replace(bits=max(8, self._depth), lossless=True)
 
 
 def _chunks(file: IO[bytes]) -> Iterator[_Chunk]:

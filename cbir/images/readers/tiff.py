@@ -15,7 +15,6 @@ from cbir.images.readers.base import Header, PillowReader, not_read
 from cbir.images.readers.scanning import length, read_at
 
 _SENSOR_DATA = (32803, 34892)  # The photometric interpretations "colour filter array" and "linear raw".
-_PHOTOSHOP_LAYERS = 37724
 _FLOAT = 3  # A sample format.
 _LOSSLESS = (
     1,
@@ -87,9 +86,6 @@ class TiffReader(PillowReader):
         return header._replace(
             bits=max(8, *tags.get(Tag.BitsPerSample, [1])),
             lossless=tags.get(Tag.Compression, 1) in _LOSSLESS,
-            has_extras=header.has_extras
-            or _PHOTOSHOP_LAYERS in tags
-            or tags.get(Tag.SamplesPerPixel, 1) > Image.getmodebands(self.mode),
         )
 
 
