@@ -11,6 +11,7 @@ from typing import TypeVar
 
 import cv2
 import numpy as np
+from PIL import Image
 
 from cbir import threads
 from cbir.arrays import Array, Bytes, Floats, Ints
@@ -18,7 +19,8 @@ from cbir.copies.files import Photo, may_match
 from cbir.copies.pixels import flattened, same_shape
 from cbir.errors import ImageError, UsageError
 from cbir.graphs import connected_components
-from cbir.images.frames import read_frames
+from cbir.images.color import differs_from_srgb
+from cbir.images.frames import read_frames, to_srgb
 from cbir.metrics import Matrix
 from cbir.search.batch import Pairs, pairs_within
 from cbir.search.collection import Collection
@@ -37,8 +39,8 @@ _HUGE_SET = 20_000  # From here on, sketches are smaller, to save memory.
 _ENCODING = ("size", "orientation", "wide_color", "bits", "lossless", "quantization")
 _VARIED_CELLS = 512  # Sketches are first compared on so many cells alone.
 _MOST_CHECKS = 4  # Pixel checks for one photo.
-_SMALL_SET = 2
-_CACHED_PIXELS = 40_000_000
+_HUGE_PICTURE = 25_000_000  # Pixels. Two such pictures are as many as may be in memory at once.
+_JPEG = (b".jpg", b".jpeg")
 
 T = TypeVar("T")
 
@@ -72,9 +74,9 @@ class Space:
         self.matrix = Matrix(np.hstack([matrix.values for matrix in matrices])) if others else first
         self.radius, self.threshold = RADII.get(method.name, np.inf), threshold
         records = [file.catalogue.records for file in collection.files]
-        self._sizes = np.hstack(
-            [[some["width"], some["height"], some["size"]] for some in records], dtype=np.float32
-        )
+        sizes = np.hstack([[some["width"], some["height"], some["size"]] for some in records])
+        is_jpeg = [path[-5:].lower().endswith(_JPEG) for path in collection.paths()]
+        self._sizes = np.vstack([sizes, is_jpeg], dtype=np.float32)
 
     def links_among(self, rows: Ints, advance: Callable[[int], object]) -> Iterator[tuple[Ints, Ints]]:
         """The pairs of these sorted rows that may be copies, in batches.
@@ -103,26 +105,28 @@ class Space:
 
     def links_from(self, vectors: Floats, sizes: Floats) -> Iterator[tuple[Ints, Ints]]:
         """For n pictures, the pairs of one and a row that may be copies. `sizes` is (3, n): width, height, bytes."""
+        sizes = np.vstack([sizes, np.ones_like(sizes[0])])  # Each may be a JPEG.
         return (pairs[:2] for pairs in self._pairs(self.matrix, self._sizes, vectors, sizes))
 
     def _pairs(
         self, matrix: Matrix, sizes: Floats, queries: Floats | None, query_sizes: Floats
     ) -> Iterator[Pairs]:
-        """The pairs of one shape that are within reach of each other."""
+        """The pairs of one shape that are within reach. Sizes are (4, n): width, height, bytes, and 1 for a JPEG."""
         reaches, query_reaches = self._reaches(sizes), self._reaches(query_sizes)
         limit = max(reaches.max(initial=0), query_reaches.max(initial=0))
         for first, second, distances in pairs_within(self.metric, matrix, limit, queries):
             ours, theirs = query_sizes.take(first, axis=1), sizes.take(second, axis=1)
-            # A copy of the same size lies far only if it was compressed much harder. This rules out most bursts.
+            # A copy of the same size and format lies far only if it is much shorter. This rules out most bursts.
             saved = 1 - np.minimum(ours[2], theirs[2]) / np.maximum(ours[2], theirs[2]).clip(1)
-            share = np.where(ours[0] == theirs[0], (2.5 * saved - 0.25).clip(0.25, 1), 1)
+            share = np.where((ours[0] == theirs[0]) & (ours[3] == theirs[3]), (2.5 * saved).clip(0.25, 1), 1)
             reach = share * np.maximum(query_reaches.take(first), reaches.take(second))
             near = (distances <= reach) & same_shape(ours, theirs)
             yield Pairs(first[near], second[near], distances[near])
 
     def _reaches(self, sizes: Floats) -> Floats:
         """How far from its original each picture may lie. Compression moves a small picture's vector further."""
-        reaches = self.radius * (_RADIUS_SIDE / sizes[:2].max(axis=0).clip(1)).clip(0.6, 2)
+        # At any size, a lost colour profile takes up to two thirds of the radius.
+        reaches = self.radius * (_RADIUS_SIDE / sizes[:2].max(axis=0).clip(1)).clip(2 / 3, 2)
         return np.asarray(reaches if self.threshold is None else np.minimum(reaches, self.threshold))
 
 
@@ -140,7 +144,7 @@ def linked_sets(count: int, links: Iterable[tuple[Ints, Ints]]) -> list[Ints]:
 
 def map_sets(function: Callable[[int], T], sets: Sequence[Sequence[Photo]]) -> Iterator[T]:
     """`function` of each set's number, in any order. Small sets run side by side; a large one has every thread."""
-    alone = [len(photos) > LARGE_SET or _largest_area(photos) > _CACHED_PIXELS for photos in sets]
+    alone = [len(photos) > LARGE_SET or _largest_area(photos) > _HUGE_PICTURE for photos in sets]
     yield from threads.parallel_map(function, [at for at in range(len(sets)) if not alone[at]])
     yield from map(function, np.flatnonzero(alone).tolist())
 
@@ -154,31 +158,40 @@ class Shortlist:
 
     def __init__(self, photos: Sequence[Photo], advance: Callable[[int], object]) -> None:
         self._photos = photos
-        if len(photos) <= _SMALL_SET:  # A sketch would cost about as much as it could save.
+        # Two look-alikes of different sizes are nearly always copies, so sketches would save nothing.
+        self._is_pair = len(photos) < 2 or (len(photos) == 2 and photos[0].file.size != photos[1].file.size)
+        if self._is_pair:
             advance(len(photos))
             return
         side = 128 if _largest_area(photos) > 1 << 18 and len(photos) < _HUGE_SET else 64
-        self._sketches = np.empty((len(photos), side * side * 9 // 8), np.uint8)
-        for at, sketch in enumerate(threads.parallel_map(partial(_sketch, side=side), photos)):
-            self._sketches[at] = sketch
+        shown, stored = np.empty((2, len(photos), side * side * 9 // 8), np.uint8)
+        is_wide = np.zeros(len(photos), bool)
+        for at, sketches in enumerate(threads.parallel_map(partial(_sketches, side=side), photos)):
+            shown[at], is_wide[at] = sketches[0], len(sketches) > 1
+            if is_wide[at]:
+                stored[at] = sketches[1]
             advance(1)
-        self._varied = self._sketches.take(_most_varied(self._sketches), axis=1)
+        # A copy that has lost its colour profile matches its source in the stored values, and not as they are shown.
+        self._sketches = [shown, np.where(is_wide[:, None], stored, shown)] if is_wide.any() else [shown]
+        self._varied = [sketches.take(_most_varied(shown), axis=1) for sketches in self._sketches]
         # What resizing and compression can do to a sketch, which is more where a cell has few pixels.
         self._slack = np.array([12 + 60 * side / max(1, min(photo.file.size)) for photo in photos])
 
     def nearest(self, at: int, among: Ints) -> list[int]:
         """Those of the photos `among` that photo `at` may be a copy of: a few at most, the likeliest first."""
-        if len(self._photos) <= _SMALL_SET:
+        if self._is_pair:
             return list(map(int, among))
-        theirs = self._varied.take(among, axis=0)
-        gaps = np.maximum(theirs, self._varied[at]) - np.minimum(theirs, self._varied[at])
-        slack = np.maximum(self._slack[among], self._slack[at])
-        near = np.flatnonzero(gaps.max(axis=1) <= slack)
-        distances = np.einsum("nc,nc->n", close := gaps[near].astype(np.float32), close)
+        slack, distances = np.maximum(self._slack[among], self._slack[at]), np.full(len(among), np.inf)
+        for varied in self._varied:
+            theirs = varied.take(among, axis=0)
+            gaps = np.maximum(theirs, varied[at]) - np.minimum(theirs, varied[at])
+            near = gaps.max(axis=1) <= slack
+            distances[near] = np.minimum(distances[near], np.square(gaps[near], dtype=np.float32).sum(axis=1))
+        near = np.flatnonzero(distances < np.inf)
         photo, chosen, had_same_encoding = self._photos[at], list[int](), False
-        for place in near[np.argsort(distances, kind="stable")[: 8 * _MOST_CHECKS]].tolist():
+        for place in near[np.argsort(distances[near], kind="stable")[: 8 * _MOST_CHECKS]].tolist():
             other = int(among[place])
-            gap = cv2.norm(self._sketches[at], self._sketches[other], cv2.NORM_INF)
+            gap = min(cv2.norm(sketches[at], sketches[other], cv2.NORM_INF) for sketches in self._sketches)
             if gap > slack[place] or not may_match(photo, self._photos[other]):
                 continue
             # Copies that were saved in one way have the same sketch, or nearly, so only the nearest can be one.
@@ -192,12 +205,18 @@ class Shortlist:
         return chosen
 
 
-def _sketch(photo: Photo, side: int) -> Bytes | int:
-    """A square of luminance cells, then two colour differences at a quarter of its side. 0 for an unreadable file."""
+def _sketches(photo: Photo, side: int) -> list[Bytes]:
+    """A photo's sketch in sRGB, and if it has another colour space, also in its stored values. Black if unreadable."""
     try:
-        image = next(read_frames(os.fsdecode(photo.file.path), (2 * side, 2 * side)))
+        image = next(read_frames(os.fsdecode(photo.file.path), (2 * side, 2 * side), stored_colors=True))
     except ImageError:
-        return 0
+        return [np.zeros(1, np.uint8)]
+    is_wide = image.mode.startswith("RGB") and differs_from_srgb(image.info["color_space"])
+    return [_sketch(each, side) for each in [to_srgb(image), image][: 1 + is_wide]]
+
+
+def _sketch(image: Image.Image, side: int) -> Bytes:
+    """A square of luminance cells, then two colour differences at a quarter of its side."""
     # A JPEG that is decoded at a small scale has aliasing, which the last halving smooths away.
     cells = cv2.cvtColor(cv2.pyrDown(np.asarray(flattened(image, "gray"))), cv2.COLOR_RGB2YCrCb)
     coarse = cv2.resize(cells, (side // 4, side // 4), interpolation=cv2.INTER_AREA)

@@ -40,10 +40,8 @@ def look_of(path: bytes) -> Look | None:
         grey = np.asarray(flattened(next(read_frames(os.fsdecode(path), _READ_SIDE)), "gray").convert("L"))
     except ImageError:
         return None
-    inside = grey
-    for _ in range(4):  # Twice each way, since a border hides a plain sky within it.
-        inside = _without_bars(inside).T
-    parts = [inside, grey] if grey.size / 16 < inside.size < grey.size else [grey]
+    inside = _inside_border(grey)
+    parts = [inside, grey] if inside.size < grey.size else [grey]
     layouts = [layout for layout in map(_layout, parts) if layout is not None]
     return Look(_scaled(parts[0], _SIDE / max(parts[0].shape)), layouts) if layouts else None
 
@@ -99,10 +97,20 @@ def _layout(grey: Bytes) -> Floats | None:
     return (layout / length).astype(np.float32) if length > 50 else None
 
 
-def _without_bars(grey: Bytes) -> Bytes:
-    """The picture without the rows at its top and bottom that are mostly one shade: a border, or a caption's bar."""
+def _inside_border(grey: Bytes) -> Bytes:
+    """A picture without its border, its letterbox or a caption's bar. Its own plain margins go too."""
+    # Each axis has two turns, since a border hides a plain margin within it.
+    for _ in range(4):
+        grey = _without_bars(grey, plain=0.98, thick=1).T
+    for _ in range(2):  # A line of text in a bar is no part of the picture.
+        grey = _without_bars(grey, plain=0.6, thick=_THICK).T
+    return grey
+
+
+def _without_bars(grey: Bytes, plain: float, thick: int) -> Bytes:
+    """From the first to the last run of `thick` rows in which less than the share `plain` has one shade."""
     shades = np.sort(grey, axis=1)[:, grey.shape[1] // 2, None].astype(np.int16)
-    rows = np.flatnonzero((abs(grey - shades) <= 3).mean(axis=1) < 0.6)
-    # A line of text or the edge of a frame is no part of the picture, so only thick runs of other rows count.
-    thick = rows[:-_THICK][rows[_THICK:] - rows[:-_THICK] == _THICK]
-    return grey[thick[0] : thick[-1] + _THICK + 1] if len(thick) else grey
+    rows = np.flatnonzero((abs(grey - shades) <= 3).mean(axis=1) < plain)
+    starts = rows[:-thick][rows[thick:] - rows[:-thick] == thick]
+    inside = grey[starts[0] : starts[-1] + thick + 1] if len(starts) else grey
+    return inside if len(inside) > 2 * _THICK else grey

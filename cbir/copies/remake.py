@@ -143,9 +143,13 @@ class Remake:
                 float(beyond_rounding(wanted - way, self.copy.steps).std()) for way in (made, sharpened)
             )
 
-        fitted = refined(LANCZOS, refined(LANCZOS, nominal))
+        fitted = refined(LANCZOS, nominal)
+        has_drifted = (abs(fitted / nominal - 1) * sides).max() > 0.03
+        fitted = refined(LANCZOS, fitted) if has_drifted else nominal
         blurs = _Fit(_blurs(resized(LANCZOS, fitted)))
         filter = min(FILTERS, key=lambda filter: misfit(filter, fitted))
+        if not has_drifted:
+            return filter, nominal
         exact, estimated = (
             min(choices, key=lambda steps: misfit(filter, steps))
             for choices in ((nominal, within_a_pixel(nominal.round())), (fitted, refined(filter, fitted)))
