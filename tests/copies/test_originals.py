@@ -1,0 +1,66 @@
+"""An original is never spare beside an export of it, however large or crisp that is."""
+
+import numpy as np
+import pytest
+from copy_kit import CAMERA, groups, save, scaled, scene
+from photo_kit import scratch  # noqa: F401
+from PIL import Image, ImageFilter, ImageOps
+
+from cbir.copies.sameness import Relation, compare
+
+
+def grainy(image):
+    pixels = np.asarray(image) + np.random.default_rng(0).normal(0, 2, (image.height, image.width, 1))
+    return Image.fromarray(pixels.clip(0, 255).astype(np.uint8))
+
+
+def assert_stays(original, export):
+    """The control, a plain reduced copy of the original, shows that files are compared and can be spare."""
+    assert compare(export, original) not in (Relation.SOURCE, Relation.EQUAL)
+    save("control.jpg", scaled(Image.open(original), 0.6), quality=70)
+    spare = {path for paths in groups() for path in paths[1:]}
+    assert spare - {export} == {"control.jpg"}
+
+
+def test_beside_an_enlarged_thumbnail():
+    original = save("original.jpg", scene())
+    assert_stays(original, save("export.jpg", scaled(scaled(scene(), 0.5), 3), quality=98))
+
+
+CRISPER = {
+    "sharpened": lambda image: image.filter(ImageFilter.UnsharpMask(0.6, 30, 0)),
+    "grainy": grainy,
+    "enlarged and sharpened": lambda image: scaled(image, 2).filter(ImageFilter.UnsharpMask(1.5, 50, 0)),
+}
+
+
+@pytest.mark.parametrize("edit", CRISPER)
+@pytest.mark.parametrize("quality", [85, 95])
+def test_beside_a_crisper_export(edit, quality):
+    original = save("original.jpg", scene(), CAMERA, quality=quality)
+    assert_stays(original, save("export.jpg", CRISPER[edit](Image.open(original)), CAMERA, quality=98))
+
+
+@pytest.mark.parametrize("name", ["original.png", "original.webp"])
+@pytest.mark.parametrize(("scale", "radius"), [(1.5, 1), (2, 1.5), (3, 2)])
+def test_without_a_jpeg_grid_beside_a_sharpened_enlargement(name, scale, radius):
+    enlarged = scaled(Image.open(save(name, scaled(scene(500), 0.8))), scale)
+    assert_stays(
+        name, save("export.jpg", enlarged.filter(ImageFilter.UnsharpMask(radius, 60, 0)), quality=95)
+    )
+
+
+FAINT_EDITS = {
+    "sharpened": lambda image: image.filter(ImageFilter.UnsharpMask(1, 25, 0)),
+    "softened": lambda image: image.filter(ImageFilter.GaussianBlur(0.4)),
+    "resampled": lambda image: image.rotate(0.03, Image.Resampling.BICUBIC),
+    "grainy": grainy,
+    "banded": lambda image: ImageOps.posterize(image, 6).point(lambda level: level + 2),
+}
+
+
+@pytest.mark.parametrize("export", ["export.jpg", "export.png", "export.avif"])
+@pytest.mark.parametrize("edit", FAINT_EDITS)
+def test_of_unstated_quality_beside_a_faint_edit(edit, export):
+    original = save("original.webp", scaled(scene(500), 0.6), quality=80)
+    assert_stays(original, save(export, FAINT_EDITS[edit](Image.open(original)), quality=95, speed=10))
