@@ -1,4 +1,4 @@
-"""Every metric: top 10 of 100,000 rows, warm, beside SciPy's cdist on float64.
+"""The metrics that SciPy has a like of: top 10 of 100,000 rows, warm, beside SciPy's cdist on float64.
 
 Queries come from photos that are not in the index.
 """
@@ -12,10 +12,9 @@ import cbir
 from benchmarks import inputs
 from benchmarks.harness import comparisons, duration, faster, per_query, row
 from cbir.descriptors import Descriptor
-from cbir.metrics import METRICS
 
 KIN = {
-    "cityblock": "l1 intersection swain by-region wavelet color-regions parts",
+    "cityblock": "l1 intersection swain wavelet parts",
     "euclidean": "l2 hellinger cell-l2",
     "sqeuclidean": "sqeuclidean mean-color color-moments",
     "canberra": "canberra chi2 relative-l1",
@@ -27,9 +26,7 @@ KIN = {
     "jensenshannon": "jensen-shannon",
 }
 OWNERS = {
-    "by-region": "regions",
     "wavelet": "wavelet",
-    "color-regions": "color-regions",
     "parts": "iccv",
     "cell-l2": "lch",
 }
@@ -39,7 +36,7 @@ def main():
     comparisons()
     kin_of = {metric: kin for kin, metrics in KIN.items() for metric in metrics.split()}
     indexes = {}
-    for metric in METRICS:
+    for metric in [*kin_of, "emd"]:
         descriptor = OWNERS.get(metric, "hsv166")
         if descriptor == "hsv166":  # The search benchmark has these already.
             rows, queries = inputs.crop_vectors(descriptor)

@@ -2,14 +2,12 @@
 
 from collections.abc import Callable
 from typing import Annotated
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from cbir import threads
-from cbir.arrays import Floats, Ints, Vector
+from cbir.arrays import Floats, Vector
 from cbir.errors import UsageError
-from cbir.metrics.base import Bound, Form, Metric, OwnMetric, metric, slack
+from cbir.metrics.base import Form, Metric, OwnMetric, metric
 from cbir.metrics.matrix import Matrix
 from cbir.spec import between
 
@@ -109,7 +107,6 @@ class ByRegion(OwnMetric):
     ) -> None:
         super().__init__(form)
         self.weights = [weight / sum(weights) for weight in weights]
-        self._weighted_sums: WeakKeyDictionary[Matrix, Floats] = WeakKeyDictionary()
         # Each pose pairs every region of the query with the stored region that it comes to lie on.
         poses = [(shift, sense) for shift in range(4) for sense in (1, -1)] if turns else [(0, 1)]
         self.poses = [
@@ -132,35 +129,6 @@ class ByRegion(OwnMetric):
             return np.asarray(np.min([sum(apart[pair] for pair in pose) for pose in self.poses], axis=0))
 
         return by_blocks(measure, matrix.values, wanted.shape[1])
-
-    def bound(self, query: Vector, matrix: Matrix) -> Bound | None:
-        if len(self.poses) > 1:
-            return None
-        weights = np.repeat(np.array(self.weights, np.float32), len(query) // REGIONS)
-        if matrix not in self._weighted_sums:
-            self._weighted_sums[matrix] = weights @ matrix.values
-        return _WeightedL1(weights, query, matrix, self._weighted_sums[matrix])
-
-
-class _WeightedL1(Bound):
-    """Σ w·|q − t| is w·q + w·t − 2 w·min(q, t), which takes half the passes. The score leaves out w·q."""
-
-    stages, worth_threads = 1, 1 << 18
-
-    def __init__(self, weights: Floats, query: Vector, matrix: Matrix, weighted_sums: Floats) -> None:
-        self._weights, self._query = weights, query.astype(np.float32)[:, None]
-        self._matrix, self._weighted_sums = matrix, weighted_sums
-        self._own, self._size = float(weights @ query), float(weights @ np.abs(query))
-
-    def advance(self, stages: range, rows: slice | Ints, totals: Floats) -> None:
-        values, lowest = self._matrix.values[:, rows], np.full_like(self._query, -np.inf)
-        for block in threads.slices(len(totals), _VALUES_AT_ONCE // len(values)):
-            np.matmul(-2 * self._weights, values[:, block].clip(lowest, self._query), out=totals[block])
-        totals += self._weighted_sums[rows]
-
-    def cutoff(self, stage: int, distance: float) -> float:
-        # A row that is near has w·|t| under w·|q| + the distance, which limits its rounding.
-        return distance - self._own + 3 * slack(len(self._query)) * (self._size + distance)
 
 
 @metric("color-regions")
@@ -189,12 +157,13 @@ class ColorRegions(OwnMetric):
         wanted = query.reshape(-1, FIELDS).astype(np.float32)
         wanted = wanted[wanted[:, 0] > 0]
         shares = wanted[:, :1] ** 2 / (wanted[:, 0] ** 2).sum()
+        choosing = np.maximum(
+            self.scales, np.array([0, 0, 0, 0, _LEAST_POSITION, _LEAST_POSITION], np.float32)
+        )
 
         def measure(values: Floats) -> Floats:
-            stored = np.ascontiguousarray(values.reshape(-1, FIELDS, values.shape[1]).swapaxes(0, 1))
-            gaps = (
-                stored.reshape(FIELDS, -1).take(self._matches(wanted, stored), axis=1) - wanted.T[..., None]
-            )
+            stored = values.reshape(-1, FIELDS, values.shape[1]).swapaxes(0, 1)
+            gaps = np.stack([_gap_to_nearest(region, stored, choosing) for region in wanted], axis=1)
             drift = gaps[4:] - (gaps[4:] * shares).sum(axis=1, keepdims=True)
             gaps *= self.scales[:, None, None]
             costs = np.sqrt(squared_lengths(gaps)) + self.relative * np.sqrt(squared_lengths(drift))
@@ -202,50 +171,12 @@ class ColorRegions(OwnMetric):
 
         return by_blocks(measure, matrix.values, len(query))
 
-    def bound(self, query: Vector, matrix: Matrix) -> Bound:
-        return _WithoutFormation(self.scales, query, matrix)
 
-    def _matches(self, wanted: Floats, stored: Floats) -> Ints:
-        """For each wanted region and row, the flat index of the nearest in (FIELDS, regions, N) `stored`."""
-        _, regions, count = stored.shape
-        scales = np.maximum(self.scales, np.array([0, 0, 0, 0, _LEAST_POSITION, _LEAST_POSITION], np.float32))
-        scaled = stored * scales[:, None, None]
-        scaled[0][stored[0] == 0] = 1e9
-        numbers = np.arange(regions, dtype=np.int32)[:, None]
-        best = []
-        for region in wanted * scales:
-            gaps = scaled - region[:, None, None]
-            # Positive floats sort as their bits do. With each region's number in the lowest bits, a plain
-            # minimum does the work of argmin, which is slow across rows.
-            keys = squared_lengths(gaps).view(np.int32) & -MAX_REGIONS | numbers
-            best.append(keys.min(axis=0) & MAX_REGIONS - 1)
-        return np.asarray(np.array(best, np.intp).reshape(-1, count) * count + np.arange(count))
-
-
-class _WithoutFormation(Bound):
-    """The cost of each region's best match, by matrix products. The formation can only add to it."""
-
-    stages = 1
-
-    def __init__(self, scales: Floats, query: Vector, matrix: Matrix) -> None:
-        wanted = query.reshape(-1, FIELDS).astype(np.float32)
-        wanted = wanted[wanted[:, 0] > 0]
-        self._matrix, self._shares = matrix, wanted[:, 0] ** 2 / (wanted[:, 0] ** 2).sum()
-        # |q − t|² is q·q + t·t − 2 q·t. The squares are lessened by more than its rounding.
-        self._weights = scales * scales * np.float32(1 - slack(FIELDS))
-        self._own = (wanted * wanted) @ self._weights
-        self._cross = -2 * wanted * scales * scales
-
-    def advance(self, stages: range, rows: slice | Ints, totals: Floats) -> None:
-        stored = self._matrix[rows].values.reshape(-1, FIELDS, len(totals))
-        for block in threads.slices(len(totals), 1 << 13):
-            regions = stored[..., block]
-            squares = self._cross @ regions
-            squares += (self._weights @ np.square(regions))[:, None]
-            totals[block] = self._shares @ np.sqrt((squares.min(axis=0) + self._own[:, None]).clip(0, np.inf))
-
-    def cutoff(self, stage: int, distance: float) -> float:
-        return distance * (1 + slack(MAX_REGIONS))
+def _gap_to_nearest(region: Vector, stored: Floats, scales: Vector) -> Floats:
+    """The (FIELDS, N) differences from a region to the nearest in each row of (FIELDS, regions, N) `stored`."""
+    gaps = differences(region[:, None], stored)
+    squares = np.where(stored[0] > 0, squared_lengths(gaps * scales[:, None, None]), np.inf)
+    return np.ascontiguousarray(gaps[:, squares.argmin(axis=0), np.arange(stored.shape[2])])
 
 
 @metric("parts")

@@ -6,7 +6,6 @@ from metric_oracles import ANY_VECTORS, ORACLES, histograms
 
 from cbir import metrics, threads
 from cbir.descriptors import Descriptor
-from cbir.images.decode import load
 from cbir.metrics import Form, Matrix, minkowski
 from cbir.metrics.quantization import quantize
 from cbir.search import batch, scan
@@ -236,16 +235,3 @@ def test_nothing_to_search_or_to_ask():
 def test_negative_distances_sort_first():
     distances = np.array([0.5, -2, 0, -0.0, -1], np.float32)
     assert pairs(scan.best([(np.arange(5), distances)], 4)) == [(-2, 1), (-1, 4), (0, 2), (0, 3)]
-
-
-@pytest.mark.parametrize(
-    ("name", "text"), [("color-regions",) * 2, ("regions", "by-region:weights=3x1x0x1x2")]
-)
-def test_pruning_regions_changes_nothing(samples, name, text):
-    descriptor, random = Descriptor(name), np.random.default_rng(0)
-    photos = [np.asarray(load(path, 64).image) for path in sorted(samples.iterdir())]
-    crops = [photo[random.integers(20) :, random.integers(30) :] for photo in photos * 3]
-    vectors = np.array([descriptor(load(crop, 0)) for crop in crops])
-    metric, rows = prepared(text, vectors[10:], descriptor.form)
-    for query, distances in zip(vectors[:20], scan.measure(metric, vectors[:20], rows), strict=True):
-        assert pairs(scan.nearest(metric, query, rows, [range(len(rows))], 4)) == naive(distances, 4)
