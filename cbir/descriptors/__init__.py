@@ -9,6 +9,7 @@ FAMILIES.declare(
     __name__,
     {
         "blend": ["blend"],
+        "blobworld": ["blobworld"],
         "cedd": ["cedd", "fcth", "jcd"],
         "coherence": ["ccv", "iccv", "color-regions"],
         "color_layout": ["color-layout"],
@@ -44,6 +45,7 @@ FAMILIES.declare(
         "shape": ["hu", "qbic-shape", "zernike", "region-shape"],
         "sketch": ["sketch"],
         "tamura": ["tamura"],
+        "visualseek": ["visualseek"],
         "vlad": ["vlad"],
         "wavelet": ["wavelet"],
     },

@@ -290,9 +290,13 @@ class Descriptor:
         started = self.start(picture)
         return started if self.family.local_features else np.asarray(self.finish([started])[0])
 
+    def lit(self, picture: Picture) -> Picture:
+        """The picture with its light corrected, if the option `light` asks for that."""
+        return _lit(picture, self._light)
+
     def start(self, picture: Picture) -> Array:
         """The work on one picture: its local features, or what `finish` takes. It does not hold the picture."""
-        family, picture = self.family, _lit(picture, self._light)
+        family, picture = self.family, self.lit(picture)
         if not family.built_in:
             # Other descriptors share the picture, and Pillow's `thumbnail` works in place.
             picture = Picture(picture.image.copy(), mask=picture.mask, opaque=picture.opaque)

@@ -27,7 +27,9 @@ __all__ = [
 METRICS.declare(
     __name__,
     {
+        "blobworld": ["blobworld"],
         "colors": ["hamming", "mean-color", "color-moments", "emd"],
+        "imagerover": ["imagerover"],
         "inner": ["dot", "sqeuclidean", "l2", "cosine"],
         "minkowski": ["minkowski", "linf", "canberra", "relative-l1"],
         "mpeg7": ["dominant-color", "color-layout", "edge-histogram", "contour-shape"],
@@ -37,6 +39,7 @@ METRICS.declare(
         "scaled": ["scaled-l1", "scaled-l2"],
         "sketch": ["sketch"],
         "tanimoto": ["tanimoto"],
+        "visualseek": ["visualseek"],
         "wavelet": ["wavelet"],
     },
 )

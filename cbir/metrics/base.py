@@ -125,6 +125,10 @@ class Metric(ABC):
     def fit(self, collection: Sequence[Matrix]) -> None:  # noqa: B027
         """Learn whatever the metric needs from the whole collection, before the first query."""
 
+    def taught(self, liked: Floats) -> "Metric":
+        """The metric for a query with these (E, D) liked examples. Most learn nothing from them."""
+        return self
+
     @abstractmethod
     def distances(self, query: Vector, matrix: Matrix) -> Floats:
         """The float64 (N,) distances from a float64 (D,) query to a block of rows."""

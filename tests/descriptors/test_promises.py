@@ -54,6 +54,7 @@ READ_PAST_THE_MASK = {
         "tamura",
         "sketch",
         "imagerover",
+        "blobworld",
     ),
 }
 # The gain and the offset of each change of light. On even values from 20 to 100 they neither round nor clip.
