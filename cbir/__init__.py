@@ -41,6 +41,7 @@ _HOMES = {
     "Match": "search.matching",
     "Neighbors": "search.results",
     "locate": "search.backprojection",
+    "segment": "search.blobs",
     "evaluate": "evaluation",
 }
 __all__ = list(_HOMES)
@@ -65,6 +66,7 @@ if TYPE_CHECKING:
     from cbir.metrics.base import metric as metric
     from cbir.plugins import load_plugin as load_plugin
     from cbir.search.backprojection import locate as locate
+    from cbir.search.blobs import segment as segment
     from cbir.search.index import Index as Index
     from cbir.search.index import open_index as open_index
     from cbir.search.matching import Match as Match

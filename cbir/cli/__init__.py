@@ -23,6 +23,7 @@ _COMMANDS = [
     "duplicates",
     "diff",
     "locate",
+    "blobs",
     "import",
     "export",
     "merge",

@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, ImageColor
 
-from cbir.arrays import Mask, Vector
+from cbir.arrays import Ints, Mask, Vector
 from cbir.descriptors import Descriptor
 from cbir.errors import UsageError, unknown
 from cbir.images.picture import Picture
+from cbir.images.spaces import SPACES
 
 _WIDTH, _HEIGHT = 120, 96
 _ACROSS = {"left": (0, 1 / 2), "right": (1 / 2, 1)}
@@ -25,19 +26,27 @@ PLACES = {
 }
 
 
+Box = tuple[float, float, float, float]
+"""Left, top, right and bottom, from 0 to 1."""
+
+_MOST_ARRANGED = 6  # Colours. The ways to give them regions grow exponentially.
+
+
 class Swatch(NamedTuple):
     """One colour of a query, with its share of its place."""
 
     rgb: tuple[int, ...]
     share: float
-    place: str | None
+    place: Box | None
 
 
 def read_colors(text: str) -> list[Swatch]:
     """The swatches of `COLOR[:SHARE][@PLACE],...`. Colours without a share divide what is left of 100."""
-    items = [re.split(r"([:@])", item.strip().lower()) for item in re.split(r",(?![^(]*\))", str(text))]
+    # A comma starts a new colour, unless it is within brackets or comes before a number.
+    items = re.split(r",(?![^(]*\)|\s*[-.\d])", str(text).lower())
     named = [
-        (_rgb(name), dict(zip(rest[::2], map(str.strip, rest[1::2]), strict=True))) for name, *rest in items
+        (_rgb(name), dict(zip(rest[::2], map(str.strip, rest[1::2]), strict=True)))
+        for name, *rest in (re.split(r"([:@])", item) for item in items)
     ]
     shares = [_share(extras[":"]) if ":" in extras else None for _, extras in named]
     given = [share for share in shares if share is not None]
@@ -45,33 +54,42 @@ def read_colors(text: str) -> list[Swatch]:
     rest = (
         (whole - sum(given)) / max(1, shares.count(None)) if sum(given) < whole else sum(given) / len(given)
     )
-    swatches = [
-        Swatch(rgb, share or rest, extras.get("@"))
+    return [
+        Swatch(rgb, share or rest, _box(extras["@"]) if "@" in extras else None)
         for (rgb, extras), share in zip(named, shares, strict=True)
     ]
-    for swatch in swatches:
-        if swatch.place is not None and swatch.place not in PLACES:
-            raise unknown("place", swatch.place, PLACES)
-    return swatches
 
 
 def paint(swatches: Sequence[Swatch]) -> Picture:
     """A picture of flat colours in their places. Colours without a place fill the rest, or else it is masked."""
-    pixels, painted = np.zeros((_HEIGHT, _WIDTH, 3), np.uint8), np.zeros((_HEIGHT, _WIDTH), bool)
-    areas = {swatch.place: _area(swatch.place) for swatch in swatches}
-    for place in sorted(areas, key=lambda place: np.count_nonzero(areas[place])):  # Small places lie on top.
-        free = areas[place] & ~painted
-        here = [swatch for swatch in swatches if swatch.place == place]
-        ends = np.cumsum([swatch.share for swatch in here])
-        along = np.linspace(0, 1, 2 * int(free.sum()) + 1)[1::2]
-        pixels[free] = np.array([swatch.rgb for swatch in here])[np.searchsorted(ends / ends[-1], along)]
-        painted |= free
+    numbers = _swatch_numbers(swatches)
+    pixels, painted = np.array([swatch.rgb for swatch in swatches], np.uint8)[numbers], numbers >= 0
     pixels[~painted] = pixels[painted].mean(axis=0)
     return Picture(Image.fromarray(pixels), mask=None if painted.all() else painted)
 
 
-def color_vector(swatches: Sequence[Swatch], descriptor: Descriptor) -> Vector:
-    """The (D,) query for photographs in these colours. A descriptor that would ignore them is refused."""
+def _swatch_numbers(swatches: Sequence[Swatch]) -> Ints:
+    """The (H, W) number of the swatch that shows at each pixel, or -1."""
+    numbers = np.full((_HEIGHT, _WIDTH), -1)
+    areas = {swatch.place: _area(swatch.place) for swatch in swatches}
+    for place in sorted(areas, key=lambda place: np.count_nonzero(areas[place])):  # Small places lie on top.
+        free = areas[place] & (numbers < 0)
+        here = [number for number, swatch in enumerate(swatches) if swatch.place == place]
+        ends = np.cumsum([swatches[number].share for number in here])
+        along = np.linspace(0, 1, 2 * int(free.sum()) + 1)[1::2]
+        numbers[free] = np.take(here, np.searchsorted(ends / ends[-1], along))
+    return numbers
+
+
+def color_vector(swatches: Sequence[Swatch], descriptor: Descriptor, relative: bool = False) -> Vector:
+    """The (D,) query for photographs in these colours. A descriptor that would ignore them is refused.
+
+    If `relative`, only the places' sizes and their order matter.
+    """
+    if descriptor.family.name == "visualseek":
+        return _as_regions(swatches, relative)
+    if relative:
+        raise UsageError(f"{descriptor.name} cannot search by an arrangement; use -d visualseek")
     painting, placed = paint(swatches), any(swatch.place for swatch in swatches)
 
     def confuses(*texts: str) -> bool:
@@ -93,6 +111,23 @@ def color_vector(swatches: Sequence[Swatch], descriptor: Descriptor) -> Vector:
     return _described(painting, placed, descriptor, shadings=8)
 
 
+def _as_regions(swatches: Sequence[Swatch], relative: bool) -> Vector:
+    """The query for `visualseek`, in which what shows of each swatch is a region."""
+    from cbir.metrics.visualseek import MOST_REGIONS, Kind, encode
+
+    if not any(swatch.place for swatch in swatches):
+        raise UsageError("visualseek searches by colours in places, as in 'red@10,10,30,30,green@bottom'")
+    if len(swatches) > (most := _MOST_ARRANGED if relative else MOST_REGIONS):
+        raise UsageError(f"this search takes at most {most} colours, not {len(swatches)}")
+    numbers, size, records = _swatch_numbers(swatches), np.array([_WIDTH, _HEIGHT]), []
+    for number, swatch in enumerate(swatches):
+        if len(places := np.argwhere(numbers == number)[:, ::-1]):
+            color = SPACES["lab"].convert(np.array(swatch.rgb, np.uint8)) / 100
+            centroid, extent = (places.mean(axis=0) + 0.5) / size, (np.ptp(places, axis=0) + 1) / size
+            records.append([len(places) / numbers.size, *color, *centroid, *extent])
+    return encode(Kind.ARRANGEMENT if relative else Kind.BOXES, np.array(records)).astype(np.float32)
+
+
 def _described(painting: Picture, placed: bool, descriptor: Descriptor, shadings: int = 0) -> Vector:
     """The painting's vector. A histogram is averaged over randomly shaded copies, as real colours are never flat."""
     if descriptor.family.by_histogram:
@@ -110,15 +145,33 @@ def _described(painting: Picture, placed: bool, descriptor: Descriptor, shadings
     )
 
 
-def _area(place: str | None) -> Mask:
-    left, top, right, bottom = PLACES[place] if place else (0, 0, 1, 1)
+def _area(place: Box | None) -> Mask:
+    """The pixels of a place: at least one, however thin it is."""
+    left, top, right, bottom = place or (0, 0, 1, 1)
+    x, y = min(round(left * _WIDTH), _WIDTH - 1), min(round(top * _HEIGHT), _HEIGHT - 1)
     area = np.zeros((_HEIGHT, _WIDTH), bool)
-    area[round(top * _HEIGHT) : round(bottom * _HEIGHT), round(left * _WIDTH) : round(right * _WIDTH)] = True
+    area[y : max(round(bottom * _HEIGHT), y + 1), x : max(round(right * _WIDTH), x + 1)] = True
     return area
 
 
+def _box(text: str) -> Box:
+    """A place by its name, or as X,Y,W,H in percent of the picture."""
+    if text in PLACES:
+        return PLACES[text]
+    if not re.search(r"\d", text):
+        raise unknown("place", text, PLACES)
+    numbers = [number.strip().removesuffix("%") for number in text.split(",")]
+    if len(numbers) != 4 or not all(re.fullmatch(r"\d{0,9}\.?\d+", number) for number in numbers):
+        raise UsageError(f"a box is X,Y,W,H in percent of the picture, such as 10,10,30,30, not {text!r}")
+    x, y, width, height = map(float, numbers)
+    # Rounded percentages may add up to 101. A box under 1% both ways was probably given in fractions.
+    if not (width and height) or max(width, height) <= 1 or max(x + width, y + height) > 101:
+        raise UsageError(f"the box {text} is too small, or goes outside the picture; give X,Y,W,H in percent")
+    return x / 100, y / 100, (x + width) / 100, (y + height) / 100
+
+
 def _rgb(name: str) -> tuple[int, ...]:
-    name = name.replace(" ", "")
+    name = "".join(name.split())
     try:
         return tuple(min(255, value) for value in ImageColor.getrgb(name)[:3])
     except ValueError:
