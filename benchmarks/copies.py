@@ -2,8 +2,8 @@
 
 Each tool's groups are read as a clean-up script would read them: the first file stays, and the others go. The
 peers' hashes are joined by chains of near pairs, the largest file first: czkawka at its own default, `imagehash`'s
-pHash within 8 bits of 64, and PDQ within 31 of 256. Copies are resized to 40–100% and saved as JPEG or WebP at
-quality 50–85. One is found if it is spare beside its original.
+pHash within 8 bits of 64, and PDQ within 31 of 256. Copies are made as in `senders.py`, of pictures that
+the rule was not set on. One is found if it is spare beside its original.
 """
 
 import io
@@ -13,13 +13,14 @@ import sys
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
+from random import Random
 
 import cv2
 import numpy as np
 from PIL import Image, ImageOps
 
 import cbir
-from benchmarks import alike, inputs
+from benchmarks import alike, inputs, senders
 from benchmarks.harness import CBIR, command, comparisons, header, race, row, under, watched, within
 from cbir.copies.candidates import linked_sets
 
@@ -36,6 +37,15 @@ def main():
     speed("2,000 pages of one book", book(), 5)
     speed("100,000 small photos, 5% of them copies", library(100_000), 0.5)
     card()
+    _, memory, _ = watched(CBIR, "duplicates", "-i", inputs.indexed(huge_pair(), "blend"))
+    under("Memory of `duplicates` for two files of 100 megapixels", memory, 1000)
+    index = inputs.SCRATCH / "copies-scene.h5"
+    index.unlink(missing_ok=True)
+    indexing, _, _ = watched(CBIR, "index", one_scene(), "-i", index, "-d", "blend", "-d", "keypoints")
+    ours, _, _ = watched(CBIR, "duplicates", "--similar", "-i", index)
+    within(
+        "`duplicates --similar` of 100 frames of one scene, with `keypoints`", ours, "indexing them", indexing
+    )
 
 
 def accuracy():
@@ -67,7 +77,15 @@ def accuracy():
             f"Wrongly spare, of {6 * len(folders)} originals beside {len(folders)} {name} kinds of export",
             *(sum(misplaced(tool(folder)) for folder in folders) for tool in tools.values()),
         )
-    for name, folder in {"photos": photo_copies(), "documents": document_copies()}.items():
+    flowers = inputs.made("copies-flowers", copy_flowers)
+    with cbir.open_index(inputs.indexed(flowers, "blend")) as index:
+        sizes = [len(group.paths) for group in index.duplicates(similar=True)]
+    row("`--similar`: the largest group among Corel-1K's 100 flowers", max(sizes, default=0), "", "", "")
+    for name, folder in {
+        "photos": photo_copies(),
+        "phone and camera photos": phone_copies(),
+        "documents": document_copies(),
+    }.items():
         copies, results = (
             sum("-copy" in path for path in files(folder)),
             [tool(folder) for tool in tools.values()],
@@ -174,35 +192,68 @@ def cases():
     return inputs.made("cases", lambda folder: subprocess.run([sys.executable, script, folder], check=True))
 
 
-def with_copies(name, originals):
-    """Each original, given as a path, with two copies."""
-
-    def make(folder):
-        random = np.random.default_rng(3)
-        for number, path in enumerate(originals):
-            (folder / f"{number}-original{path.suffix}").write_bytes(path.read_bytes())
-            image = upright(path)
-            for copy, scale in enumerate([random.uniform(0.4, 0.9), random.choice([0.4, 1])]):
-                size = round(image.width * scale), round(image.height * scale)
-                kernel = random.choice([Image.LANCZOS, Image.BICUBIC, Image.BILINEAR])
-                file = folder / f"{number}-copy{copy}.{random.choice(['jpg', 'jpg', 'webp'])}"
-                image.resize(size, kernel).save(file, quality=int(random.integers(50, 86)), method=2)
-
-    return inputs.made(name, make)
+def with_copies(name, originals, each=1):
+    return inputs.made(name, lambda folder: senders.write_copies(folder, originals, Random(name), each))
 
 
 def photo_copies():
-    sets = {"corel1k": 7, "ukbench1000": 9, "captioned": 7, "camera": 2}
+    sets = {"corel1k": 25, "ukbench1000": 36, "captioned": 16}
     return with_copies(
-        "copies-photos", [path for name, step in sets.items() for path in inputs.photos(name)[::step]]
+        "sent-photos", [path for name, step in sets.items() for path in inputs.photos(name)[::step]]
     )
 
 
+def phone_copies():
+    paths = [
+        *sorted((inputs.DATA / "phone").iterdir()),
+        *sorted((inputs.DATA / "formats/heic").glob("[ai]*")),
+    ]
+    return with_copies("sent-phone", paths + inputs.photos("camera")[4:6])
+
+
 def document_copies():
-    given, further = cases() / "different", inputs.made("copies-alike", alike.write_all) / "alike"
-    folders = [given / kind for kind in ("book_page", "invoice", "editor", "meme")]
-    folders += [further / kind for kind in ("barcode", "chart", "status_light")]
-    return with_copies("copies-documents", [path for folder in folders for path in sorted(folder.iterdir())])
+    """Other pages than those that the rule was set on, and kinds that it was not set on."""
+
+    def make(folder):
+        for kind in "book_page", "invoice", "editor", "meme":
+            for path in sorted((cases() / "different" / kind).iterdir())[3:5]:
+                (folder / f"{kind}-{path.name}").write_bytes(path.read_bytes())
+        for kind in alike.signature, alike.score, alike.receipt, alike.heading, alike.spreadsheet:
+            kind(0).save(folder / f"{kind.__name__}.png")
+            kind(3).save(folder / f"{kind.__name__}.jpg", quality=90)
+
+    return with_copies("sent-documents", sorted(inputs.made("documents", make).iterdir()))
+
+
+def copy_flowers(folder):
+    for number in range(600, 700):
+        (folder / f"{number}.jpg").write_bytes((inputs.DATA / f"corel1k/{number}.jpg").read_bytes())
+
+
+def huge_pair():
+    """A JPEG of 100 megapixels, and a coarser one of the same size."""
+
+    def make(folder):
+        image = Image.open(inputs.photos("camera")[2]).resize((12_240, 8_160), Image.BILINEAR)
+        image.save(folder / "0-original.jpg", quality=92)
+        Image.open(folder / "0-original.jpg").save(folder / "0-copy.jpg", quality=60)
+
+    Image.MAX_IMAGE_PIXELS = None
+    return inputs.made("copies-huge", make)
+
+
+def one_scene():
+    """100 hand-held frames of one scene."""
+
+    def make(folder):
+        scene, random = alike.photo(6), np.random.default_rng(0)
+        for number in range(100):
+            left, top = random.integers(60, size=2)
+            scene.crop((left, top, left + 1400, top + 900)).reduce(2).save(
+                folder / f"{number}.jpg", quality=90
+            )
+
+    return inputs.made("copies-scene", make)
 
 
 def black_frames():

@@ -31,7 +31,16 @@ class Versions(NamedTuple):
 
 
 class Remake:
-    """`copy`, made again from `source`. Both are turned as the copy's file stores it, where its blocks start."""
+    """`copy`, made again from `source`. Both are turned as the copy's file stores it, where its blocks start.
+
+    Attributes:
+        sample: The luma of the busiest parts.
+        nearest: The sample as it was made, blurred or sharpened to come as near to the copy as it can.
+        gap: In the sample, the root mean square difference between the copy and what was made.
+        noise: The same between what was made and its compression. In a true copy it is about `gap`.
+        residual: The same between the copy and that compression. It is 0 if every step was matched exactly.
+        contrast: The sample's range of levels.
+    """
 
     def __init__(self, source: Frame, copy: Frame) -> None:
         self.source, self.copy = (frame.stored_as(copy.header.orientation) for frame in (source, copy))
@@ -54,19 +63,18 @@ class Remake:
         self._compressed = compressor(self.copy, _rounded(without_margins(made)), share)
 
         blurs = _Fit(_blurs(luma(made)))
-        for _ in range(4 if self.is_resized else 1):
-            finished = _rounded(without_margins(self._sharpened(made)))
-            self.sample = Versions(luma(wanted), luma(finished), luma(self._compressed(finished)))
-            """The luma of the busiest parts."""
+        sample = self._finished(wanted, made)
+        for _ in range(3 if self.is_resized else 0):
             # Compression blurs too, so only the blur that it leaves unexplained is the filter's.
-            sharpening, self._sharpening = (
-                self._sharpening,
-                self._sharpening + blurs.weights(self.sample.copy - self.sample.compressed),
-            )
-        self._sharpening = sharpening
-        self.nearest = self.sample.made + blurs.nearest(self.sample.copy - self.sample.made)
-        """The sample's source, blurred or sharpened to come as near to the copy as it can."""
-        self.contrast = float(np.ptp(wanted, axis=(0, 1)).max())
+            self._sharpening += blurs.weights(sample.copy - sample.compressed)
+            sample = self._finished(wanted, made)
+
+        self.sample = sample
+        self.nearest = sample.made + blurs.nearest(sample.copy - sample.made)
+        self.gap = float((sample.copy - sample.made).std())
+        self.noise = float((sample.compressed - sample.made).std())
+        self.residual = float((sample.copy - sample.compressed).std())
+        self.contrast = float(np.ptp(wanted.reshape(-1, wanted.shape[2]).T.copy(), axis=1).max())
 
     def strips(self) -> Iterator[tuple[int, slice, Versions]]:
         """The whole picture, a strip at a time, filled up to whole blocks.
@@ -88,6 +96,11 @@ class Remake:
             compressed = np.asarray(cv2.copyMakeBorder(compressed, *filling, cv2.BORDER_REPLICATE))
             own = slice((part.start - first) * BLOCK, (part.stop - first) * BLOCK)
             yield first * BLOCK, own, Versions(self.copy.take(rows, columns), made, compressed)
+
+    def _finished(self, wanted: Bytes, made: Array) -> Versions:
+        """The sample's luma, with the sharpening as it stands."""
+        made = _rounded(without_margins(self._sharpened(made)))
+        return Versions(luma(wanted), luma(made), luma(self._compressed(made)))
 
     def _axes(self, rows: Ints, columns: Ints, steps: Floats) -> list[Axis]:
         return [

@@ -9,7 +9,7 @@ from xxhash import xxh3_128
 
 from cbir.copies.pixels import Frame, frames_of, same_shape
 from cbir.copies.remake import Remake
-from cbir.copies.rule import is_source, shows_the_same
+from cbir.copies.rule import is_far, is_source, shows_the_same
 from cbir.errors import ImageError
 from cbir.images import color
 from cbir.images.decode import opened
@@ -32,6 +32,9 @@ class Relation(Enum):
     """The reverse."""
     SIMILAR = "similar"
     """The same picture, but it is not plain which is the source, or the copy holds more. Neither is spare."""
+
+
+_REVERSED = {Relation.SOURCE: Relation.COPY, Relation.COPY: Relation.SOURCE}
 
 
 def compare(one: str, other: str) -> Relation:
@@ -69,13 +72,18 @@ def _compare_frames(one: Frame, other: Frame) -> Relation:
         return Relation.DIFFERENT
     if one.equals(other):
         return _compare_equal_samples(one, other)
-    forward, backward = Remake(one, other), Remake(other, one)
-    for relation, remake, reverse in (Relation.SOURCE, forward, backward), (Relation.COPY, backward, forward):
-        if is_source(remake, reverse) and not is_source(reverse, remake):
-            if not shows_the_same(remake):
-                return Relation.DIFFERENT
-            return relation if _holds_the_colors(remake.source, remake.copy) else Relation.SIMILAR
-    return Relation.SIMILAR if shows_the_same(forward) or shows_the_same(backward) else Relation.DIFFERENT
+    if sum(one.shape) < sum(other.shape):
+        return _REVERSED.get(relation := _compare_frames(other, one), relation)
+    if is_far(forward := Remake(one, other)):
+        return Relation.DIFFERENT
+    backward = Remake(other, one)
+    directions = is_source(forward, backward), is_source(backward, forward)
+    if directions[0] == directions[1]:
+        return Relation.SIMILAR if shows_the_same(forward) or shows_the_same(backward) else Relation.DIFFERENT
+    remake, relation = (forward, Relation.SOURCE) if directions[0] else (backward, Relation.COPY)
+    if not shows_the_same(remake):
+        return Relation.DIFFERENT
+    return relation if _holds_the_colors(remake.source, remake.copy) else Relation.SIMILAR
 
 
 def _compare_equal_samples(one: Frame, other: Frame) -> Relation:
