@@ -199,7 +199,7 @@ def with_copies(name, originals, each=1):
 def photo_copies():
     sets = {"corel1k": 25, "ukbench1000": 36, "captioned": 16}
     return with_copies(
-        "sent-photos", [path for name, step in sets.items() for path in inputs.photos(name)[::step]]
+        "copies-photos-sent", [path for name, step in sets.items() for path in inputs.photos(name)[9::step]]
     )
 
 
@@ -208,7 +208,7 @@ def phone_copies():
         *sorted((inputs.DATA / "phone").iterdir()),
         *sorted((inputs.DATA / "formats/heic").glob("[ai]*")),
     ]
-    return with_copies("sent-phone", paths + inputs.photos("camera")[4:6])
+    return with_copies("copies-phone-sent", paths + inputs.photos("camera")[5:7])
 
 
 def document_copies():
@@ -216,13 +216,13 @@ def document_copies():
 
     def make(folder):
         for kind in "book_page", "invoice", "editor", "meme":
-            for path in sorted((cases() / "different" / kind).iterdir())[3:5]:
+            for path in sorted((cases() / "different" / kind).iterdir())[5:7]:
                 (folder / f"{kind}-{path.name}").write_bytes(path.read_bytes())
         for kind in alike.signature, alike.score, alike.receipt, alike.heading, alike.spreadsheet:
             kind(0).save(folder / f"{kind.__name__}.png")
             kind(3).save(folder / f"{kind.__name__}.jpg", quality=90)
 
-    return with_copies("sent-documents", sorted(inputs.made("documents", make).iterdir()))
+    return with_copies("copies-documents-sent", sorted(inputs.made("documents", make).iterdir()))
 
 
 def copy_flowers(folder):

@@ -64,7 +64,7 @@ def write_copies(folder, originals, random, each=1):
     for number, path in enumerate(originals):
         (original := folder / f"{number}-original{path.suffix}").write_bytes(path.read_bytes())
         image = Image.open(path)
-        programs = [imagemagick, pillow] if path.suffix == ".heic" else [imagemagick, ffmpeg, opencv, pillow]
+        programs = [imagemagick, pillow] if image.format == "HEIF" else [imagemagick, ffmpeg, opencv, pillow]
         for at, program in enumerate(programs * each):
             scale = random.choice(
                 [0.5, round(random.uniform(0.25, 0.9), 2), round(random.uniform(0.4, 0.9), 2), 1]

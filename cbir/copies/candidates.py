@@ -175,7 +175,7 @@ class Shortlist:
         self._sketches = [shown, np.where(is_wide[:, None], stored, shown)] if is_wide.any() else [shown]
         self._varied = [sketches.take(_most_varied(shown), axis=1) for sketches in self._sketches]
         # What resizing and compression can do to a sketch, which is more where a cell has few pixels.
-        self._slack = np.array([12 + 60 * side / max(1, min(photo.file.size)) for photo in photos])
+        self._slack = np.array([12 + 100 * side / max(1, min(photo.file.size)) for photo in photos])
 
     def nearest(self, at: int, among: Ints) -> list[int]:
         """Those of the photos `among` that photo `at` may be a copy of: a few at most, the likeliest first."""

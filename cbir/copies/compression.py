@@ -61,14 +61,14 @@ def beyond_rounding(difference: Floats, steps: Floats | None) -> Floats:
     return (excess @ _DCT).reshape(len(difference) // 8, -1, 8, 8).swapaxes(1, 2).reshape(difference.shape)
 
 
-def ghost(picture: Floats, jpeg: Floats, steps: Floats, counted: Mask) -> float:
+def ghost(picture: Floats, steps: Floats, counted: Mask) -> float:
     """How closely a picture's frequencies gather at the multiples of a JPEG's steps: about 0 by chance, and 1 at most.
 
     They gather there if it was made from that JPEG (Farid, "Exposing digital forgeries from JPEG
-    ghosts", 2009). Only the 8×8 `counted` frequencies take part, and none that is 0 in the JPEG: most are small anyway.
+    ghosts", 2009). Only the 8×8 `counted` frequencies take part, and none that rounds to 0: most are small anyway.
     """
     multiples = _frequencies(picture) / steps.ravel()
-    weights = (abs(_frequencies(jpeg)) > steps.ravel() / 2) * (counted * steps).ravel()
+    weights = (abs(multiples) > 0.5) * (counted * steps).ravel()
     chance = 2 * np.linalg.norm(weights) / 2**0.5  # Two standard deviations of the sum.
     return float(((weights * np.cos(2 * np.pi * multiples)).sum() - chance) / max(weights.sum(), 1))
 

@@ -16,15 +16,15 @@ MOST_ERROR = 2.1
 """The largest error anywhere in a copy, as a multiple of the error that is expected there."""
 FLOOR, FLOOR_SHARE = 1.5, 1 / 8
 """The error to expect anywhere, and the most that it may be as a share of the picture's contrast."""
-RESIZING_ERROR, COLOR_ERROR = 0.01, 0.1
-"""The share of an edge's height on which programs disagree: in luma when they resize, and always in colour."""
+RESIZING_ERROR, COLOR_ERROR = 0.01, 0.18
+"""The share of an edge's height on which programs disagree: in luma when they resize, and in colour or at the rim."""
 ENCODER_ERROR = 0.3
 """The share of compression's error on which two JPEG encoders with the same tables may disagree."""
 LEEWAY = 1.5
 """The factor by which the error of a trial compression may be off, where the quality had to be guessed."""
-PLAIN = 3
+PLAIN = 4
 """How many times more the copy must fail to explain its source than the reverse."""
-MOST_GHOST, LEAST_SPREAD = 0.1, 0.18
+MOST_GHOST, LEAST_SPREAD = 0.1, 0.16
 """Past these, a picture was made from a JPEG, and is not that JPEG's source."""
 
 _ROUNDING = 0.5  # The most that rounding to a grey level moves a pixel.
@@ -45,8 +45,12 @@ def is_source(forward: Remake, backward: Remake) -> bool:
         return True
     if not _is_near(forward) or _bears_marks_of_copy(forward):
         return False
-    # Enlarging a reduced copy misses both what was compressed away and the source's finer detail.
-    if forward.is_resized and backward.gap < (1 if is_jpeg else LEEWAY) * forward.gap:
+    if (
+        forward.is_resized and _ghost(backward) > MOST_GHOST
+    ):  # The copy has been through the source's compression.
+        return True
+    # Without tables, the source must have finer detail to show, or else what compression would take from it.
+    if not is_jpeg and (_is_near(backward) or backward.gap < (LEEWAY - _shared_loss(forward)) * forward.gap):
         return False
     return _unexplained(backward) > PLAIN * _unexplained(forward) + _ROUNDING / (
         1 if forward.is_resized else 2
@@ -78,13 +82,18 @@ def worst_error(remake: Remake) -> float:
             drifts.append(0.0)
             continue
         lumas, colors = Versions(*map(luma, versions)), Versions(*map(_colors, versions))
-        shares = np.full(lumas.copy.shape, share, np.float32)
-        # Encoders fill a last, partial block each in its own way.
-        shares[height // _TILE * _TILE - top :] = shares[:, width // _TILE * _TILE :] = whole
-        ratios = np.maximum(
-            _ratios(lumas, _TILE, steps, shares, RESIZING_ERROR * remake.is_resized, floor),
-            _ratios(colors, _TILE // 2, None, whole, COLOR_ERROR, floor),
+        # Programs fill a last, partial block each in its own way, and resize the rim each in its own way too.
+        rows, columns = np.ogrid[top : top + len(lumas.copy), : lumas.copy.shape[1]]
+        shares = np.where(
+            (rows < height // _TILE * _TILE) & (columns < width // _TILE * _TILE), *np.float32([share, whole])
         )
+        rows, columns = rows[::_TILE], columns[:, ::_TILE]
+        is_rim = (rows == 0) | (columns == 0) | (rows + _TILE >= height) | (columns + _TILE >= width)
+        edge_shares = np.where(is_rim, COLOR_ERROR, RESIZING_ERROR) * remake.is_resized
+        ratios = np.maximum(
+            _ratios(lumas, _TILE, steps, shares, edge_shares, floor),
+            _ratios(colors, _TILE // 2, None, whole, COLOR_ERROR, floor),
+        ) * ((rows < height) & (columns < width))
         if (worst := max(worst, float(ratios[own.start // _TILE : own.stop // _TILE].max()))) > MOST_ERROR:
             return worst
         drifts.append(max(_drift(planes, share, floor) for planes in (lumas, colors)))
@@ -92,7 +101,12 @@ def worst_error(remake: Remake) -> float:
 
 
 def _ratios(
-    planes: Versions, side: int, steps: Floats | None, share: float | Floats, edge_share: float, floor: float
+    planes: Versions,
+    side: int,
+    steps: Floats | None,
+    share: float | Floats,
+    edge_share: float | Floats,
+    floor: float,
 ) -> Floats:
     """For each tile, its largest error as a multiple of what is expected, over the levels of a Gaussian pyramid.
 
@@ -170,7 +184,7 @@ def _is_resave(forward: Remake, backward: Remake) -> bool:
     )
     if is_exact:
         return bool(theirs.sum() < ours.sum()) or not is_exact_backward
-    return ghost(backward.sample.made, backward.sample.copy, ours, _counted(backward)) > PLAIN * MOST_GHOST
+    return _ghost(backward) > PLAIN * MOST_GHOST
 
 
 def _bears_marks_of_copy(remake: Remake) -> bool:
@@ -181,9 +195,20 @@ def _bears_marks_of_copy(remake: Remake) -> bool:
     inexact = min(
         1, remake.residual / (remake.gap + 0.01)
     )  # The less exact the remake, the more proof is needed.
-    return ghost(remake.nearest, copy, steps, counted) > MOST_GHOST * (1 - inexact) or spread(
+    return _ghost(remake) > MOST_GHOST * (1 - inexact) or spread(
         made, copy, steps, counted
     ) < LEAST_SPREAD * (1 + inexact)
+
+
+def _ghost(remake: Remake) -> float:
+    steps = remake.copy.steps
+    return 0 if steps is None else ghost(remake.nearest, steps, _counted(remake))
+
+
+def _shared_loss(remake: Remake) -> float:
+    """The correlation of what the copy lacks with what the trial compression took away."""
+    shared = (remake.gap**2 + remake.noise**2 - remake.residual**2) / 2
+    return shared / (remake.gap * remake.noise + 0.01)
 
 
 def _counted(remake: Remake) -> Mask:
