@@ -42,6 +42,7 @@ _HOMES = {
     "Neighbors": "search.results",
     "locate": "search.backprojection",
     "segment": "search.blobs",
+    "track": "search.tracking",
     "evaluate": "evaluation",
 }
 __all__ = list(_HOMES)
@@ -74,6 +75,7 @@ if TYPE_CHECKING:
     from cbir.search.results import Answer as Answer
     from cbir.search.results import Hit as Hit
     from cbir.search.results import Neighbors as Neighbors
+    from cbir.search.tracking import track as track
 else:
 
     def __getattr__(name: str) -> Any:

@@ -1,17 +1,18 @@
 """Locating an object in a scene by its colours: the backprojection of Swain and Ballard, "Color indexing" (1991)."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from cbir.arrays import Floats, Ints
-from cbir.descriptors.pooling import count
+from cbir.arrays import Floats
+from cbir.descriptors.pooling import count, normalized
 from cbir.images.decode import ImageLike, load_sizes
 from cbir.images.quantizers import grid, quantize
 from cbir.images.spaces import SPACES
 
+COLORS = grid(SPACES["opponent"], (16, 16, 8))
 _SIZE = 256
-_COLORS = grid(SPACES["opponent"], (16, 16, 8))
 
 
 class Location(NamedTuple):
@@ -29,6 +30,81 @@ class Location(NamedTuple):
     """(H, W): the mean of the backprojection around each pixel of the reduced scene, from 0 to 1."""
 
 
+class Box(NamedTuple):
+    """In pixels of a reduced scene."""
+
+    left: int
+    top: int
+    width: int
+    height: int
+
+
+class Target:
+    """The object that fills a model picture, or that its transparency cuts out."""
+
+    def __init__(self, model: ImageLike) -> None:
+        pictures, (width, height), _ = load_sizes(model, [_SIZE])
+        self.colors, self.opaque = quantize(pictures[_SIZE], COLORS), pictures[_SIZE].opaque
+        self.histogram = normalized(count(self.colors, COLORS.size, self.opaque), "l1")
+        self.area, self.aspect = width * height, width / height
+
+
+class Scene:
+    """A reduced picture in which to look for a target.
+
+    Attributes:
+        colors: (H, W), each pixel's bin.
+        projection: (H, W), min(M/I, 1) for each pixel's bin, with M the target's histogram and I the scene's.
+    """
+
+    def __init__(self, image: ImageLike, target: Target) -> None:
+        pictures, (width, height), _ = load_sizes(image, [_SIZE])
+        self.colors, self._target = quantize(pictures[_SIZE], COLORS), target
+        self._scales = width / self.colors.shape[1], height / self.colors.shape[0]
+        share = np.clip(target.area / (width * height), 0.02, 0.25)
+        wanted = target.histogram * share * self.colors.size
+        self.projection = np.minimum(wanted / count(self.colors, COLORS.size, None).clip(1), 1)[self.colors]
+
+    def best_box(self) -> Box:
+        """The box of the target's shape whose projection differs most significantly from the rest's."""
+        rows, columns = self.colors.shape
+        integral = _integral(self.projection - self.projection.mean())
+        candidates = [(0.0, Box(0, 0, columns, rows))]
+        for side in np.geomspace(4, max(rows, columns), 40):
+            for shape in self._target.aspect, 1 / self._target.aspect:  # The object may lie on its side.
+                width, height = (
+                    int(np.clip(side * stretch**0.5, 1, most))
+                    for stretch, most in [(shape, columns), (1 / shape, rows)]
+                )
+                sums = _box_sums(integral, width, height)
+                top, left = divmod(int(sums.argmax()), sums.shape[1])
+                box = Box(left, top, width, height)
+                if sums[top, left] > 1e-6:
+                    candidates.append((sums[top, left] / self._spread(box), box))
+        return max(candidates)[1]
+
+    def significance(self, box: Box) -> float:
+        """How far a box's projection stands out from the rest's: what `best_box` makes greatest."""
+        excess = float((self.projection[_inside(box)] - self.projection.mean()).sum())
+        return excess / (self._spread(box) or 1)
+
+    def location(self, box: Box) -> Location:
+        """A box as the answer."""
+        left, top, width, height = box
+        inside = count(self.colors[_inside(box)], COLORS.size, None) / (width * height)
+        padded = np.pad(self.projection, [(side // 2, (side - 1) // 2) for side in (height, width)])
+        heat = (_box_sums(_integral(padded), width, height) / (width * height)).clip(0, 1)
+        place = np.array([left + width / 2, top + height / 2, *box]) * np.tile(self._scales, 3)
+        x, y, left, top, width, height = place.astype(int).tolist()
+        score = float(np.minimum(inside, self._target.histogram).sum())
+        return Location(x, y, left, top, width, height, score, heat)
+
+    def _spread(self, box: Box) -> float:
+        """The deviation of the sum of as many pixels drawn at random, up to a constant factor."""
+        area = box.width * box.height
+        return math.sqrt(area * (1 - area / self.colors.size))
+
+
 def locate(model: ImageLike, scene: ImageLike) -> Location:
     """Find the object that fills `model`, or that its transparency cuts out, in `scene`.
 
@@ -36,44 +112,12 @@ def locate(model: ImageLike, scene: ImageLike) -> Location:
     smooth with a disc of the object's known size. That is rarely known, so boxes of the model's shape are tried
     at many sizes, and the one that stands out most from the rest of the scene wins.
     """
-    (models, model_size, _), (scenes, (full_width, full_height), _) = (
-        load_sizes(each, [_SIZE]) for each in (model, scene)
-    )
-    colors = quantize(scenes[_SIZE], _COLORS)
-    wanted = count(quantize(models[_SIZE], _COLORS), _COLORS.size, models[_SIZE].opaque)
-    wanted /= wanted.sum() or 1
-    share = np.clip(np.prod(model_size) / (full_width * full_height), 0.02, 0.25)
-    ratio = np.minimum(wanted * share * colors.size / count(colors, _COLORS.size, None).clip(1), 1)
-    projection = ratio[colors]
-
-    left, top, width, height = _best_box(projection, model_size[0] / model_size[1])
-    inside = count(colors[top : top + height, left : left + width], _COLORS.size, None) / (width * height)
-    padded = np.pad(projection, [(side // 2, (side - 1) // 2) for side in (height, width)])
-    heat = (_box_sums(_integral(padded), width, height) / (width * height)).clip(0, 1)
-    scale = np.tile([full_width / colors.shape[1], full_height / colors.shape[0]], 3)
-    place: Ints = (np.array([left + width / 2, top + height / 2, left, top, width, height]) * scale).astype(
-        int
-    )
-    x, y, left, top, width, height = place.tolist()
-    return Location(x, y, left, top, width, height, float(np.minimum(inside, wanted).sum()), heat)
+    searched = Scene(scene, Target(model))
+    return searched.location(searched.best_box())
 
 
-def _best_box(projection: Floats, aspect: float) -> tuple[int, int, int, int]:
-    """The left, top, width and height of the box whose mean differs most significantly from the rest's."""
-    rows, columns = projection.shape
-    integral, candidates = _integral(projection - projection.mean()), [(0.0, (0, 0, columns, rows))]
-    for side in np.geomspace(4, max(rows, columns), 40):
-        for shape in aspect, 1 / aspect:  # The object may lie on its side.
-            width, height = (
-                int(np.clip(side * stretch**0.5, 1, most))
-                for stretch, most in [(shape, columns), (1 / shape, rows)]
-            )
-            sums = _box_sums(integral, width, height)
-            top, left = divmod(int(sums.argmax()), sums.shape[1])
-            spread = (width * height * (1 - width * height / projection.size)) ** 0.5
-            if sums[top, left] > 1e-6:
-                candidates.append((sums[top, left] / spread, (left, top, width, height)))
-    return max(candidates)[1]
+def _inside(box: Box) -> tuple[slice, slice]:
+    return slice(box.top, box.top + box.height), slice(box.left, box.left + box.width)
 
 
 def _integral(values: Floats) -> Floats:
