@@ -10,6 +10,7 @@ FAMILIES.declare(
     {
         "blend": ["blend"],
         "blobworld": ["blobworld"],
+        "bow": ["bow"],
         "cedd": ["cedd", "fcth", "jcd"],
         "coherence": ["ccv", "iccv", "color-regions"],
         "color_layout": ["color-layout"],
@@ -18,6 +19,7 @@ FAMILIES.declare(
         "cooccurrence": ["correlogram", "spread", "neighbors"],
         "dominant_color": ["dominant-color"],
         "edge_histogram": ["edge-histogram"],
+        "eigenimage": ["eigenimage"],
         "gabor": ["gabor", "homogeneous-texture"],
         "gist": ["gist"],
         "histograms": [
@@ -37,7 +39,9 @@ FAMILIES.declare(
         "keypoints": ["keypoints"],
         "layout": ["layout", "tiny", "lch", "pyramid", "regions"],
         "lbp": ["lbp"],
+        "modal_shape": ["modal-shape"],
         "moments": ["moments", "generalized-moments", "moment-invariants"],
+        "netvlad": ["netvlad"],
         "neural": ["dinov2", "siglip2"],
         "phog": ["phog"],
         "ratio": ["ratio"],
@@ -48,6 +52,7 @@ FAMILIES.declare(
         "visualseek": ["visualseek"],
         "vlad": ["vlad"],
         "wavelet": ["wavelet"],
+        "wold": ["wold"],
     },
 )
 

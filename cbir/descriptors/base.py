@@ -61,7 +61,7 @@ class Family(NamedTuple):
     focus: Callable[..., Ints] | None
     batch: Callable[[Array], ArrayLike] | None
     texts: Callable[[list[str]], ArrayLike] | None
-    weights: Callable[[], str] | None
+    weights: Callable[..., str] | None
     dimensions: int | None
     by_histogram: Callable[[str, Floats], Floats] | None
     local_features: LocalFeatures | None
@@ -96,7 +96,7 @@ def descriptor(
     focus: Callable[..., Ints] | None = None,
     batch: Callable[[Array], ArrayLike] | None = None,
     texts: Callable[[list[str]], ArrayLike] | None = None,
-    weights: Callable[[], str] | None = None,
+    weights: Callable[..., str] | None = None,
     dimensions: int | None = None,
     by_histogram: Callable[[str, Floats], Floats] | None = None,
     local_features: LocalFeatures | None = None,
@@ -127,8 +127,8 @@ def descriptor(
         by_histogram: `by_histogram(name, vector)` gives the query for photographs whose `hsv166` or `lch`
             histogram is like that. It lets a learned descriptor search by colours.
         local_features: For a variable-length descriptor, the records that `function` gives.
-        model: A pretrained network, whose input `function` gives. It takes the place of `batch`, `texts` and
-            `weights`, and needs `dimensions`.
+        model: A pretrained network, whose input `function` gives. Any `batch` gets its output. It takes
+            the place of `texts`, and needs `dimensions`.
     """
     if not isinstance(name, str) or not re.fullmatch(r"[a-z][a-z0-9_-]*", name):
         raise UsageError(
@@ -256,9 +256,9 @@ class Descriptor:
     @property
     def weights(self) -> str:
         """The identity of the learned numbers in use, or "" where nothing is learned."""
-        if self._network:
-            return self._network.identity
-        return self.family.weights() if self.family.weights else ""
+        options = self.options if self.family.built_in else {}  # cbir's own may choose numbers by them.
+        own = self.family.weights(**options) if self.family.weights else ""
+        return self._network.identity + own if self._network else own
 
     @cached_property
     def dimensions(self) -> int:
@@ -307,10 +307,12 @@ class Descriptor:
 
     def finish(self, started: Sequence[Array]) -> Floats:
         """The float32 (N, D) vectors of several started pictures."""
-        stack = np.array(started)
+        stack, batch = np.array(started), self.family.batch
         if self._network:
-            return self._vectors(self._network.embed_pictures(stack), len(stack))
-        return self._vectors(self.family.batch(stack), len(stack)) if self.family.batch else stack
+            stack = self._network.embed_pictures(stack)
+        elif not batch:
+            return stack
+        return self._vectors(batch(stack) if batch else stack, len(stack))
 
     @property
     def reads_text(self) -> bool:

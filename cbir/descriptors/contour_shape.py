@@ -7,7 +7,7 @@ import numpy as np
 from cbir.arrays import Array, Floats, Mask, Vector
 from cbir.descriptors.base import descriptor
 from cbir.descriptors.shape import SHAPE_INVARIANCES, SHAPE_SIZE
-from cbir.descriptors.silhouette import circularity, eccentricity_and_angle, outline
+from cbir.descriptors.silhouette import circularity, eccentricity_and_angle, outline, resampled
 from cbir.images.picture import Picture
 from cbir.metrics import Form
 
@@ -35,7 +35,7 @@ def contour_shape(picture: Picture) -> Vector:
 
     Mokhtarian, Abbasi and Kittler, "Robust and efficient shape indexing through curvature scale space", BMVC 1996.
     """
-    points, length = _resampled(outline(picture) @ [1, 1j])
+    points, length = resampled(outline(picture) @ [1, 1j], _POINTS)
     velocity, acceleration = np.fft.ifft(np.fft.fft(points).astype(np.complex64) * _derivatives())
     curvature = (velocity.conj() * acceleration).imag / (np.abs(velocity) * np.abs(velocity) ** 2 + 1e-9)
     concave = curvature * (_SCALES[:, None] * length) ** 2 > _LEAST_BEND
@@ -43,15 +43,6 @@ def contour_shape(picture: Picture) -> Vector:
     for row, peak in zip(peaks, _peaks(concave), strict=False):
         row[:] = peak
     return np.concatenate([[circularity(picture), eccentricity_and_angle(picture)[0]], peaks.ravel()])
-
-
-def _resampled(points: Array) -> tuple[Array, float]:
-    """Points at equal steps along a closed outline of complex pixels, and its length."""
-    # Without this smoothing, pixels' steps would lengthen the slanted sides.
-    points = (np.roll(points, 1) + points + np.roll(points, -1)) / 3
-    closed = np.append(points, points[0]) - points.mean()
-    along = np.append(0, np.abs(np.diff(closed)).cumsum())
-    return np.interp(np.arange(_POINTS) / _POINTS * along[-1], along, closed), along[-1]
 
 
 @cache

@@ -19,8 +19,12 @@ def _whole_patches(side: int) -> int:
     return side
 
 
+Side = Annotated[int, between(56, 518), _whole_patches]
+"""The side, in pixels, of the square that DINOv2 is given."""
+
+
 @descriptor("dinov2", metric="cosine", size=256, model=dino.DINOV2, dimensions=dino.WIDTH)
-def dinov2(picture: Picture, side: Annotated[int, between(56, 518), _whole_patches] = 154) -> Bytes:
+def dinov2(picture: Picture, side: Side = 154) -> Bytes:
     """What the picture shows, by a small neural network; needs the `neural` extra.
 
     Gives (side, side, 3) pixels. The reference pipeline crops the centre; this squeezes the whole picture,

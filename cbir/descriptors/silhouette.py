@@ -41,6 +41,15 @@ def outline(picture: Picture) -> Floats:
     return _largest_outline(silhouette(picture))[:, 0].astype(np.float64)
 
 
+def resampled(points: Array, count: int) -> tuple[Array, float]:
+    """`count` points at equal steps along a closed outline of complex pixels, and its length."""
+    # Without this smoothing, pixels' steps would lengthen the slanted sides.
+    points = (np.roll(points, 1) + points + np.roll(points, -1)) / 3
+    closed = np.append(points, points[0]) - points.mean()
+    along = np.append(0, np.abs(np.diff(closed)).cumsum())
+    return np.interp(np.arange(count) / count * along[-1], along, closed), along[-1]
+
+
 def _largest_outline(plane: Array) -> Ints:
     import cv2
 

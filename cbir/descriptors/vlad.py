@@ -2,27 +2,45 @@
 
 import numpy as np
 
-from cbir.arrays import Vector
+from cbir.arrays import Floats, Vector
+from cbir.descriptors import codebooks
 from cbir.descriptors.base import descriptor
-from cbir.descriptors.keypoints import KEYPOINTS, SIZE
-from cbir.descriptors.keypoints.sift import sift
+from cbir.descriptors.color_sift import Color, color_sift
+from cbir.descriptors.keypoints import SIZE
 from cbir.descriptors.keypoints.vocabulary import BRANCHES, identity, vocabulary
 from cbir.images.picture import Picture
 
-AXES = 32
+CENTRES = BRANCHES
+AXES = codebooks.AXES
 
 
-@descriptor("vlad", metric="cosine", size=SIZE, weights=identity, dimensions=BRANCHES * AXES)
-def vlad(picture: Picture) -> Vector:
+def _identity(color: Color) -> str:
+    return identity() if color == "grey" else codebooks.identity()
+
+
+@descriptor("vlad", metric="cosine", size=SIZE, weights=_identity, dimensions=CENTRES * AXES)
+def vlad(picture: Picture, color: Color = "grey") -> Vector:
     """The SIFT keypoints of `keypoints`, pooled into one vector: for the same object or place.
 
-    The result is (BRANCHES, AXES): for each centre of the vocabulary's first level, the sum of the residuals of
-    the keypoints nearest to it, scaled to length 1. A picture without keypoints gives zeros.
+    The result is (CENTRES, AXES): for each centre, the sum of the residuals of the keypoints nearest to it, scaled to
+    length 1. A picture without keypoints gives zeros. In grey, the centres are the first level of the vocabulary of
+    `keypoints`, where a vector and its mirror image are one. Colour SIFT has centres of its own, where they are not.
     """
-    learned = vocabulary()
-    reduced = learned.reduce(sift(picture, KEYPOINTS).vectors)
-    branches, mirrored = learned.nearest_branches(reduced, 1)
-    residuals = learned.handed(reduced, mirrored[:, 0]) - learned.branches[branches[:, 0]]
-    sums = (np.arange(BRANCHES)[:, None] == branches.T) @ residuals[:, :AXES]
-    sums /= np.linalg.norm(sums, axis=1, keepdims=True).clip(1e-12)
+    vectors = color_sift(picture, color).vectors
+    if color == "grey":
+        learned = vocabulary()
+        reduced = learned.reduce(vectors)
+        nearest, mirrored = learned.nearest_branches(reduced, 1)
+        reduced, centres = learned.handed(reduced, mirrored[:, 0]), learned.branches
+    else:
+        book = codebooks.codebook(color, CENTRES)
+        reduced, centres = book.reduce(vectors), book.centres
+        nearest, _ = book.nearest(reduced, 1)
+    residuals = reduced - centres[nearest[:, 0]]
+    return intra_normalized((np.arange(CENTRES)[:, None] == nearest.T) @ residuals[:, :AXES])
+
+
+def intra_normalized(sums: Floats) -> Floats:
+    """The (centres, axes) sums of residuals, with each centre's scaled to length 1, and then the whole."""
+    sums = sums / np.linalg.norm(sums, axis=1, keepdims=True).clip(1e-12)
     return np.asarray(sums / np.linalg.norm(sums).clip(1e-12))

@@ -12,6 +12,7 @@ from cbir import threads
 from cbir.arrays import Floats, Ints, Vector
 from cbir.metrics.base import Bound, Expanded, Form, metric, slack
 from cbir.metrics.colors import ColorMetric, Threshold, check_size, color_set
+from cbir.metrics.covariance import mean_and_covariance
 from cbir.metrics.inner import energies, expand_squares
 from cbir.metrics.matrix import Matrix
 from cbir.spec import between
@@ -25,7 +26,7 @@ class Mapped(Expanded):
     @property
     @abstractmethod
     def map(self) -> Floats:
-        """The (D, D) map M, with the axes that tell vectors apart best first."""
+        """The (K, D) map M, with the axes that tell vectors apart best first."""
 
     def prepared(self, values: Floats) -> Floats:
         """What the map applies to: the values themselves, unless a subclass changes each."""
@@ -131,23 +132,8 @@ class Mahalanobis(Mapped):
         self._shrink = shrink
 
     def fit(self, collection: Sequence[Matrix]) -> None:
-        dimensions, count = len(collection[0].values), max(1, sum(map(len, collection)))
-        check_size(self.name, dimensions)
-        blocks = [
-            (matrix, block)
-            for matrix in collection
-            for block in threads.slices(len(matrix), (1 << 21) // dimensions)
-        ]
-        mean = np.sum([matrix.values.sum(axis=1, dtype=np.float64) for matrix in collection], axis=0) / count
-
-        def scatter(item: tuple[Matrix, slice]) -> Floats:
-            centred = item[0].values[:, item[1]] - mean[:, None]
-            return np.asarray(centred @ centred.T)
-
-        covariance = sum(threads.parallel_map(scatter, blocks), np.zeros((dimensions, dimensions))) / max(
-            1, count - 1
-        )
-        variances, axes = np.linalg.eigh(covariance)
+        check_size(self.name, len(collection[0].values))
+        variances, axes = np.linalg.eigh(mean_and_covariance(collection)[1])
         shrunk = (1 - self._shrink) * variances + self._shrink * (variances.mean() or 1)
         self._map = _factor(1 / shrunk, axes)[::-1].copy()  # The data spread most along the widest axes.
 

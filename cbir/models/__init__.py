@@ -70,6 +70,8 @@ class Model:
     text_tower: Tower | None = None
     """From `tokens`, (N, text_length) numbers in a SentencePiece vocabulary, to (N, D) vectors."""
     text_length: int = 0
+    variant: str = ""
+    """Tells apart, in the cache, models that have one name and the same weights, but other graphs."""
 
     def __post_init__(self) -> None:
         MODELS.append(self)

@@ -2,6 +2,7 @@
 
 - `cbir/MODEL/IDENTITY-vN/` holds the graphs and the tokeniser of one set of weights.
 - `cbir/MODEL/folder-STAMP.txt` holds the identity of the weights in a user's folder, to save reading them again.
+- `cbir/MODEL/VARIANT/` holds the same for each other graph of those weights.
 """
 
 import json
@@ -33,7 +34,8 @@ class Converted(NamedTuple):
 
 def converted(model: Model, source: Path | None, *, gpu: bool) -> Converted:
     """The weights in the folder `source`, or the hub's for None, converted now if the cache lacks them."""
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "cbir", model.name)
+    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    cache = Path(home, "cbir", model.name, model.variant)
     graphs = {IMAGE: model.image_tower}
     if model.text_tower:
         graphs[TEXT] = model.text_tower

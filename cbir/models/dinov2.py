@@ -1,5 +1,6 @@
 """DINOv2-small, a ViT-S/14: Oquab et al., "DINOv2: Learning Robust Visual Features without Supervision" (2024)."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -25,8 +26,16 @@ BLOCKS = Transformer(
 )
 
 
-def _image_tower(graph: "Graph") -> str:
-    """The class token, for pictures of any whole number of patches."""
+def _class_token(graph: "Graph") -> str:
+    return _encoded(graph, only=0)
+
+
+def _all_tokens(graph: "Graph") -> str:
+    return _encoded(graph, only=None)
+
+
+def _encoded(graph: "Graph", only: int | None) -> str:
+    """The class token and then each patch's, or `only` one of them, for pictures of any whole number of patches."""
     mean, deviation = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
     patches = graph.patches("embeddings.patch_embeddings.projection", WIDTH, PATCH, mean, deviation)
 
@@ -41,8 +50,8 @@ def _image_tower(graph: "Graph") -> str:
     tokens = graph.sequence(graph.node("Add", patches, resized))
 
     first = graph.repeated(graph.tensor("embeddings.cls_token", 1, 1, WIDTH) + positions[0], tokens)
-    token = graph.encoder(BLOCKS, "encoder.layer", graph.node("Concat", first, tokens, axis=1), only=0)
-    return graph.layer_norm(token, "layernorm", WIDTH)
+    tokens = graph.encoder(BLOCKS, "encoder.layer", graph.node("Concat", first, tokens, axis=1), only)
+    return graph.layer_norm(tokens, "layernorm", WIDTH)
 
 
 DINOV2 = Model(
@@ -52,5 +61,7 @@ DINOV2 = Model(
     identity="f1e54e2cae22243d",
     model_type="dinov2",
     config={"": BLOCKS.config},
-    image_tower=_image_tower,
+    image_tower=_class_token,
 )
+DINOV2_TOKENS = replace(DINOV2, image_tower=_all_tokens, variant="tokens")
+"""The same network, whose vector is all its tokens, end to end."""

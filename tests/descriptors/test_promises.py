@@ -55,6 +55,8 @@ READ_PAST_THE_MASK = {
         "sketch",
         "imagerover",
         "blobworld",
+        "eigenimage",
+        "wold",
     ),
 }
 # The gain and the offset of each change of light. On even values from 20 to 100 they neither round nor clip.

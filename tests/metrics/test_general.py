@@ -14,7 +14,7 @@ from cbir.metrics import METRICS, Form, Matrix
 from cbir.search.scan import measure
 
 HSV = Descriptor("hsv166").form
-FITTED = ["mahalanobis", "scaled-l1", "scaled-l2"]
+FITTED = ["mahalanobis", "pca", "whitened", "tf-idf", "scaled-l1", "scaled-l2"]
 
 
 def table(name, queries, stored, form=HSV):

@@ -89,3 +89,32 @@ def test_no_two_products_can_saturate_16_bits(dinov2):
 def test_bad_sides_are_refused(side, advice):
     with pytest.raises(UsageError, match=advice):
         Descriptor(f"dinov2:side={side}")
+
+
+def test_netvlad_pools_the_patches_that_transformers_gives(dinov2, pictures):
+    need("torch", "transformers")
+    import torch
+    from transformers import Dinov2Model
+
+    descriptor = Descriptor("netvlad")
+    values = (np.array([descriptor.start(each) for each in pictures]) / 255 - [0.485, 0.456, 0.406]) / [
+        0.229,
+        0.224,
+        0.225,
+    ]
+    with torch.inference_mode():
+        model = Dinov2Model.from_pretrained(downloaded(DINOV2))
+        tokens = model(torch.from_numpy(values).float().permute(0, 3, 1, 2)).last_hidden_state.numpy()
+    expected = descriptor.family.batch(tokens).reshape(len(pictures), descriptor.dimensions)
+    likeness = embed(descriptor, pictures) @ expected.T
+    assert likeness.diagonal().min() > 0.95
+    assert likeness[~np.eye(len(pictures), dtype=bool)].max() < 0.7
+
+
+def test_netvlad_has_a_graph_and_an_identity_of_its_own(dinov2, pictures):
+    before, netvlad = dinov2(pictures[0]), Descriptor("netvlad:side=56")
+    assert netvlad(pictures[0]).shape == (4096,)
+    assert netvlad.weights.startswith(dinov2.weights)
+    assert netvlad.weights != dinov2.weights
+    runtime._network.cache_clear()
+    np.testing.assert_array_equal(Descriptor("dinov2")(pictures[0]), before)

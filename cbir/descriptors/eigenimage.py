@@ -1,0 +1,32 @@
+"""Photobook's appearance: a small grey picture, which the `pca` metric compares by its eigenimages."""
+
+from typing import Annotated
+
+import numpy as np
+
+from cbir.arrays import Vector
+from cbir.descriptors.base import Light, descriptor
+from cbir.descriptors.blocks import luma
+from cbir.descriptors.pooling import cell_means
+from cbir.images.picture import Picture
+from cbir.spec import between
+
+_FLAT = 1e-3  # A deviation, in levels of luma, that is only rounding.
+
+
+@descriptor(
+    "eigenimage", metric="pca", invariant_to={Light.INTENSITY, Light.SHIFT, Light.INTENSITY_AND_SHIFT}
+)
+def eigenimage(picture: Picture, side: Annotated[int, between(2, 64)] = 32) -> Vector:
+    """Photobook's appearance, for aligned pictures of one kind of thing, such as faces: a standardised grey thumbnail.
+
+    Returns (side, side) means of luma, flattened, with mean 0 and deviation 1; a flat picture gives zeros. Photobook
+    stores only the coefficients of its eigenimages. Here those are found when the index is searched, so they follow
+    the collection as it grows.
+
+    Pentland, Picard and Sclaroff, "Photobook: content-based manipulation of image databases", IJCV 18(3), 1996.
+    """
+    levels = luma(picture)
+    thumbnail = cell_means(levels - levels.mean(), side, side).ravel().astype(np.float64)
+    deviation = thumbnail.std()
+    return (thumbnail - thumbnail.mean()) / deviation if deviation > _FLAT else np.zeros_like(thumbnail)

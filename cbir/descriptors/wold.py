@@ -1,0 +1,100 @@
+"""Photobook's texture: Wold's decomposition into a periodic part and a random one."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from cbir.arrays import Floats, Vector
+from cbir.descriptors.base import Light, descriptor
+from cbir.descriptors.blocks import at_least, luma
+from cbir.images.picture import Picture
+from cbir.metrics import Form
+from cbir.metrics.photobook import PEAKS
+
+_REACHES = (2, 3, 4)
+_LOBE = 3  # A wave's power falls in this many bins each way, under a Hann window.
+_FLAT = 1e-3  # A deviation, in levels of luma, that is only rounding.
+
+
+@descriptor(
+    "wold",
+    metric="wold",
+    form=Form(encoded=True, own="wold"),
+    invariant_to={Light.INTENSITY, Light.SHIFT, Light.INTENSITY_AND_SHIFT},
+)
+def wold(picture: Picture) -> Vector:
+    """Photobook's texture: the peaks of the spectrum for what repeats, and an autoregression for what is random.
+
+    Returns (10, 3) peaks and then (3, 5) autoregressions, flattened; a flat picture gives zeros. A peak is its
+    frequencies across and down, in cycles a pixel, and its share of the gradient's power. So the ten shares add up to
+    nearly 1 for a periodic texture, and to little for a random one. The paper judges that from the autocorrelation,
+    and also keeps only the peaks that are harmonics of one another.
+
+    Liu and Picard, "Periodicity, directionality, and randomness: Wold features for image modeling and retrieval", IEEE
+    TPAMI 18(7), 1996.
+    """
+    levels = luma(at_least(picture, 2 * max(_REACHES) + 1))
+    levels = levels - levels.mean()
+    if (deviation := levels.std()) < _FLAT:
+        return np.zeros(3 * PEAKS + 5 * len(_REACHES))
+    levels /= deviation
+    return np.concatenate([spectral_peaks(levels).ravel(), *(autoregression(levels, at) for at in _REACHES)])
+
+
+def spectral_peaks(levels: Floats) -> Floats:
+    """The (10, 3) strongest peaks in the power spectrum of an (H, W) plane's gradient. Unused rows are 0.
+
+    The plane's own spectrum would not do, since in any photo the lowest frequencies are the strongest.
+    """
+    import cv2
+
+    side = cv2.getOptimalDFTSize(max(levels.shape))
+    window, gains = _window_and_gains(*levels.shape, side)
+    padded = np.zeros((side, side), np.float32)
+    padded[: len(levels), : levels.shape[1]] = levels * window
+    spectrum = np.asarray(cv2.dft(padded, flags=cv2.DFT_COMPLEX_OUTPUT), np.float32)
+    power = (spectrum[..., 0] ** 2 + spectrum[..., 1] ** 2) * gains
+    # A side that was padded has wider lobes.
+    lobe = [round(_LOBE * side / length) | 1 for length in levels.shape[::-1]]
+    margin = max(lobe)
+    wrapped = cv2.copyMakeBorder(power, margin, margin, margin, margin, cv2.BORDER_WRAP)
+    highest = cv2.dilate(wrapped, np.ones((2 * lobe[1] - 1, 2 * lobe[0] - 1), np.uint8))
+    inner = (slice(margin, -margin),) * 2
+    rows, columns = np.divmod(np.flatnonzero(power == highest[inner]), side)
+    # Each wave has two peaks, at opposite frequencies, unless it lies at the highest ones, where they coincide.
+    places, opposites = rows * side + columns, -rows % side * side + -columns % side
+    lobes = cv2.boxFilter(wrapped, -1, lobe, normalize=False)[inner][rows, columns]
+    shares = lobes * (1 + np.sign(opposites - places)) / (power.sum() or 1)
+    strongest = np.argsort(-shares, kind="stable")[: min(PEAKS, np.count_nonzero(shares > 0))]
+    peaks, frequencies = np.zeros((PEAKS, 3)), np.fft.fftfreq(side)
+    peaks[: len(strongest)] = np.column_stack([frequencies[columns], frequencies[rows], shares])[strongest]
+    return peaks
+
+
+@lru_cache(maxsize=8)
+def _window_and_gains(height: int, width: int, side: int) -> tuple[Floats, Floats]:
+    """The (H, W) Hann window, and the (side, side) gains in power of the differences between neighbouring pixels."""
+    window = np.outer(np.hanning(height + 2)[1:-1], np.hanning(width + 2)[1:-1])
+    gains = np.sin(np.pi * np.fft.fftfreq(side)) ** 2
+    return window.astype(np.float32), np.add.outer(gains, gains).astype(np.float32)
+
+
+def autoregression(levels: Floats, reach: int) -> Vector:
+    """How an (H, W) plane's pixels follow from their neighbours `reach` away, by least squares.
+
+    Gives the coefficients of the four pairs of opposite neighbours (across, down, and on each diagonal), and the
+    deviation of what they leave unexplained (Mao and Jain, 1992). The paper averages such fits over small windows.
+    """
+    height, width = levels.shape
+
+    def shifted(down: int, across: int) -> Floats:
+        top, left = reach * (1 + down), reach * (1 + across)
+        return levels[top : top + height - 2 * reach, left : left + width - 2 * reach]
+
+    pairs = [shifted(y, x) + shifted(-y, -x) for y, x in [(0, 1), (1, 0), (1, 1), (1, -1)]]
+    columns = np.array([*pairs, shifted(0, 0)], np.float64).reshape(5, -1)
+    products = columns @ columns.T / columns.shape[1]
+    # Stripes make some neighbours equal, and the ridge then shares their coefficient out.
+    coefficients = np.linalg.solve(products[:4, :4] + 1e-4 * np.eye(4), products[:4, 4])
+    errors = np.append(coefficients, -1)
+    return np.append(coefficients, np.sqrt(max(0, errors @ products @ errors)))
