@@ -2,14 +2,14 @@
 
 import copy
 from collections.abc import Sequence
+from typing import Annotated
 
 import numpy as np
 
 from cbir.arrays import Floats, Vector
 from cbir.metrics.base import Form, Metric, metric
 from cbir.metrics.matrix import Matrix
-
-ORDERS = (1, 2, np.inf)
+from cbir.spec import between
 
 _SAMPLE = 64  # Rows. The mean distances are taken over their 2,016 pairs.
 _EPSILON = 0.1
@@ -20,18 +20,22 @@ _EPSILON = 0.1
 class ImageRover(Metric):
     """The weighted mean of each part's Minkowski distance, over its mean in the collection. Feedback chooses both.
 
-    Every part starts with L1 and the same weight. With two liked examples or more, each takes L1, L2 or L∞, whichever
-    gives the least mean distance η among them, and the weight 1/(η + ε). The three orders and ε are our choices.
+    Every part starts with the first of the `orders`, and the same weight. With two liked examples or more, each takes
+    the order that gives the least mean distance η among them, and the weight 1/(η + ε). The default orders, L1 and
+    L2, and ε are our choices.
 
     Sclaroff, Taycher and La Cascia, "ImageRover: a content-based image browser for the World Wide Web", 1997.
     """
 
-    def __init__(self, form: Form) -> None:
+    def __init__(
+        self, form: Form, orders: Annotated[tuple[float, ...], between(0.25, 16)] = (1.0, 2.0)
+    ) -> None:
         super().__init__(form)
+        self._orders = orders
         self._parts = [slice(part.start, part.stop) for part in form.parts]
-        self._means = np.ones((len(self._parts), len(ORDERS)))
+        self._means = np.ones((len(self._parts), len(orders)))
         self.choices = np.zeros(len(self._parts), np.intp)
-        """For each part, a place in `ORDERS`."""
+        """For each part, a place in `orders`."""
         self.weights = np.full(len(self._parts), 1 / len(self._parts))
 
     @classmethod
@@ -61,7 +65,7 @@ class ImageRover(Metric):
             self._parts, self.choices, self.weights, self._means, strict=True
         ):
             gaps = matrix.values[part] - query[part, None]
-            total += np.linalg.norm(gaps, ORDERS[choice], axis=0) * (weight / means[choice])
+            total += np.linalg.norm(gaps, self._orders[choice], axis=0) * (weight / means[choice])
         return total
 
     def _mean_distances(self, vectors: Floats) -> Floats:
@@ -70,7 +74,7 @@ class ImageRover(Metric):
         for at in range(1, len(vectors)):
             gaps = vectors[:at] - vectors[at].astype(np.float64)
             sums += [
-                [np.linalg.norm(gaps[:, part], order, axis=1).sum() for order in ORDERS]
+                [np.linalg.norm(gaps[:, part], order, axis=1).sum() for order in self._orders]
                 for part in self._parts
             ]
         return sums / (len(vectors) * (len(vectors) - 1) / 2)

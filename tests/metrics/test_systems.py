@@ -128,19 +128,21 @@ def test_imagerover_chooses_each_parts_order_and_weight():
     vectors = random.random((40, 12, 64)).astype(np.float32).astype(float)
     liked = vectors[:4].copy()
     liked[:, 0] = liked[0, 0] + np.eye(4, 64)  # One large difference: near by L1.
-    liked[:, 1] = liked[0, 1] + 0.1 * random.choice([-1, 1], (4, 64))  # Many small ones: near by L∞.
-    metric, rows = prepared("imagerover", vectors.reshape(40, -1))
+    liked[:, 1] = liked[0, 1] + 0.1 * random.choice(
+        [-1, 1], (4, 64)
+    )  # Many small ones: near by a high order.
+    metric, rows = prepared("imagerover:orders=1x2x9", vectors.reshape(40, -1))
     taught, query = metric.taught(liked.reshape(4, -1)), liked.mean(axis=0)
     assert taught.choices[:2].tolist() == [0, 2]
 
     plain, weighted, weights = [], [], []
     for part in range(12):
-        means = {
-            name: pdist(vectors[:, part], name).mean() for name in ("cityblock", "euclidean", "chebyshev")
-        }
-        eta, name = min((pdist(liked[:, part], name).mean() / mean, name) for name, mean in means.items())
-        for found, by in (plain, "cityblock"), (weighted, name):
-            found.append(cdist(query[None, part], vectors[:, part], by)[0] / means[by])
+        means = {p: pdist(vectors[:, part], "minkowski", p=p).mean() for p in (1, 2, 9)}
+        eta, order = min(
+            (pdist(liked[:, part], "minkowski", p=p).mean() / mean, p) for p, mean in means.items()
+        )
+        for found, p in (plain, 1), (weighted, order):
+            found.append(cdist(query[None, part], vectors[:, part], "minkowski", p=p)[0] / means[p])
         weights.append(1 / (eta + 0.1))
     np.testing.assert_allclose(taught.distances(query.ravel(), rows), np.average(weighted, 0, weights))
     np.testing.assert_allclose(metric.distances(query.ravel(), rows), np.mean(plain, 0))
