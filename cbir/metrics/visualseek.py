@@ -82,20 +82,21 @@ def _costs(box: Vector, stored: Floats, terms: list[tuple[slice, float]]) -> Flo
     return np.where(stored[:, 0] > 0, costs, np.inf).astype(np.float64)
 
 
-def _order(first: Floats, second: Floats) -> Floats:
+def _order(first: Floats, second: Floats, which: np.ufunc) -> Floats:
     """For x and for y: 1 if `second` comes after `first`, −1 if before, and 0 if they are level.
 
-    Both are (FIELDS, ...) records. They are level if the centroids are within half of the smaller one's extent.
+    Both are (FIELDS, ...) records. They are level if the centroids are within half of the extent that `which` picks.
     """
     gaps = second[_CENTROID] - first[_CENTROID]
-    return np.asarray(np.sign(gaps) * (2 * np.abs(gaps) > np.minimum(first[_EXTENT], second[_EXTENT])))
+    return np.asarray(np.sign(gaps) * (2 * np.abs(gaps) > which(first[_EXTENT], second[_EXTENT])))
 
 
 class _Arranging:
     """Gives B boxes different regions in their order, at the least cost, by branch and bound on N rows at once."""
 
     def __init__(self, boxes: Floats, stored: Floats, unmatched: float) -> None:
-        self._orders = _order(boxes.T[:, :, None], boxes.T[:, None])
+        # A box within the span of another, as on a background, has no order with it. Regions may overlap more.
+        self._orders = _order(boxes.T[:, :, None], boxes.T[:, None], np.maximum)
         self._stored, self._unmatched = stored.swapaxes(0, 1), unmatched
         self._best = np.full(stored.shape[2], np.inf)
 
@@ -123,7 +124,7 @@ class _Arranging:
 
     def _after(self, box: int, regions: Ints, rows: Ints, costs: Floats) -> Floats:
         """The later boxes' costs, once `box` has taken these regions of these rows."""
-        found = _order(self._stored[:, regions, rows][:, None], self._stored[:, :, rows])[:, None]
+        found = _order(self._stored[:, regions, rows][:, None], self._stored[:, :, rows], np.minimum)[:, None]
         wanted = self._orders[:, box, box + 1 :, None, None]
         ruled_out = ((wanted != 0) & (wanted != found)).any(axis=0) | (
             np.arange(MOST_REGIONS)[:, None] == regions

@@ -30,16 +30,17 @@ def cost(box, region, position):
     return color + position * centroid + 0.25 * area + 0.25 * extent
 
 
-def side(one, other, axis):
+def side(one, other, axis, which):
     gap = other[4 + axis] - one[4 + axis]
-    return 0 if abs(gap) <= min(one[6 + axis], other[6 + axis]) / 2 else np.sign(gap)
+    return 0 if abs(gap) <= which(one[6 + axis], other[6 + axis]) / 2 else np.sign(gap)
 
 
 def arranged(boxes, stored):
     def is_allowed(taken):
         pairs = combinations([(box, at) for box, at in zip(boxes, taken, strict=True) if at is not None], 2)
         return all(
-            i != j and all(side(a, b, axis) in (0, side(stored[i], stored[j], axis)) for axis in (0, 1))
+            i != j
+            and all(side(a, b, axis, max) in (0, side(stored[i], stored[j], axis, min)) for axis in (0, 1))
             for (a, i), (b, j) in pairs
         )
 
