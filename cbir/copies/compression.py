@@ -73,21 +73,15 @@ def ghost(picture: Floats, steps: Floats, counted: Mask) -> float:
     return float(((weights * np.cos(2 * np.pi * multiples)).sum() - chance) / max(weights.sum(), 1))
 
 
-def spread(picture: Floats, jpeg: Floats, steps: Floats, counted: Mask) -> float:
-    """The variance of a picture's frequencies where those of `jpeg` are equal, as a share of what rounding hides.
+def faint_detail(picture: Floats, steps: Floats, counted: Mask) -> float:
+    """How many of a picture's frequencies rounding would plainly erase, for each that it would take to one step.
 
-    It is near 0 if the picture follows from the JPEG, as it does when that was saved again, however often. The same
-    frequencies take part as in `ghost`. With none, it is 1.
+    Small values are the commonest, so a picture that has not been through these steps has 0.4 or more. What was saved
+    from a JPEG with them, however often, has hardly any. It is 1 where there is too little to tell.
     """
-    theirs = _frequencies(jpeg)
-    multiples = np.rint(abs(theirs) / steps.ravel()).astype(np.intp)
-    is_used = (multiples > 0) & counted.ravel()
-    groups = (64 * multiples + np.arange(64))[is_used]
-    errors = (_frequencies(picture - jpeg) * np.sign(theirs))[is_used]
-    counts = np.bincount(groups)
-    deviations = errors - np.bincount(groups, errors)[groups] / counts[groups]
-    hidden = np.maximum(counts - 1, 0) @ np.resize(steps, len(counts)) ** 2 / 12
-    return float(deviations @ deviations / hidden) if hidden else 1
+    multiples = abs(_frequencies(picture) / steps.ravel())[:, counted.ravel()]
+    erased, smallest, _ = np.histogram(multiples, [0.2, 0.5, 1.5, np.inf])[0]
+    return float(erased / smallest) if smallest > 20 else 1
 
 
 def _frequencies(picture: Floats) -> Floats:

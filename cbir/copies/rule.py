@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from cbir.arrays import Array, Floats, Mask
-from cbir.copies.compression import beyond_rounding, ghost, spread
+from cbir.copies.compression import beyond_rounding, faint_detail, ghost
 from cbir.copies.remake import Remake, Versions, luma
 
 MOST_ERROR = 2.1
@@ -24,7 +24,7 @@ LEEWAY = 1.5
 """The factor by which the error of a trial compression may be off, where the quality had to be guessed."""
 PLAIN = 4
 """How many times more the copy must fail to explain its source than the reverse."""
-MOST_GHOST, LEAST_SPREAD = 0.1, 0.16
+MOST_GHOST, LEAST_DETAIL = 0.1, 0.3
 """Past these, a picture was made from a JPEG, and is not that JPEG's source."""
 
 _ROUNDING = 0.5  # The most that rounding to a grey level moves a pixel.
@@ -45,11 +45,11 @@ def is_source(forward: Remake, backward: Remake) -> bool:
         return True
     if not _is_near(forward) or _bears_marks_of_copy(forward):
         return False
-    if (
-        forward.is_resized and _ghost(backward) > MOST_GHOST
-    ):  # The copy has been through the source's compression.
-        return True
-    # Without tables, the source must have finer detail to show, or else what compression would take from it.
+    if forward.is_resized and _ghost(backward) > MOST_GHOST:
+        return True  # The copy has been through the source's compression.
+    if forward.copy.header.lossless:
+        return backward.gap > PLAIN * forward.gap + _ROUNDING / 2
+    # With an unknown loss, the source must have finer detail to show, or else what compression would take from it.
     if not is_jpeg and (_is_near(backward) or backward.gap < (LEEWAY - _shared_loss(forward)) * forward.gap):
         return False
     return _unexplained(backward) > PLAIN * _unexplained(forward) + _ROUNDING / (
@@ -82,14 +82,13 @@ def worst_error(remake: Remake) -> float:
             drifts.append(0.0)
             continue
         lumas, colors = Versions(*map(luma, versions)), Versions(*map(_colors, versions))
-        # Programs fill a last, partial block each in its own way, and resize the rim each in its own way too.
+        # Each program has its own way to fill a last, partial block, and to resize the rim.
         rows, columns = np.ogrid[top : top + len(lumas.copy), : lumas.copy.shape[1]]
-        shares = np.where(
-            (rows < height // _TILE * _TILE) & (columns < width // _TILE * _TILE), *np.float32([share, whole])
-        )
+        is_in_whole_block = (rows < height // _TILE * _TILE) & (columns < width // _TILE * _TILE)
+        shares = np.where(is_in_whole_block, np.float32(share), np.float32(whole))
         rows, columns = rows[::_TILE], columns[:, ::_TILE]
         is_rim = (rows == 0) | (columns == 0) | (rows + _TILE >= height) | (columns + _TILE >= width)
-        edge_shares = np.where(is_rim, COLOR_ERROR, RESIZING_ERROR) * remake.is_resized
+        edge_shares = np.asarray(np.where(is_rim, COLOR_ERROR, RESIZING_ERROR) * remake.is_resized)
         ratios = np.maximum(
             _ratios(lumas, _TILE, steps, shares, edge_shares, floor),
             _ratios(colors, _TILE // 2, None, whole, COLOR_ERROR, floor),
@@ -169,8 +168,9 @@ def _unexplained(remake: Remake) -> float:
 
 
 def _is_near(remake: Remake) -> bool:
-    """Whether the sample's error is mostly explained. Resizing rounds once for each axis."""
-    allowed = ENCODER_ERROR * remake.gap + 2 * _ROUNDING * remake.is_resized
+    """Whether the sample's error is mostly explained. Resizing adds a filter to guess, and rounds twice."""
+    allowed = ENCODER_ERROR * remake.gap
+    allowed = allowed + 2 * _ROUNDING if remake.is_resized else allowed / 2
     return not is_far(remake) and _unexplained(remake) <= allowed
 
 
@@ -191,18 +191,14 @@ def _bears_marks_of_copy(remake: Remake) -> bool:
     """Whether the supposed source has been through the copy's compression, and so was made from it."""
     if (steps := remake.copy.steps) is None:
         return remake.gap * LEEWAY**2 < remake.noise
-    (copy, made, _), counted = remake.sample, _counted(remake)
-    inexact = min(
-        1, remake.residual / (remake.gap + 0.01)
-    )  # The less exact the remake, the more proof is needed.
-    return _ghost(remake) > MOST_GHOST * (1 - inexact) or spread(
-        made, copy, steps, counted
-    ) < LEAST_SPREAD * (1 + inexact)
+    exactness = max(0, 1 - remake.residual / (remake.gap + 0.01))  # Without it, the faintest ghost counts.
+    detail = faint_detail(remake.sample.made, steps, _counted(remake, more_than=2))
+    return _ghost(remake) > MOST_GHOST * exactness or detail < LEAST_DETAIL
 
 
 def _ghost(remake: Remake) -> float:
     steps = remake.copy.steps
-    return 0 if steps is None else ghost(remake.nearest, steps, _counted(remake))
+    return 0 if steps is None else ghost(remake.nearest, steps, _counted(remake, more_than=1.45))
 
 
 def _shared_loss(remake: Remake) -> float:
@@ -211,12 +207,12 @@ def _shared_loss(remake: Remake) -> float:
     return shared / (remake.gap * remake.noise + 0.01)
 
 
-def _counted(remake: Remake) -> Mask:
+def _counted(remake: Remake, more_than: float) -> Mask:
     """The frequencies that can show the copy's rounding.
 
-    Where the source is a JPEG on the same grid, two of its values must fit within one step of the copy's.
+    A source that is a JPEG on the same grid hides it with its own, unless the copy's step is `more_than` times its.
     """
     counted, ours, theirs = np.arange(64).reshape(8, 8) > 0, remake.source.steps, remake.copy.steps
-    return (
-        counted if remake.is_resized or ours is None or theirs is None else counted & (2 * theirs >= 3 * ours)
-    )
+    if remake.is_resized or ours is None or theirs is None:
+        return counted
+    return counted & (theirs > more_than * ours)

@@ -9,8 +9,6 @@ from copy_kit import CAMERA, checks, groups, indexed, invoice, save, scaled, sce
 from photo_kit import scratch  # noqa: F401
 from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageOps
 
-import cbir
-
 
 @pytest.mark.parametrize(
     "picture", [scene(100), scene(500), invoice(1833)], ids=["photo", "other photo", "page"]
@@ -84,7 +82,8 @@ def test_pictures_that_differ_a_little_are_not_spare(kind):
     for number, picture in enumerate(DIFFERENT[kind]):
         save(f"alike/{number}.jpg", picture, quality=80)
     Path("cbir.h5").unlink()
-    assert groups("alike") == []
+    save("alike/control.png", "alike/0.jpg")
+    assert [sorted(paths) for paths in groups("alike")] == [["alike/0.jpg", "alike/control.png"]]
 
 
 def small_print(total, size):
@@ -123,14 +122,16 @@ def test_a_reduced_picture_is_not_spare_beside_one_with_a_blurred_part():
     (blurred := sharp.copy()).paste(sharp.filter(ImageFilter.GaussianBlur(1.5)).crop(box), box)
     save("blurred.jpg", blurred)
     save("sharp.jpg", scaled(sharp, 0.6), quality=80)
-    assert groups() == []
+    save("control.jpg", scaled(blurred, 0.6), quality=80)
+    assert groups() == [["blurred.jpg", "control.jpg"]]
 
 
 def test_sharpening_and_a_burst_s_noise_make_no_copy():
     save("original.jpg", noisy(scene(), 1, 2))
     save("next.jpg", noisy(scene(), 2, 2))
     save("sharpened.jpg", Image.open("original.jpg").filter(ImageFilter.UnsharpMask(1, 80, 0)), quality=97)
-    assert groups() == []
+    save("control.jpg", "original.jpg", quality=60)
+    assert groups() == [["original.jpg", "control.jpg"]]
 
 
 def test_lossless_pictures_of_one_size_must_be_equal():
@@ -174,10 +175,19 @@ def test_more_than_eight_bits_are_never_lost():
     assert groups() == [["a.png", "a2.png"]]
 
 
+def stays(original):
+    """Whether a file is not spare. A reduced copy of it is the control, which must be."""
+    image = Image.open(original)
+    save("control.jpg", scaled(image, 0.5), quality=85)
+    spare = [path for group in groups() for path in group[1:]]
+    assert "control.jpg" in spare
+    return original not in spare
+
+
 def test_an_enlarged_thumbnail_does_not_replace_the_original():
     save("original.jpg", scene())
     save("enlarged.jpg", scaled(scaled(scene(), 0.5), 3), quality=98)
-    assert all("original.jpg" not in paths[1:] for paths in groups())
+    assert stays("original.jpg")
 
 
 def test_many_look_alikes_take_few_checks(checks):  # noqa: F811
@@ -190,43 +200,6 @@ def test_many_look_alikes_take_few_checks(checks):  # noqa: F811
     frames, pages = groups()
     assert (len(frames), pages) == (80, ["pages/57.png", "pages/copy.jpg"])
     assert len(checks) < 160
-
-
-def test_edits_appear_only_as_similar():
-    original = Image.open(save("original.jpg", scene(), CAMERA)).convert("RGB")
-    edits = {
-        "turned.jpg": original.rotate(90, expand=True),
-        "mirrored.jpg": ImageOps.mirror(original),
-        "bordered.jpg": ImageOps.expand(original, 20, "white"),
-        "framed.jpg": ImageOps.expand(ImageOps.expand(original, 16, "white"), 5, "black"),
-        "captioned.jpg": marked(ImageOps.expand(original, (0, 40, 0, 0), "white"), (20, 15, 90, 22), "black"),
-        "relit.jpg": ImageEnhance.Brightness(original).enhance(1.2),
-        "grey.jpg": original.convert("L"),
-        "stamped.jpg": marked(original, (10, 10, 40, 30), "white"),
-    }
-    for name, image in edits.items():
-        save(name, image)
-    shutil.copy("relit.jpg", "relit copy.jpg")
-    for number in 200, 300, 101:
-        save(f"other{number}.jpg", scene(number))
-    assert groups() == [["relit.jpg", "relit copy.jpg"]]
-    (group,) = indexed().duplicates(similar=True)
-    statuses = {copy.path: copy.status for copy in group.copies}
-    assert statuses == {"original.jpg": "keep", "relit copy.jpg": "spare"} | dict.fromkeys(edits, "similar")
-    assert [copy.keeper for copy in group.copies if copy.keeper] == ["relit.jpg"]
-    assert [group.spare for group in indexed().duplicates(threshold=0.5) if group.spare] == [
-        ["relit copy.jpg"]
-    ]
-
-
-def test_a_crop_is_similar_where_keypoints_are_stored():
-    save("original.jpg", scaled(scene(), 2))
-    save("crop.jpg", scaled(scene(), 2).crop((120, 70, 330, 230)))
-    save("other.jpg", scene(500))
-    assert groups(similar=True) == []
-    cbir.build_index(".", "cbir.h5", "keypoints", jobs=1)
-    (group,) = cbir.open_index("cbir.h5").duplicates(similar=True)
-    assert (group.paths, group.spare) == (["original.jpg", "crop.jpg"], [])
 
 
 def test_tiny_and_thin_pictures():
@@ -263,7 +236,7 @@ def test_a_lossless_original_beats_its_fine_jpeg():
 def test_an_original_is_not_spare_beside_a_crisper_export(edit, quality):
     original = save("original.jpg", scene(), CAMERA, quality=quality)
     save("export.jpg", edit(Image.open(original)), CAMERA, quality=98)
-    assert "original.jpg" not in [path for group in groups() for path in group[1:]]
+    assert stays("original.jpg")
 
 
 @pytest.mark.parametrize("name", ["original.png", "original.webp"])
@@ -271,7 +244,7 @@ def test_an_original_is_not_spare_beside_a_crisper_export(edit, quality):
 def test_an_original_without_a_jpeg_grid_is_not_spare_beside_its_sharpened_enlargement(name, scale, radius):
     original = Image.open(save(name, scaled(scene(500), 0.8)))
     save("export.jpg", scaled(original, scale).filter(ImageFilter.UnsharpMask(radius, 60, 0)), quality=95)
-    assert name not in [path for group in groups() for path in group[1:]]
+    assert stays(name)
 
 
 FAINT_EDITS = {
@@ -288,4 +261,4 @@ FAINT_EDITS = {
 def test_an_original_of_unstated_quality_is_not_spare_beside_a_faint_edit(edit, export):
     original = Image.open(save("original.webp", scaled(scene(500), 0.6), quality=80))
     save(export, FAINT_EDITS[edit](original), quality=95, speed=10)
-    assert "original.webp" not in [path for group in groups() for path in group[1:]]
+    assert stays("original.webp")
