@@ -11,6 +11,7 @@ import numpy as np
 
 from cbir.arrays import Array, Floats, Ints, Mask
 from cbir.descriptors.keypoints.records import unpack_frames
+from cbir.descriptors.keypoints.sift import PIECE_ASPECT
 from cbir.keypoints.features import Features
 from cbir.keypoints.voting import Votes
 
@@ -18,7 +19,8 @@ FEWEST = 5
 """The fewest points for which a transformation is reported."""
 
 _PROPOSALS = 32  # For each picture.
-_TOLERANCE = 0.012  # Of the indexed picture's longest side.
+_TOLERANCE = 0.012  # Of the indexed picture's longest side or, in a long picture, of a piece's.
+_STEP = 1 / 256  # Of the stored places.
 _SHAPE_TOLERANCE = 0.6  # In radians of angle, and in natural logarithms of size.
 _FOR_AFFINE, _FOR_HOMOGRAPHY = 6, 12
 
@@ -45,6 +47,8 @@ class _Correspondences(NamedTuple):
     shapes: Array
     """The complex logarithm of the factor that takes the query's keypoint to the other in size and angle."""
     mirrored: Mask
+    tolerances: Floats
+    """How far from its target a transformation may put the source."""
 
 
 def align(query: Features, votes: Votes, rows: Ints, extents: Array) -> Iterator[tuple[int, Alignment]]:
@@ -92,7 +96,10 @@ def _pairs(query: Features, votes: Votes, extents: Array) -> _Correspondences:
     )
     sources = np.where(votes.mirrored, points.conj(), points)
     sources, targets, shapes = (each.astype(np.complex64) for each in (sources, theirs.points, shapes))
-    return _Correspondences(votes.keypoints, sources, targets, shapes, votes.mirrored)
+    tolerances = _TOLERANCE * PIECE_ASPECT * np.minimum(extents.real, extents.imag).astype(np.float32)
+    return _Correspondences(
+        votes.keypoints, sources, targets, shapes, votes.mirrored, tolerances.clip(_STEP, _TOLERANCE)
+    )
 
 
 def _supports(proposal: _Correspondences, others: _Correspondences) -> Mask:
@@ -100,7 +107,7 @@ def _supports(proposal: _Correspondences, others: _Correspondences) -> Mask:
     factor = np.exp(proposal.shapes)
     steps = others.targets - proposal.targets
     errors = np.abs(factor * (others.sources - proposal.sources) - steps)
-    near = errors < _TOLERANCE + 0.45 * np.abs(steps)
+    near = errors < proposal.tolerances + 0.45 * np.abs(steps)
     alike = np.abs(np.exp(others.shapes) - factor) < _SHAPE_TOLERANCE * np.abs(factor)
     return np.asarray(near & alike & (others.mirrored == proposal.mirrored))
 
@@ -111,9 +118,9 @@ def _refine(pairs: _Correspondences, proposal: int) -> Alignment | None:
 
     seed = _Correspondences._make(field[proposal] for field in pairs)
     # Where the query is enlarged, so are the errors in its points.
-    tolerance = _TOLERANCE * max(1, float(np.exp(seed.shapes.real)) / 2)
+    tolerance = float(seed.tolerances) * max(1, float(np.exp(seed.shapes.real)) / 2)
     candidates = np.flatnonzero(_supports(seed, pairs))
-    candidates = candidates[_distinct(pairs, candidates)] if len(candidates) < 12 else candidates
+    candidates = candidates[_distinct(pairs, candidates)] if len(candidates) < _FOR_HOMOGRAPHY else candidates
     if len(candidates) < FEWEST:
         return None
     sources, targets = as_xy(pairs.sources), as_xy(pairs.targets)

@@ -1,9 +1,10 @@
 """One query from start to end: vote, shortlist, align and verify."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from functools import cache
-from itertools import accumulate
+from itertools import accumulate, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from cbir import threads
 from cbir.arrays import Array, Floats, Ints, Mask
 from cbir.keypoints import features, geometry, plain, verification, voting
 from cbir.keypoints.features import Features
+from cbir.keypoints.verification import Candidate
 from cbir.keypoints.voting import Votes
 from cbir.store.inverted import InvertedFile
 
@@ -53,8 +55,8 @@ class Matcher:
     """
 
     def __init__(self, files: Sequence[InvertedFile], extents: Callable[[Ints], Array]) -> None:
-        self.files, self._extents = files, extents
-        *self._firsts, self._count = accumulate(map(len, files), initial=0)
+        self.files, self.extents = files, extents
+        *self.firsts, self.count = accumulate(map(len, files), initial=0)
 
     def search(
         self,
@@ -64,119 +66,121 @@ class Matcher:
         exhaustive: bool = True,
         limit: int | None = None,
         keep: Callable[[int], bool] = lambda row: True,
+        is_match: Callable[[Candidate], bool] = verification.is_match,
     ) -> tuple[Floats, list[Verified]]:
-        """The (N,) votes, and the verified rows with the most matching points first.
+        """The (N,) votes, and the hits with the most matching points first.
 
-        Only rows in `among` take part. Those with the most votes are verified, a shortlist at a time. If
-        `exhaustive`, that goes on for as long as it finds hits, so a picture may have any number of copies.
-        It ends with the shortlist that brings the hits to `limit`. A verified row is a hit only if `keep(row)`,
-        which is asked once for each.
+        Args:
+            among: The rows that take part. Those with the most votes are verified, a shortlist at a time.
+            exhaustive: Whether to go on to further shortlists for as long as they have hits, so that a picture
+                may have any number of copies.
+            limit: The most hits to give. The search ends with the shortlist that reaches it.
+            keep: Whether a verified row may be a hit. It is asked once for each.
+            is_match: The judge of each alignment.
         """
-        keep = cache(keep)
-
-        def is_enough() -> bool:
-            return limit is not None and sum(map(keep, hits)) >= limit
-
-        hits = {hit.row: hit for hit in self._whole_copies(query, among)}
-        scores = np.zeros(self._count, np.float32)
+        search = _Search(self, query, limit, cache(keep), is_match)
+        search.add_plain_copies(among)
+        scores = np.zeros(self.count, np.float32)
         with threads.one_blas_thread():  # Its idle threads would spin, and slow ours.
             for group, votes in enumerate(voting.vote(query, self.files, among)):
-                scores += (tallies := voting.tally(query, votes, self._count))
+                scores += (tallies := voting.tally(query, votes, self.count))
                 voted = np.flatnonzero(tallies)
                 ranked = voted[np.argsort(-tallies[voted], kind="stable")]
-                exhausted = self._verify_ranked(
-                    query, votes, ranked, hits, lambda: exhaustive and not is_enough()
-                )
+                ran_out = search.verify_ranked(votes, ranked, exhaustive)
                 if group == 0:
-                    self._retry_leaders(query, votes, ranked, tallies, hits)
-                if not exhausted:
+                    search.retry_leaders(votes, ranked, tallies)
+                if not ran_out:
                     break
-        return scores, sorted((hit for hit in hits.values() if keep(hit.row)), key=lambda hit: -hit.matches)[
-            :limit
-        ]
+        return scores, sorted(search.hits(), key=lambda hit: -hit.matches)[:limit]
 
-    def _verify_ranked(
-        self,
-        query: Features,
-        votes: Votes,
-        ranked: Ints,
-        hits: dict[int, Verified],
-        goes_on: Callable[[], bool],
-    ) -> bool:
+    def locate(self, row: int) -> tuple[InvertedFile, int]:
+        """A row's file, and its number there."""
+        number = bisect_right(self.firsts, row) - 1
+        return self.files[number], row - self.firsts[number]
+
+
+@dataclass
+class _Search:
+    """One query's search, with the rows that it has verified so far."""
+
+    matcher: Matcher
+    query: Features
+    limit: int | None
+    keep: Callable[[int], bool]
+    is_match: Callable[[Candidate], bool]
+    verified: dict[int, Verified] = field(default_factory=dict)
+
+    def hits(self) -> list[Verified]:
+        return [hit for hit in self.verified.values() if self.keep(hit.row)]
+
+    def has_enough(self) -> bool:
+        return self.limit is not None and len(self.hits()) >= self.limit
+
+    def add_plain_copies(self, among: Mask | None) -> None:
+        """Add the whole copies of a plain query, the closest first."""
+        found = []
+        for file, first in zip(self.matcher.files, self.matcher.firsts, strict=True):
+            rows = plain.candidates(self.query, file)
+            rows = rows if among is None else rows[among[first + rows]]
+            extents = self.matcher.extents(first + rows)
+            for place, distance, homography in plain.copies(self.query, file, rows, extents):
+                found.append((distance, first + int(rows[place]), homography, extents[place]))
+        kept = (each for each in sorted(found, key=lambda each: each[0]) if self.keep(each[1]))
+        for _, row, homography, extent in islice(kept, self.limit):
+            corners = np.array([0, extent.real, extent, 1j * extent.imag])
+            self.verified[row] = Verified.of(row, 0, homography, corners)
+
+    def verify_ranked(self, votes: Votes, ranked: Ints, exhaustive: bool) -> bool:
         """Verify rows, a shortlist at a time, until one has no late hit. True if the rows ran out first."""
         last_hit = -1
         for start in range(0, len(ranked), _SHORTLIST):
             rows = ranked[start : start + _SHORTLIST]
-            aligned = self._verify(query, votes, rows, hits)
-            last_hit = max([last_hit, *(at for at, row in enumerate(rows.tolist(), start) if row in hits)])
+            aligned = self._verify(votes, rows)
+            last_hit = max(
+                [last_hit, *(at for at, row in enumerate(rows.tolist(), start) if row in self.verified)]
+            )
             # Pictures that merely share a logo or a toolbar with the query may fill a shortlist, and hide a real hit.
             crowded = 2 * aligned > len(rows) and start - last_hit < _LONGEST_WITHOUT_HITS
-            if not (goes_on() and (crowded or last_hit >= start + len(rows) // 2)):
+            if not exhaustive or self.has_enough() or not (crowded or last_hit >= start + len(rows) // 2):
                 return False
         return True
 
-    def _retry_leaders(
-        self, query: Features, votes: Votes, ranked: Ints, tallies: Floats, hits: dict[int, Verified]
-    ) -> None:
+    def retry_leaders(self, votes: Votes, ranked: Ints, tallies: Floats) -> None:
         """Compare all the keypoints of the leading rows that have few votes, and verify those rows again."""
         usual = tallies[ranked[_SHORTLIST]] if len(ranked) > _SHORTLIST else 0
         leading = {row: votes.take(votes.rows == row) for row in ranked[:_RETRIED].tolist()}
         weak = [row for row, earlier in leading.items() if len(earlier.rows) < _ENOUGH_VOTES]
-        verified = [row for row in leading if row in hits]
+        verified = [row for row in leading if row in self.verified]
 
         def verify_again(rows: list[int]) -> None:
             for row in rows:
-                more = voting.vote_again(query, *self._locate(row), leading[row])
-                self._verify(query, more, np.array([row]), hits, leading[row].keypoints)
+                more = voting.vote_again(self.query, *self.matcher.locate(row), leading[row])
+                self._verify(more, np.array([row]), leading[row])
 
         promising = [row for row in weak if row == ranked[0] or tallies[row] > _STANDS_OUT * usual]
-        verify_again([row for row in promising if row not in hits][:_SECOND_CHANCES])
+        verify_again([row for row in promising if row not in self.verified][:_SECOND_CHANCES])
         # Counts from few votes are too rough to put hits in order, so these are all counted in the same way.
-        if len(hits) > 1 and any(row in hits for row in weak):
+        if len(self.verified) > 1 and any(row in self.verified for row in weak):
             verify_again(verified)
 
-    def _locate(self, row: int) -> tuple[InvertedFile, int]:
-        number = bisect_right(self._firsts, row) - 1
-        return self.files[number], row - self._firsts[number]
+    def _verify(self, votes: Votes, rows: Ints, by_word: Votes | None = None) -> int:
+        """Verify some rows, and count those that align well, verified or not.
 
-    def _verify(
-        self, query: Features, votes: Votes, rows: Ints, hits: dict[int, Verified], voters: Ints | None = None
-    ) -> int:
-        """Add the verified ones of some rows to `hits`, and count those that align well, verified or not.
-
-        `voters` are the keypoints that voted by their words, where `votes` holds others too.
+        `by_word` are the votes that the inverted file gave, where `votes` holds others too.
         """
-        extents, aligned = self._extents(rows), 0
-        for place, alignment in geometry.align(query, votes, rows, extents):
+        extents, aligned = self.matcher.extents(rows), 0
+        for place, alignment in geometry.align(self.query, votes, rows, extents):
             row, matches = int(rows[place]), len(alignment.points)
-            file, own = self._locate(row)
+            file, own = self.matcher.locate(row)
             (thumbnail,) = features.thumbnails(file, np.array([own]))
-            judged = (
-                alignment
-                if voters is None
-                else alignment._replace(voters=np.union1d(voters, alignment.keypoints))
-            )
-            corners = verification.shared_area(query, judged, complex(extents[place]), thumbnail["luma"])
-            if corners is not None:
-                hits[row] = Verified.of(row, matches, alignment.homography, corners)
+            if by_word:
+                alignment = alignment._replace(voters=np.union1d(by_word.keypoints, alignment.keypoints))
+            candidate = Candidate(self.query, row, complex(extents[place]), thumbnail["luma"], alignment)
+            if self.is_match(candidate):
+                corners = verification.shared_area(candidate)
+                self.verified[row] = Verified.of(row, matches, alignment.homography, corners)
             aligned += matches >= 2 * geometry.FEWEST
         return aligned
-
-    def _whole_copies(self, query: Features, among: Mask | None) -> list[Verified]:
-        """The copies of a plain query, the closest first."""
-        found = [each for number in range(len(self.files)) for each in self._copies_in(number, query, among)]
-        return [hit for _, hit in sorted(found, key=lambda each: each[0])]
-
-    def _copies_in(
-        self, number: int, query: Features, among: Mask | None
-    ) -> Iterator[tuple[float, Verified]]:
-        file, first = self.files[number], self._firsts[number]
-        rows = plain.candidates(query, file)
-        rows = rows if among is None else rows[among[first + rows]]
-        extents = self._extents(first + rows)
-        for place, distance, homography in plain.copies(query, file, rows, extents):
-            corners = np.array([0, extents[place].real, extents[place], 1j * extents[place].imag])
-            yield distance, Verified.of(first + int(rows[place]), 0, homography, corners)
 
 
 def _area(corners: Array) -> float:

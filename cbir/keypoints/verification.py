@@ -15,6 +15,17 @@ from cbir.keypoints.geometry import Alignment, transform
 from cbir.keypoints.thumbnails import Aligned, Rectangle, inside_margins
 
 
+class Candidate(NamedTuple):
+    """A query, aligned with an indexed picture."""
+
+    query: Features
+    row: int
+    extent: complex
+    luma: Bytes
+    """Of the picture's thumbnail."""
+    alignment: Alignment
+
+
 class Evidence(NamedTuple):
     """Measures of the overlap. The middle of it counts most, since logos and toolbars lie at the edges."""
 
@@ -27,7 +38,7 @@ class Evidence(NamedTuple):
     """How much more often keypoints match in the middle than overall. It is 1 if there is no difference."""
     density: float
     """The share of the query's keypoints that match."""
-    purity: float
+    inlier_ratio: float
     """The share of the keypoints that voted for the picture that match. Lines of text vote everywhere."""
     edges: float = 1.0
     """How well the thumbnails' edges agree, where both have some: 1 for a copy, and 0 for unrelated pictures."""
@@ -39,18 +50,20 @@ class Evidence(NamedTuple):
     def is_match(self) -> bool:
         """The limits are a compromise between the kinds of query in `benchmarks/keypoints.py`."""
         # Glare has keypoints of its own, but unlike a logo's surroundings they cast few votes.
-        if self.coverage < (0.45 if self.purity >= 0.75 and self.spread >= 0.35 else 0.6):
+        if self.coverage < (0.45 if self.inlier_ratio >= 0.75 and self.spread >= 0.35 else 0.6):
             return False
         if self.spread < 0.35:  # Only the thumbnails say anything about the rest of the area.
             # Where they are flat, their gradients are noise, and they must be all but equal instead.
             allowed = 5 if self.shading >= 0.8 else 1.5
-            return self.difference <= allowed and self.matches >= 7 and self.purity >= 0.45
+            return self.difference <= allowed and self.matches >= 7 and self.inlier_ratio >= 0.45
         return self._is_copy() or self._is_copy_of_text() or self._is_other_view()
 
     def _is_copy(self) -> bool:
         """The thumbnails agree so well that it does not matter where the matching points lie."""
-        least_purity = 0.38 if self.matches >= 15 and self.shading >= 0.7 else 0.45
-        return self.edges >= 0.7 and self.matches * self.edges >= 5 and self.purity >= least_purity
+        least_inlier_ratio = 0.38 if self.matches >= 15 and self.shading >= 0.7 else 0.45
+        return (
+            self.edges >= 0.7 and self.matches * self.edges >= 5 and self.inlier_ratio >= least_inlier_ratio
+        )
 
     def _is_copy_of_text(self) -> bool:
         """Letters repeat, so many fit by chance. In a copy they match all over, and the thumbnails are alike."""
@@ -61,20 +74,24 @@ class Evidence(NamedTuple):
         """Depth, glare or something in front spoils part of the thumbnail, so the middle must match well."""
         is_half_identical = self.density > 0.12 and self.spread < 0.58  # As two uses of one template are.
         is_even = self.centrality + self.edges >= 1 and not is_half_identical
-        least_purity = 0.45 if self.matches >= 8 else 0.7  # One shared word can give seven points.
+        least_inlier_ratio = 0.45 if self.matches >= 8 else 0.7  # One shared word can give seven points.
         is_enough = self.edges >= 0.3 and self.matches * self.edges >= 3.5
-        return is_even and is_enough and self.purity >= least_purity
+        return is_even and is_enough and self.inlier_ratio >= least_inlier_ratio
 
 
-def shared_area(query: Features, alignment: Alignment, extent: complex, luma: Bytes) -> Array | None:
-    """The corners of the area that the query shares with an indexed picture, in that picture; or else None."""
-    whole_query = 0j, query.extent
+def is_match(candidate: Candidate) -> bool:
+    query, _, extent, luma, alignment = candidate
     judged = overlap(
         alignment, inside_margins(query.thumbnail["luma"], query.extent), inside_margins(luma, extent)
     )
     evidence = weigh(query, alignment, extent, luma, judged)
-    if not (evidence and evidence.is_match()):
-        return None
+    return evidence is not None and bool(evidence.is_match())
+
+
+def shared_area(candidate: Candidate) -> Array:
+    """The corners, in the indexed picture, of the part of the overlap that both pictures show."""
+    query, _, extent, luma, alignment = candidate
+    whole_query = 0j, query.extent
     seen = _within(overlap(alignment, whole_query, (0j, extent)), _pixel_centres(extent))
     shared = Aligned.of(query, alignment.homography, extent, luma).shared(alignment.points, seen, extent)
     return overlap(alignment, whole_query, shared)
@@ -132,7 +149,7 @@ def weigh(
         spread=covered(pixels[seen]),
         centrality=(middle.weights(alignment.points) ** 2).mean() / (middle.weights(eligible) ** 2).mean(),
         density=matches / len(eligible),
-        purity=matches / inside[alignment.voters].sum(),
+        inlier_ratio=matches / inside[alignment.voters].sum(),
     )
     if not evidence.is_match():  # Not even if the thumbnails agreed.
         return evidence

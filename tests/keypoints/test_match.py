@@ -12,9 +12,10 @@ from PIL import Image, ImageDraw, ImageFilter, ImageFont, ImageOps
 
 import cbir
 from benchmarks import furniture, sightings
-from cbir.keypoints import matcher, voting
+from cbir.images.selection import Selection
+from cbir.keypoints import features, matcher, voting
 from cbir.report.outlines import COLORS
-from cbir.search.matching import verified_pairs
+from cbir.search.matching import KeypointTerm, verified_pairs
 
 SIZE = 300, 200
 
@@ -240,6 +241,57 @@ def test_every_copy_is_found_however_many(tmp_path, monkeypatch):
     monkeypatch.setattr(voting, "ROWS_AT_ONCE", 4)
     index = indexed(tmp_path, {f"{cut}.png": scene(0).crop((cut, 0, 200, 130)) for cut in range(9)})
     assert sorted(names(index.match(scene(0)))) == list("012345678")
+
+
+def test_a_limit_ends_the_search_and_rows_that_are_not_kept_do_not_use_it_up(tmp_path, monkeypatch):
+    monkeypatch.setattr(matcher, "_SHORTLIST", 2)
+    index = indexed(tmp_path, {f"{cut}.png": scene(0).crop((cut, 0, 200, 130)) for cut in range(9)})
+    term = KeypointTerm(index.collection)
+    query = term.encode(scene(0))
+
+    def search(**options):
+        judged = []
+        hits = term.matcher.search(query, is_match=lambda each: not judged.append(each.row), **options)[1]
+        return [hit.row for hit in hits], judged
+
+    everything, order = search()
+    assert sorted(everything) == sorted(order) == list(range(9))
+    (hit,), judged = search(limit=1)
+    assert (hit in order[:2], judged) == (True, order[:2])
+    (hit,), judged = search(limit=1, keep=lambda row: row not in order[:3])
+    assert (hit, judged) == (order[3], order[:4])
+
+
+def test_a_limit_holds_for_plain_copies(tmp_path):
+    term = KeypointTerm(indexed(tmp_path, {f"{number}.png": haze(0) for number in range(4)}).collection)
+    hits = term.matcher.search(term.encode(haze(0)), limit=2, keep=lambda row: row != 0)[1]
+    assert [hit.row for hit in hits] == [1, 2]
+
+
+def strip(is_tall):
+    """Twelve panels, and the box of each."""
+    boxes = [(0, 200 * at, *SIZE) if is_tall else (300 * at, 0, *SIZE) for at in range(12)]
+    image = Image.new("RGB", (300, 2400) if is_tall else (3600, 200))
+    for seed, box in enumerate(boxes):
+        image.paste(scene(seed), box[:2])
+    return image, boxes
+
+
+@pytest.mark.xfail(strict=True, reason="indexing does not yet describe a long picture in pieces")
+@pytest.mark.parametrize("is_tall", [True, False])
+def test_each_panel_of_a_strip_is_found_in_its_place(is_tall, tmp_path):
+    image, boxes = strip(is_tall)
+    index = indexed(tmp_path, {"strip.png": image})
+    for seed, box in enumerate(boxes):
+        assert [hit.box for hit in index.match(scene(seed))] == [pytest.approx(box, abs=25)]
+    assert index.match(scene(99)) == []
+
+
+@pytest.mark.parametrize("is_tall", [True, False])
+def test_a_strip_finds_its_panels(is_tall, index):
+    term = KeypointTerm(index.collection)
+    hits = term.matcher.search(features.of_selection(Selection(strip(is_tall)[0], None, None)))[1]
+    assert sorted(Path(index.paths[hit.row]).stem for hit in hits) == ["0", "1", "2", "3", "large", "part"]
 
 
 def test_a_picture_with_too_few_votes_gets_a_second_chance(index, monkeypatch):

@@ -7,9 +7,10 @@ from PIL import Image, ImageOps
 
 import cbir
 from cbir.descriptors.keypoints import KEYPOINTS, keypoints, records
-from cbir.descriptors.keypoints.sift import MIRROR, sift
+from cbir.descriptors.keypoints.sift import MIRROR, count_pieces, sift, sift_in_pieces
 from cbir.descriptors.keypoints.vocabulary import BRANCHES, FILE, LEAVES, WORDS, vocabulary
 from cbir.images.decode import load
+from cbir.images.pixels import reduced as size_at
 from cbir.keypoints import features, geometry, verification, voting
 from cbir.store.inverted import InvertedFile
 from fitting.vocabulary import k_means, principal_axes
@@ -53,6 +54,22 @@ def test_a_huge_working_size_is_reduced_and_keeps_its_coordinates():
     pixels = np.zeros((300, 2100), np.uint8)
     cv2.circle(pixels, (1800, 150), 30, 255, -1)
     assert sift(load(pixels, 0), 1).points[0] == pytest.approx((1800.5, 150.5), abs=1)
+
+
+@pytest.mark.parametrize("is_tall", [True, False])
+def test_the_keypoints_of_a_long_pictures_pieces_are_placed_in_the_whole(is_tall):
+    pixels, centres = np.zeros((100, 1100), np.uint8), [(130, 50), (400, 30), (700, 70), (980, 50)]
+    for centre in centres:
+        cv2.circle(pixels, centre, 12, 255, -1)
+    points = sift_in_pieces(load(pixels.T if is_tall else pixels, 0), 1).points
+    assert (points[:, ::-1] if is_tall else points) == pytest.approx(np.add(centres, 0.5), abs=1)
+
+
+def test_a_picture_of_up_to_three_to_one_is_one_piece_at_any_working_size():
+    for breadth in range(1, 3000, 7):
+        sizes = [size_at((3 * breadth, breadth), size) for size in (0, 128, 400, 800)]
+        assert list(map(count_pieces, sizes)) == [1] * 4
+    assert count_pieces((768, 8192)) == 4
 
 
 def test_words_are_the_nearest_leaves_of_the_nearest_branch(picture):

@@ -13,12 +13,14 @@ from cbir.images.picture import Picture, shared
 MIRROR: Ints = np.arange(128).reshape(4, 4, 8)[::-1, :, -np.arange(8)].ravel()
 """`vectors[:, MIRROR]` are the vectors that the same keypoints have in a mirror image."""
 
+PIECE_ASPECT = 3
+"""A picture whose length is more than this many times its breadth is described in pieces."""
+
 _SIGMA = 1.5
 _CONTRAST = 0.015  # Lowe's is 0.04. The lower one finds keypoints in the pale parts of a picture too.
 _STRONG = 0.015  # A response that noise and compression do not reach.
 _MOST_GAIN = 4.0
 _LARGEST = 1024  # SIFT takes about 250 bytes a pixel, so a larger working size is reduced to this.
-_PIECE_ASPECT = 3  # A picture that is longer than this, for its breadth, is described in pieces.
 _MOST_PIECES = 16  # Places are stored in 256 steps along each side, which leaves a piece 16.
 
 
@@ -77,7 +79,7 @@ def sift(picture: Picture, count: int, size_power: float = 0.3, grid: int = 6) -
 def count_pieces(size: tuple[int, int]) -> int:
     """Into how many pieces a picture of this width and height is cut: 1, unless it is a strip or a panorama."""
     # The extra pixel keeps the rounding of a reduced picture's sides from adding a piece.
-    return min(_MOST_PIECES, math.ceil(max(size) / (min(size) + 1) / _PIECE_ASPECT))
+    return min(_MOST_PIECES, math.ceil(max(size) / (min(size) + 1) / PIECE_ASPECT))
 
 
 def working_size(full_size: tuple[int, int], size: int) -> int:
