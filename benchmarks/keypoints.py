@@ -198,6 +198,37 @@ def shared_furniture():
         score(f"Shared furniture, {name}: a false hit", false, 0, at_most=True)
 
 
+def strips():
+    """Each of the 16 panels of a comic strip and of a panorama."""
+    panels = [ImageOps.fit(Image.open(path), (768, 512)) for path in inputs.photos("captioned")[:32]]
+    shapes = {"768×8192": (panels[:16], np.vstack), "12288×512": (panels[16:], np.hstack)}
+
+    def make(folder):
+        for name, (some, stack) in shapes.items():
+            Image.fromarray(stack(some)).save(folder / f"{name}.jpg", quality=90)
+
+    index = cbir.open_index(inputs.indexed(inputs.made("strips", make), "keypoints"))
+    header("Strip", "Panels found")
+    for name, (some, _) in shapes.items():
+        found = [
+            [os.path.basename(hit.path) for hit in index.match(each)] == [f"{name}.jpg"] for each in some
+        ]
+        row(name, f"{sum(found)} of {len(found)}")
+
+
+def many_copies():
+    photo = inputs.photos("corel1k")[200]
+
+    def make(folder):
+        for number in range(1200):
+            (folder / f"{number}.jpg").write_bytes(photo.read_bytes() + b"%d" % number)
+
+    index = cbir.open_index(inputs.indexed(inputs.made("copies-of-one", make), "keypoints"))
+    first, every = race(lambda: index.match(photo, 1), lambda: index.match(photo), rounds=1)
+    comparisons()
+    faster("The first of 1,200 copies", first, "all of them", every)
+
+
 def fusion():
     header("Method", "UKBench N-S (target 3.93)", "Corel mAP (target 0.70)")
     sets = [
@@ -291,7 +322,20 @@ def one_shot():
     under("Its memory, beyond the mapped file", watched(*arguments)[1], 500)
 
 
-PARTS = [accuracy, unseen, in_use, shared_furniture, fusion, size, indexing, scale, speed, one_shot]
+PARTS = [
+    accuracy,
+    unseen,
+    in_use,
+    shared_furniture,
+    strips,
+    fusion,
+    size,
+    many_copies,
+    indexing,
+    scale,
+    speed,
+    one_shot,
+]
 
 
 def main(*names):

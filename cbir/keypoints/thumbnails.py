@@ -51,7 +51,12 @@ class Aligned(NamedTuple):
 
         # A gradient at the rim of the overlap takes in pixels from outside it.
         interior = cv2.erode((weights > 0).astype(np.uint8), np.ones((3, 3), np.uint8), borderValue=0)
-        weights = weights * interior + 1e-9
+        aligned = self
+        if interior.any():
+            weights = weights * interior + 1e-9
+        else:  # A panel of a strip is all rim, so it is cut out and compared by itself.
+            panel = np.ix_(weights.any(axis=1), weights.any(axis=0))
+            aligned, weights = Aligned._make(each[panel] for each in self), weights[panel]
 
         def mean_cosine(pair: Aligned, steepness: np.ufunc, full: float) -> float:
             """Between the pair's gradients. A pixel counts in full from `full` grey levels a pixel."""
@@ -59,9 +64,9 @@ class Aligned(NamedTuple):
             counted = weights * np.minimum(1, steepness(abs(one), abs(other)) / full)
             return float(np.average(_cosines(one, other), weights=counted + 1e-12))
 
-        evenly_lit = Aligned._make(each - cv2.GaussianBlur(each, (0, 0), _LIGHTING) for each in self)
-        difference = float(np.average(abs(self.ours - self.theirs), weights=weights))
-        return mean_cosine(evenly_lit, np.minimum, 2), mean_cosine(self, np.maximum, 3), difference
+        evenly_lit = Aligned._make(each - cv2.GaussianBlur(each, (0, 0), _LIGHTING) for each in aligned)
+        difference = float(np.average(abs(aligned.ours - aligned.theirs), weights=weights))
+        return mean_cosine(evenly_lit, np.minimum, 2), mean_cosine(aligned, np.maximum, 3), difference
 
     def shared(self, points: Array, seen: Mask, extent: complex) -> Rectangle:
         """The rectangle around the matching points, widened on each side for as far as the thumbnails are alike.
