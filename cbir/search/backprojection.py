@@ -1,6 +1,5 @@
 """Locating an object in a scene by its colours: the backprojection of Swain and Ballard, "Color indexing" (1991)."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -78,31 +77,27 @@ class Scene:
                 )
                 sums = _box_sums(integral, width, height)
                 top, left = divmod(int(sums.argmax()), sums.shape[1])
-                box = Box(left, top, width, height)
+                spread = (width * height * (1 - width * height / self.colors.size)) ** 0.5
                 if sums[top, left] > 1e-6:
-                    candidates.append((sums[top, left] / self._spread(box), box))
+                    candidates.append((sums[top, left] / spread, Box(left, top, width, height)))
         return max(candidates)[1]
 
-    def significance(self, box: Box) -> float:
-        """How far a box's projection stands out from the rest's: what `best_box` makes greatest."""
-        excess = float((self.projection[_inside(box)] - self.projection.mean()).sum())
-        return excess / (self._spread(box) or 1)
+    def histogram(self, box: Box) -> Floats:
+        """The shares of the colours in a box."""
+        left, top, width, height = box
+        return normalized(
+            count(self.colors[top : top + height, left : left + width], COLORS.size, None), "l1"
+        )
 
     def location(self, box: Box) -> Location:
         """A box as the answer."""
         left, top, width, height = box
-        inside = count(self.colors[_inside(box)], COLORS.size, None) / (width * height)
         padded = np.pad(self.projection, [(side // 2, (side - 1) // 2) for side in (height, width)])
         heat = (_box_sums(_integral(padded), width, height) / (width * height)).clip(0, 1)
         place = np.array([left + width / 2, top + height / 2, *box]) * np.tile(self._scales, 3)
         x, y, left, top, width, height = place.astype(int).tolist()
-        score = float(np.minimum(inside, self._target.histogram).sum())
+        score = float(np.minimum(self.histogram(box), self._target.histogram).sum())
         return Location(x, y, left, top, width, height, score, heat)
-
-    def _spread(self, box: Box) -> float:
-        """The deviation of the sum of as many pixels drawn at random, up to a constant factor."""
-        area = box.width * box.height
-        return math.sqrt(area * (1 - area / self.colors.size))
 
 
 def locate(model: ImageLike, scene: ImageLike) -> Location:
@@ -114,10 +109,6 @@ def locate(model: ImageLike, scene: ImageLike) -> Location:
     """
     searched = Scene(scene, Target(model))
     return searched.location(searched.best_box())
-
-
-def _inside(box: Box) -> tuple[slice, slice]:
-    return slice(box.top, box.top + box.height), slice(box.left, box.left + box.width)
 
 
 def _integral(values: Floats) -> Floats:

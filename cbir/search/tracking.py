@@ -65,7 +65,7 @@ def track(model: ImageLike, frames: Iterable[ImageLike]) -> Iterator[Location]:
     for frame in frames:
         scene, likeness = Scene(frame, target), -1.0
         if scene.colors.shape == shape:
-            window = _resized(scene, mean_shift(scene.colors, wanted, window))
+            window = _resized(scene, target, mean_shift(scene.colors, wanted, window))
             likeness = _likeness(scene.colors, wanted, window)
         if likeness < _LOST:
             found = Window.around(scene.best_box())
@@ -98,11 +98,19 @@ def mean_shift(colors: Ints, wanted: Floats, window: Window) -> Window:
     return window
 
 
-def _resized(scene: Scene, window: Window) -> Window:
-    """The size at which the box stands out most. The paper's choice, by likeness, shrinks into a plain object."""
+def _resized(scene: Scene, target: Target, window: Window) -> Window:
+    """The size at which the box's colours are most like the target's.
+
+    Any part of a plain object is as like it as the whole, so the largest of equals wins.
+    """
+
+    def merit(each: Window) -> tuple[float, float]:
+        box = each.box(*scene.colors.shape)
+        likeness = float(np.sqrt(scene.histogram(box) * target.histogram).sum())
+        return likeness, likeness * box.width * box.height
+
     zoomed = (window._replace(width=window.width * zoom, height=window.height * zoom) for zoom in _ZOOMS)
-    best = max(zoomed, key=lambda each: scene.significance(each.box(*scene.colors.shape)))
-    return best if scene.significance(best.box(*scene.colors.shape)) > 0 else window
+    return max(zoomed, key=merit)
 
 
 def _likeness(colors: Ints, wanted: Floats, window: Window) -> float:
