@@ -11,12 +11,14 @@ _MPEG7 = (
 )
 _LIRE = ("cedd", "fcth", "jcd", "phog", "gabor", "tamura", "scalable-color", "color-layout", "edge-histogram")
 _SHAPES = ("qbic-shape", "hu", "zernike", "region-shape", "contour-shape")
+_PHOTOBOOK = ("eigenimage", "modal-shape", "wold")
 _OTHERS = ("hsv166", "moments", "ccv", "correlogram", "wavelet", "lbp", "gist")
 
 GROUPS = {
-    "classic": tuple(dict.fromkeys([*_OTHERS, *_MPEG7, *_LIRE, *_SHAPES])),
+    "classic": tuple(dict.fromkeys([*_OTHERS, *_MPEG7, *_LIRE, *_SHAPES, *_PHOTOBOOK])),
     "mpeg7": _MPEG7,
     "lire": _LIRE,
+    "photobook": _PHOTOBOOK,
     "shapes": _SHAPES,
 }
 
