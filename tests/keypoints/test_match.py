@@ -12,6 +12,7 @@ from PIL import Image, ImageDraw, ImageFilter, ImageFont, ImageOps
 
 import cbir
 from benchmarks import furniture, sightings
+from cbir.descriptors.keypoints import KEYPOINTS
 from cbir.images.selection import Selection
 from cbir.keypoints import features, matcher, voting
 from cbir.report.outlines import COLORS
@@ -269,9 +270,9 @@ def test_a_limit_holds_for_plain_copies(tmp_path):
 
 
 def strip(is_tall):
-    """Twelve panels, and the box of each."""
-    boxes = [(0, 200 * at, *SIZE) if is_tall else (300 * at, 0, *SIZE) for at in range(12)]
-    image = Image.new("RGB", (300, 2400) if is_tall else (3600, 200))
+    """Sixteen panels, and the box of each."""
+    boxes = [(0, 200 * at, *SIZE) if is_tall else (300 * at, 0, *SIZE) for at in range(16)]
+    image = Image.new("RGB", (300, 3200) if is_tall else (4800, 200))
     for seed, box in enumerate(boxes):
         image.paste(scene(seed), box[:2])
     return image, boxes
@@ -279,11 +280,13 @@ def strip(is_tall):
 
 @pytest.mark.xfail(strict=True, reason="indexing does not yet describe a long picture in pieces")
 @pytest.mark.parametrize("is_tall", [True, False])
-def test_each_panel_of_a_strip_is_found_in_its_place(is_tall, tmp_path):
+def test_the_panels_of_a_strip_are_found_in_their_places(is_tall, tmp_path):
     image, boxes = strip(is_tall)
     index = indexed(tmp_path, {"strip.png": image})
-    for seed, box in enumerate(boxes):
-        assert [hit.box for hit in index.match(scene(seed))] == [pytest.approx(box, abs=25)]
+    assert len(KeypointTerm(index.collection).stored([0])[0].vectors) > KEYPOINTS
+    found = [(hit.box, box) for seed, box in enumerate(boxes) for hit in index.match(scene(seed))]
+    assert all(seen == pytest.approx(box, abs=25) for seen, box in found)
+    assert len(found) >= 15  # A panel has only two lines of the thumbnail to be verified by.
     assert index.match(scene(99)) == []
 
 
