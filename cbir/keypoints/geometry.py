@@ -35,7 +35,7 @@ class Alignment(NamedTuple):
     points: Array
     """(M,) complex: where they are in the indexed picture."""
     voters: Ints
-    """All the query's keypoints that voted for the picture."""
+    """All the query's keypoints that voted for the picture or, in a strip, for the part around those."""
 
 
 class _Correspondences(NamedTuple):
@@ -47,8 +47,13 @@ class _Correspondences(NamedTuple):
     shapes: Array
     """The complex logarithm of the factor that takes the query's keypoint to the other in size and angle."""
     mirrored: Mask
-    tolerances: Floats
-    """How far from its target a transformation may put the source."""
+    pieces: Floats
+    """The length of a piece of the indexed picture: 1, unless that is a strip."""
+
+    @property
+    def tolerances(self) -> Floats:
+        """How far from its target a transformation may put the source."""
+        return np.asarray(np.maximum(_TOLERANCE * self.pieces, _STEP))
 
 
 def align(query: Features, votes: Votes, rows: Ints, extents: Array) -> Iterator[tuple[int, Alignment]]:
@@ -96,10 +101,8 @@ def _pairs(query: Features, votes: Votes, extents: Array) -> _Correspondences:
     )
     sources = np.where(votes.mirrored, points.conj(), points)
     sources, targets, shapes = (each.astype(np.complex64) for each in (sources, theirs.points, shapes))
-    tolerances = _TOLERANCE * PIECE_ASPECT * np.minimum(extents.real, extents.imag).astype(np.float32)
-    return _Correspondences(
-        votes.keypoints, sources, targets, shapes, votes.mirrored, tolerances.clip(_STEP, _TOLERANCE)
-    )
+    pieces = PIECE_ASPECT * np.minimum(extents.real, extents.imag).astype(np.float32)
+    return _Correspondences(votes.keypoints, sources, targets, shapes, votes.mirrored, pieces.clip(max=1))
 
 
 def _supports(proposal: _Correspondences, others: _Correspondences) -> Mask:
@@ -153,11 +156,12 @@ def _refine(pairs: _Correspondences, proposal: int) -> Alignment | None:
             best, homography = inliers, fitted
     if len(best) < FEWEST:
         return None
+    is_near = abs(targets - targets[best].mean(axis=0)).max(axis=1) <= seed.pieces
     return Alignment(
         homography * (1, -1 if seed.mirrored else 1, 1),
         pairs.keypoints[best],
         pairs.targets[best],
-        np.unique(pairs.keypoints),
+        np.union1d(pairs.keypoints[is_near], pairs.keypoints[best]),
     )
 
 
