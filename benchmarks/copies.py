@@ -199,7 +199,7 @@ def with_copies(name, originals, each=1):
 def photo_copies():
     sets = {"corel1k": 25, "ukbench1000": 36, "captioned": 16}
     return with_copies(
-        "copies-photos-sent", [path for name, step in sets.items() for path in inputs.photos(name)[9::step]]
+        "copies-of-photos", [path for name, step in sets.items() for path in inputs.photos(name)[14::step]]
     )
 
 
@@ -208,7 +208,7 @@ def phone_copies():
         *sorted((inputs.DATA / "phone").iterdir()),
         *sorted((inputs.DATA / "formats/heic").glob("[ai]*")),
     ]
-    return with_copies("copies-phone-sent", paths + inputs.photos("camera")[5:7])
+    return with_copies("copies-of-phone", paths + inputs.photos("camera")[5:7])
 
 
 def document_copies():
@@ -222,7 +222,7 @@ def document_copies():
             kind(0).save(folder / f"{kind.__name__}.png")
             kind(3).save(folder / f"{kind.__name__}.jpg", quality=90)
 
-    return with_copies("copies-documents-sent", sorted(inputs.made("documents", make).iterdir()))
+    return with_copies("copies-of-documents", sorted(inputs.made("documents", make).iterdir()))
 
 
 def copy_flowers(folder):

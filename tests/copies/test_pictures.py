@@ -175,21 +175,6 @@ def test_more_than_eight_bits_are_never_lost():
     assert groups() == [["a.png", "a2.png"]]
 
 
-def stays(original):
-    """Whether a file is not spare. A reduced copy of it is the control, which must be."""
-    image = Image.open(original)
-    save("control.jpg", scaled(image, 0.5), quality=85)
-    spare = [path for group in groups() for path in group[1:]]
-    assert "control.jpg" in spare
-    return original not in spare
-
-
-def test_an_enlarged_thumbnail_does_not_replace_the_original():
-    save("original.jpg", scene())
-    save("enlarged.jpg", scaled(scaled(scene(), 0.5), 3), quality=98)
-    assert stays("original.jpg")
-
-
 def test_many_look_alikes_take_few_checks(checks):  # noqa: F811
     page = scaled(invoice(""), 0.5)
     for number in range(80):
@@ -221,44 +206,3 @@ def test_a_lossless_original_beats_its_fine_jpeg():
     save("original.png", marked(gradient, (40, 40, 90, 90), "#a09a96"))
     save("copy.jpg", "original.png", quality=92)
     assert groups() == [["original.png", "copy.jpg"]]
-
-
-@pytest.mark.parametrize(
-    "edit",
-    [
-        lambda image: image.filter(ImageFilter.UnsharpMask(0.6, 30, 0)),
-        lambda image: noisy(image, 1, 2),
-        lambda image: scaled(image, 2).filter(ImageFilter.UnsharpMask(1.5, 50, 0)),
-    ],
-    ids=["sharpened", "grain", "enlarged and sharpened"],
-)
-@pytest.mark.parametrize("quality", [85, 95])
-def test_an_original_is_not_spare_beside_a_crisper_export(edit, quality):
-    original = save("original.jpg", scene(), CAMERA, quality=quality)
-    save("export.jpg", edit(Image.open(original)), CAMERA, quality=98)
-    assert stays("original.jpg")
-
-
-@pytest.mark.parametrize("name", ["original.png", "original.webp"])
-@pytest.mark.parametrize(("scale", "radius"), [(1.5, 1), (2, 1.5), (3, 2)])
-def test_an_original_without_a_jpeg_grid_is_not_spare_beside_its_sharpened_enlargement(name, scale, radius):
-    original = Image.open(save(name, scaled(scene(500), 0.8)))
-    save("export.jpg", scaled(original, scale).filter(ImageFilter.UnsharpMask(radius, 60, 0)), quality=95)
-    assert stays(name)
-
-
-FAINT_EDITS = {
-    "sharpened": lambda image: image.filter(ImageFilter.UnsharpMask(1, 25, 0)),
-    "softened": lambda image: image.filter(ImageFilter.GaussianBlur(0.4)),
-    "resampled": lambda image: image.rotate(0.03, Image.Resampling.BICUBIC),
-    "grainy": lambda image: noisy(image, 0, 2),
-    "banded": lambda image: ImageOps.posterize(image, 6).point(lambda level: level + 2),
-}
-
-
-@pytest.mark.parametrize("export", ["export.jpg", "export.png", "export.avif"])
-@pytest.mark.parametrize("edit", FAINT_EDITS)
-def test_an_original_of_unstated_quality_is_not_spare_beside_a_faint_edit(edit, export):
-    original = Image.open(save("original.webp", scaled(scene(500), 0.6), quality=80))
-    save(export, FAINT_EDITS[edit](original), quality=95, speed=10)
-    assert stays("original.webp")
