@@ -48,7 +48,9 @@ def is_source(forward: Remake, backward: Remake) -> bool:
     if forward.is_resized and _ghost(backward) > MOST_GHOST:
         return True  # The copy has been through the source's compression.
     if forward.copy.header.lossless:
-        return backward.gap > PLAIN * forward.gap + _ROUNDING / 2
+        return backward.gap > PLAIN * max(forward.gap, _ROUNDING / 2)
+    if not forward.is_resized and _is_exact(forward) and backward.residual > PLAIN * _ROUNDING / 2:
+        return True
     # With an unknown loss, the source must have finer detail to show, or else what compression would take from it.
     if not is_jpeg and (_is_near(backward) or backward.gap < (LEEWAY - _shared_loss(forward)) * forward.gap):
         return False
@@ -91,7 +93,7 @@ def worst_error(remake: Remake) -> float:
         edge_shares = np.asarray(np.where(is_rim, COLOR_ERROR, RESIZING_ERROR) * remake.is_resized)
         ratios = np.maximum(
             _ratios(lumas, _TILE, steps, shares, edge_shares, floor),
-            _ratios(colors, _TILE // 2, None, whole, COLOR_ERROR, floor),
+            _ratios(colors, _TILE // 2, None, whole, COLOR_ERROR * (1.0 + is_rim[..., None]), floor),
         ) * ((rows < height) & (columns < width))
         if (worst := max(worst, float(ratios[own.start // _TILE : own.stop // _TILE].max()))) > MOST_ERROR:
             return worst
@@ -174,16 +176,18 @@ def _is_near(remake: Remake) -> bool:
     return not is_far(remake) and _unexplained(remake) <= allowed
 
 
+def _is_exact(remake: Remake) -> bool:
+    """Whether compressing the remake gives the copy again. The seams of the sample leave a little."""
+    return remake.residual < min(remake.gap, _ROUNDING / 2)
+
+
 def _is_resave(forward: Remake, backward: Remake) -> bool:
     """Whether the copy is a JPEG's picture saved again at least as finely, and so adds nothing but rounding."""
     ours, theirs = backward.copy.steps, forward.copy.steps
     if forward.is_resized or ours is None or theirs is None or theirs.sum() > ours.sum():
         return False
-    is_exact, is_exact_backward = (
-        each.residual < min(each.gap, _ROUNDING / 2) for each in (forward, backward)
-    )
-    if is_exact:
-        return bool(theirs.sum() < ours.sum()) or not is_exact_backward
+    if _is_exact(forward):
+        return bool(theirs.sum() < ours.sum()) or not _is_exact(backward)
     return _ghost(backward) > PLAIN * MOST_GHOST
 
 
