@@ -15,15 +15,16 @@ from PIL import Image, ImageEnhance, ImageOps
 from benchmarks import inputs
 from cbir.descriptors import Descriptor
 from cbir.descriptors.keypoints import KEYPOINTS, keypoints
-from cbir.descriptors.keypoints.records import THUMBNAIL_WORDS, pack_thumbnail, unpack_thumbnails
 from cbir.descriptors.keypoints.sift import sift
-from cbir.descriptors.keypoints.vocabulary import identity, vocabulary
+from cbir.descriptors.keypoints.vocabulary import WORDS, identity, vocabulary
+from cbir.files.catalogue import RECORD, Catalogue
 from cbir.images.decode import load, load_sizes
-from cbir.store.catalogue import EMPTY, RECORD, Catalogue
-from cbir.store.contents import DescriptorInfo, Scope, Skipped
-from cbir.store.gather import gather
+from cbir.store.contents import Coverage
+from cbir.store.descriptor_info import DescriptorInfo
+from cbir.store.gather import Supply
 from cbir.store.inverted import InvertedFile
-from cbir.store.writer import Contents, writing
+from cbir.store.publishing import publishing
+from cbir.store.writer import Draft
 
 PICTURES = 100_000
 VIEWS = 1
@@ -32,22 +33,25 @@ FOLDER = inputs.SCRATCH / f"keypoints-{identity()[-8:]}"
 
 
 def described(name, pictures):
-    """The records of some pictures and the reduced SIFT vectors of their keypoints, computed once."""
+    """The records and thumbnails of some pictures, and the reduced SIFT vectors of their keypoints, computed once."""
     file = FOLDER / f"{name}.npz"
     if not file.exists():
         FOLDER.mkdir(exist_ok=True)
         pairs = [(keypoints(each), vocabulary().reduce(sift(each, KEYPOINTS).vectors)) for each in pictures]
-        records, vectors = zip(*pairs, strict=True)
-        draft = file.with_suffix(".part.npz")
-        counts = list(map(len, vectors))
+        found, vectors = zip(*pairs, strict=True)
+        records, thumbnails = zip(*found, strict=True)
         np.savez(
-            draft, records=np.concatenate(records), vectors=np.vstack(vectors).astype("f2"), counts=counts
+            draft := file.with_suffix(".part.npz"),
+            records=np.concatenate(records),
+            thumbnails=np.array(thumbnails),
+            vectors=np.vstack(vectors).astype("f2"),
+            counts=list(map(len, vectors)),
         )
         draft.rename(file)
     with np.load(file) as saved:
-        records, vectors, counts = saved["records"], saved["vectors"], saved["counts"]
-    extra = (len(records) - len(vectors)) // len(counts)
-    return np.split(records, (counts + extra).cumsum()[:-1]), np.split(vectors, counts.cumsum()[:-1])
+        cuts = saved["counts"].cumsum()[:-1]
+        found = list(zip(np.split(saved["records"], cuts), saved["thumbnails"], strict=True))
+        return found, np.split(saved["vectors"], cuts)
 
 
 def view(photo, number, rng):
@@ -89,8 +93,8 @@ def library(targets):
     records, vectors = described(f"targets-{len(targets)}", (load(path, 400) for path in targets))
     sizes = [load_sizes(path, [8]).full_size for path in targets]
     records, vectors = (real + more for real, more in zip((records, vectors), views(), strict=True))
-    seen = unpack_thumbnails(np.concatenate([each[-len(THUMBNAIL_WORDS) :] for each in records]))
-    records = np.concatenate([each[: -len(THUMBNAIL_WORDS)] for each in records])
+    seen = np.array([thumbnail for _, thumbnail in records])
+    records = np.concatenate([features for features, _ in records])
     members = np.split(np.arange(len(records), dtype=np.int32), np.cumsum(list(map(len, vectors)))[:-1])
 
     quarter = (records["frame"][:, :2] >= 128) @ (1, 2)
@@ -119,19 +123,14 @@ def write_index(pictures, file):
     parts = []
     for start in range(0, PICTURES, 10_000):
         some = slice(start, start + 10_000)
-        pieces = [
-            piece.view("V18")
-            for members, thumbnail in zip(pictures.members[some], pictures.thumbnails[some], strict=True)
-            for piece in (pictures.records.take(members), pack_thumbnail(np.asarray(thumbnail)))
-        ]
-        counts = np.array(list(map(len, pictures.members[some]))) + len(THUMBNAIL_WORDS)
-        records = np.concatenate(pieces).view(pictures.records.dtype)
-        parts.append(InvertedFile.of(records, counts, THUMBNAIL_WORDS.stop))
+        members = pictures.members[some]
+        records, counts = pictures.records.take(np.concatenate(members)), np.array(list(map(len, members)))
+        parts.append(InvertedFile.of(records, counts, WORDS, pictures.thumbnails[some]))
     paths = [os.fsencode(path) for path in pictures.paths]
     order = np.array(sorted(range(PICTURES), key=paths.__getitem__))
     files = np.zeros(PICTURES, RECORD)
     files["width"], files["height"] = np.array(pictures.sizes)[order].T
     catalogue = Catalogue.of([os.fsencode(os.sep)], sorted(paths), files)
-    stored = {DescriptorInfo.of(Descriptor("keypoints")): gather(parts, order)}
-    with writing(file) as writer:
-        writer.write(Contents(catalogue, stored, Scope(), Skipped(EMPTY, [])))
+    supply = Supply(DescriptorInfo.of(Descriptor("keypoints")), parts, order)
+    with publishing(file) as publisher:
+        publisher.write(Draft(catalogue, [supply]), Draft(), Coverage())

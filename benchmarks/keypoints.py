@@ -36,7 +36,7 @@ from benchmarks.harness import (
 from benchmarks.inputs import DATA
 from cbir.images.decode import load
 from cbir.keypoints import features
-from cbir.search.matching import KeypointTerm
+from cbir.search.keypoint_term import KeypointTerm
 
 SETS = "covers/reference", "ukbench1000", "corel1k"
 

@@ -21,11 +21,11 @@ import numpy as np
 from PIL import Image
 
 from cbir.indexing.build import build_index
-from cbir.indexing.checkpoint import Log
-from cbir.store.reader import IndexFile
+from cbir.indexing.checkpoint import Checkpoint
+from cbir.store.reader import read_index
 
 DESCRIPTORS = ["hsv166", "hist:space=rgb,bins=16x16x16"]
-INDEX, DRAFT = Path("cbir.h5"), Path("cbir.h5.checkpoint/next-index")
+INDEX, CHECKPOINT = Path("cbir.h5"), Path("cbir.h5.checkpoint")
 FORK = multiprocessing.get_context("fork")
 
 
@@ -77,9 +77,13 @@ def start(until_publishing):
     process = FORK.Process(target=build_index, args=("photos", INDEX), kwargs={"jobs": 2})
     process.start()
     theirs.close()
-    while until_publishing and process.is_alive() and not DRAFT.exists():
+    while until_publishing and process.is_alive() and not has_draft():
         time.sleep(0.0002)
     return process, lifeline
+
+
+def has_draft():
+    return any(CHECKPOINT.glob("next-index*"))
 
 
 def timed_run(from_publishing):
@@ -91,25 +95,26 @@ def timed_run(from_publishing):
 
 def check_and_resume(work):
     """Check what a kill left and what the next run makes of it. Gives the stage at which the kill came."""
-    store, publishing = IndexFile(INDEX), DRAFT.exists()
+    store, publishing = read_index(INDEX), has_draft()
     published = contents(INDEX) == contents("clean.h5")
     require(published or INDEX.read_bytes() == Path("old.h5").read_bytes(), "the index is not whole")
-    logs = [Log(DRAFT.parent, info) for info in store.descriptors.values()]
-    done = work if published else min(len(log.records) for log in logs)
+    done = work if published else min(map(len, Checkpoint(CHECKPOINT, store.descriptors.values()).records))
     require(done == work or not publishing, "work was not checkpointed")
     require(build_index("photos", INDEX, jobs=2).described == work - done, "photos were decoded again")
     require(contents(INDEX) == contents("clean.h5"), "the result differs from a clean build")
-    require(not DRAFT.parent.exists(), "the checkpoint was left behind")
+    require(not CHECKPOINT.exists(), "the checkpoint was left behind")
     if published or publishing:
         return "after publishing" if published else "while publishing"
     return "while describing" if done else "before the first checkpoint"
 
 
 def contents(path):
-    store = IndexFile(path)
+    store = read_index(path)
     store.verify()
-    matrices = [rows.values.tobytes() for rows in store.matrices.values()]
-    return list(store.catalogue), store.catalogue.records.tobytes(), matrices
+    matrices = [store.matrix(name).values.tobytes() for name in store.descriptors]
+    records = store.catalogue.records.copy()
+    records["volume"] = 0  # Only which rows share a number matters.
+    return list(store.catalogue), records.tobytes(), matrices
 
 
 def require(condition, failure):

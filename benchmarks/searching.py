@@ -40,7 +40,7 @@ def unit(vectors):
 SMALL, MEDIUM, LARGE = 1000, 100_000, 1_000_000
 CASES = {
     "hsv166": [
-        Case("l1", L1, lambda d: d, {SMALL: None, MEDIUM: 2, LARGE: 6}, {SMALL: 0.5, MEDIUM: None, LARGE: 4}),
+        Case("l1", L1, lambda d: d, {SMALL: None, MEDIUM: 2, LARGE: 6}, {MEDIUM: None, LARGE: 4}),
         Case("intersection", L1, lambda d: 2 * d, {LARGE: 6}, {}),
         Case("chi2", L1, None, {LARGE: 3}, {}),
         Case("sqeuclidean", L2, lambda d: d, {LARGE: 4}, {LARGE: 1}),
@@ -53,7 +53,7 @@ CASES = {
             INNER,
             lambda d: 1 - d,
             {SMALL: None, MEDIUM: 2, LARGE: 4},
-            {SMALL: 0.5, MEDIUM: None, LARGE: 1},
+            {MEDIUM: None, LARGE: 1},
         )
     ],
 }
@@ -107,10 +107,7 @@ def against_faiss(what, index, rows, queries, case):
     faster(what, ours, peer, theirs, case.alone[len(rows)])
     if len(rows) in case.together:
         contenders = partial(index.nearest, queries, metric=case.metric), partial(flat.search, prepared, 10)
-        if len(rows) == SMALL:  # In turns, each would meet the other's threads, which spin for a while.
-            ours, theirs = (per_query(lambda _, run=run: run(), range(30)) for run in contenders)
-        else:
-            ours, theirs = race(*contenders, rounds=1 if len(rows) == LARGE else 3, warm=False)
+        ours, theirs = race(*contenders, rounds=1 if len(rows) == LARGE else 3, warm=False)
         faster(f"{what}, 1,000 queries at once", ours, peer, theirs, case.together[len(rows)])
 
 

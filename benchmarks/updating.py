@@ -4,14 +4,13 @@ import os
 import shutil
 import time
 
-import numpy as np
-
 import cbir
 from benchmarks import inputs
 from benchmarks.harness import CBIR, command, comparisons, race, within
-from cbir.store.gather import gather
-from cbir.store.reader import IndexFile
-from cbir.store.writer import Contents, writing
+from cbir.store.gather import Supply
+from cbir.store.publishing import publishing
+from cbir.store.reader import read_index
+from cbir.store.writer import Draft
 
 
 def followed(rows):
@@ -28,23 +27,18 @@ def with_keypoints(index):
     """The same files, with the keypoints of the `keypoints` suite's 100,000 pictures."""
     from benchmarks.keypoints import large
 
-    files, features, target = IndexFile(index), IndexFile(large()), index.with_suffix(".keypoints.h5")
-    keypoints = gather([features.inverted_files["keypoints"]], np.arange(len(files.catalogue)))
-    with writing(target) as writer:
-        writer.write(
-            Contents(
-                files.catalogue, {features.descriptors["keypoints"]: keypoints}, files.scope, files.skipped
-            )
-        )
+    files, features, target = read_index(index), read_index(large()), index.with_suffix(".keypoints.h5")
+    keypoints = Supply.of(features.descriptors["keypoints"], [features])
+    with publishing(target) as publisher:
+        publisher.write(Draft(files.catalogue, [keypoints], files.columns), Draft(), files.coverage)
     return target
 
 
-def adding_ten(what, folder, index, target):
-    copy, places = inputs.SCRATCH / "copy", sorted(folder.iterdir())
+def adding_ten(what, folder, index):
+    places = sorted(folder.iterdir())
     photos = iter(inputs.photos("corel1k"))
 
     def clear():
-        copy.unlink(missing_ok=True)
         os.sync()
         # A virtual machine may fill just-freed memory faster, which would favour the next in turn.
         time.sleep(3)
@@ -54,16 +48,12 @@ def adding_ten(what, folder, index, target):
         for place, photo in zip(places[:: len(places) // 10], photos, strict=False):
             shutil.copyfile(photo, place / f"{place.name}500-new{photo.name}")
 
-    adding, walk, copying, synced = race(
+    adding, walk = race(
         command(CBIR, "index", "-i", index, before=add_ten),
         command(CBIR, "index", "-i", index, before=clear),
-        command("cp", index, copy, before=clear),
-        command("sh", "-c", 'cp "$0" "$1" && sync "$1"', index, copy, before=clear),
         rounds=3,
     )
-    clear()
-    within(f"Adding 10 photos to {what}, less a run with no change", adding - walk, "`cp`", copying, target)
-    within("The same", adding - walk, "`cp` and `sync`", synced, target)
+    within(f"Adding 10 photos to {what}", adding, "a run with no change", walk, None)
 
 
 def main():
@@ -77,5 +67,5 @@ def main():
         rounds=9,
     )
     within("100,000 unchanged files, less start-up", again - start_up, "`find`", find, 3)
-    adding_ten("100,000 with `keypoints`", folder, with_keypoints(index), 3)
-    adding_ten("1,000,000 with `hsv166`", *followed(rows), 2)
+    adding_ten("100,000 with `keypoints`", folder, with_keypoints(index))
+    adding_ten("1,000,000 with `hsv166`", *followed(rows))

@@ -19,18 +19,18 @@ _HOMES = {
     "CbirError": "errors",
     "ImageError": "errors",
     "UsageError": "errors",
-    "describe": "descriptors.single",
+    "describe": "descriptors.describer",
     "descriptor": "descriptors.base",
     "metric": "metrics.base",
     "Picture": "images.picture",
     "build_index": "indexing.build",
     "merge_indexes": "indexing.merge",
-    "write_index": "indexing.vectors",
-    "import_vectors": "indexing.vectors",
-    "export_vectors": "indexing.vectors",
+    "write_index": "indexing.importing",
+    "import_vectors": "indexing.importing",
+    "export_vectors": "api",
     "load_plugin": "plugins",
-    "Index": "search.index",
-    "open_index": "search.index",
+    "Index": "api",
+    "open_index": "api",
     "Query": "search.query",
     "Answer": "search.results",
     "Group": "copies.results",
@@ -48,28 +48,28 @@ _HOMES = {
 __all__ = list(_HOMES)
 
 if TYPE_CHECKING:
+    from cbir.api import Index as Index
+    from cbir.api import export_vectors as export_vectors
+    from cbir.api import open_index as open_index
     from cbir.copies.folders import folder_overlaps as folder_overlaps
     from cbir.copies.importing import copy_new as copy_new
     from cbir.copies.moving import move_back as move_back
     from cbir.copies.results import Group as Group
     from cbir.descriptors.base import descriptor as descriptor
-    from cbir.descriptors.single import describe as describe
+    from cbir.descriptors.describer import describe as describe
     from cbir.errors import CbirError as CbirError
     from cbir.errors import ImageError as ImageError
     from cbir.errors import UsageError as UsageError
     from cbir.evaluation import evaluate as evaluate
     from cbir.images.picture import Picture as Picture
     from cbir.indexing.build import build_index as build_index
+    from cbir.indexing.importing import import_vectors as import_vectors
+    from cbir.indexing.importing import write_index as write_index
     from cbir.indexing.merge import merge_indexes as merge_indexes
-    from cbir.indexing.vectors import export_vectors as export_vectors
-    from cbir.indexing.vectors import import_vectors as import_vectors
-    from cbir.indexing.vectors import write_index as write_index
     from cbir.metrics.base import metric as metric
     from cbir.plugins import load_plugin as load_plugin
     from cbir.search.backprojection import locate as locate
     from cbir.search.blobs import segment as segment
-    from cbir.search.index import Index as Index
-    from cbir.search.index import open_index as open_index
     from cbir.search.matching import Match as Match
     from cbir.search.query import Query as Query
     from cbir.search.results import Answer as Answer

@@ -7,6 +7,10 @@ from typing import TypeVar, cast
 PathLike = str | os.PathLike[str]
 T = TypeVar("T", bound=PathLike)
 
+SEP = os.fsencode(os.sep)
+NAMES = b"<name>" + SEP
+"""Stands before the name of a row that is no file, so that no absolute path can be mistaken for it."""
+
 
 def index_path(given: PathLike | None) -> str:
     """The index that was named, or else the default one."""
@@ -20,24 +24,42 @@ def listed(one_or_many: T | Iterable[T]) -> list[T]:
 
 def located(paths: Iterable[PathLike]) -> Iterator[bytes]:
     """Absolute paths with their folders' links resolved. A file that is itself a link keeps its name."""
-    separator = os.fsencode(os.sep)
     real: dict[bytes, bytes] = {}
     for path in map(os.fsencode, paths):
-        folder, slash, name = path.replace(b"/", separator).rpartition(separator)  # Windows takes both.
+        folder, slash, name = path.replace(b"/", SEP).rpartition(SEP)  # Windows takes both.
         folder += slash
         if folder not in real:
             real[folder] = os.path.join(os.path.realpath(folder), b"")
         yield real[folder] + name
 
 
+def as_folder(path: bytes) -> bytes:
+    """`path` with a closing separator, so that it is a prefix of what lies in it and of nothing else."""
+    return os.path.join(path, b"")
+
+
+def folder_of(path: bytes) -> bytes:
+    """The folder that holds an absolute path, with its closing separator."""
+    return path[: path.rindex(SEP) + 1]
+
+
+def outermost(folders: Iterable[bytes]) -> list[bytes]:
+    """The folders that lie inside no other, sorted."""
+    kept: list[bytes] = []
+    for folder in sorted(set(folders)):
+        if not (kept and folder.startswith(kept[-1])):
+            kept.append(folder)
+    return kept
+
+
 def shown(paths: Iterable[bytes]) -> list[str]:
-    """Absolute paths as results give them: relative where they lie below the current folder."""
-    here = os.path.join(os.getcwdb(), b"")
-    # Decoding them all at once is quicker than one by one.
-    joined = b"\0".join([path.removeprefix(here) or b"." for path in paths])
-    names = os.fsdecode(joined).split("\0") if joined else []
-    # A name that starts with a dash would be taken for an option by the next command.
-    return [os.path.join(os.curdir, name) if name[0] == "-" else name for name in names]
+    """Rows as results give them: a path relative if it lies below the current folder, and a name as it is."""
+    here = as_folder(os.getcwdb())
+    # Decoding them all at once is quicker than one by one. A path that starts with a dash would be taken for an
+    # option by the next command.
+    joined = b"\0".join([b"", *(path.removeprefix(here) or b"." for path in paths)])
+    joined = joined.replace(b"\0-", b"\0." + SEP + b"-").replace(b"\0" + NAMES, b"\0")
+    return os.fsdecode(joined).split("\0")[1:]
 
 
 def shown_one(path: bytes) -> str:

@@ -13,7 +13,8 @@ from PIL import Image
 
 import cbir
 from cbir.cli import run
-from cbir.store.reader import IndexFile
+from cbir.paths import shown
+from cbir.store.reader import read_index
 
 CBIR = [sys.executable, "-m", "cbir"]
 FINE = {"JPEG": {"quality": 95}, "WEBP": {"quality": 95}, "AVIF": {"quality": 90, "speed": 10}}
@@ -55,18 +56,22 @@ def update(*folders, index="cbir.h5", descriptors=None, **settings):
 
 
 def names(index="cbir.h5"):
-    return [os.path.relpath(os.fsdecode(path)) for path in IndexFile(index).catalogue]
+    return shown(read_index(index).catalogue)
 
 
 def contents(index="cbir.h5"):
     """All that an index says of its photos, in a form that `==` compares exactly."""
-    store = IndexFile(index)
+    store = read_index(index)
     records = store.catalogue.records
     return {
         "paths": list(store.catalogue),
         "files": [records[field].tolist() for field in ("size", "fingerprint", "width", "height")],
-        "vectors": {name: rows.values.tobytes() for name, rows in store.matrices.items()},
-        "skipped": list(zip(*store.skipped, strict=True)),
+        "vectors": {
+            name: store.matrix(name).values.tobytes()
+            for name in store.descriptors
+            if store.descriptors[name].kind == "matrix"
+        },
+        "skipped": list(zip(*store.coverage.skipped, strict=True)),
     }
 
 

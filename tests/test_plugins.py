@@ -13,7 +13,7 @@ from photo_kit import CBIR, cli, contents, fill, names, photo, put, scratch, upd
 from cbir import plugins
 from cbir.descriptors import FAMILIES, Descriptor
 from cbir.store.contents import DescriptorInfo
-from cbir.store.reader import IndexFile
+from cbir.store.reader import read_index
 
 MANUAL = (Path(__file__).parents[1] / "docs/extending.md").read_text()
 EXAMPLES = dict(re.findall(r"```python\n# (\S+)\n(.*?)```", MANUAL, re.DOTALL))
@@ -35,7 +35,7 @@ def run(*arguments, status=0, **environment):
 
 
 def vectors(name):
-    return IndexFile("cbir.h5").matrices[name].values.T
+    return read_index("cbir.h5").matrix(name).values.T
 
 
 def means(count):
@@ -53,7 +53,7 @@ def test_the_manual_s_descriptor_with_its_plug_in_and_without(capsys):
     assert update().moved == 1
     before = contents()
     put("p/b/new.jpg", 9)
-    assert (cli("index"), cli("query", "p/b/new.jpg")) == (1, 1)
+    assert (cli("index", "--strict"), cli("query", "p/b/new.jpg")) == (1, 1)
     assert capsys.readouterr().err.count("the plug-in mine.py, which is not loaded") == 2
 
     Path("mine.py").write_text(EXAMPLES["mine.py"].replace("resample=4))", "resample=4)) / 2"))

@@ -2,10 +2,10 @@
 
 import click
 
+from cbir.api import open_index
 from cbir.cli import options, output, transfers
 from cbir.copies.results import Finding
 from cbir.errors import UsageError
-from cbir.search.index import open_index
 
 
 @click.command("diff")

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 
 import click
 
+from cbir.api import open_index
 from cbir.cli import options, output, transfers
 from cbir.copies.results import Copy, Group, Overlap
 from cbir.errors import UsageError
-from cbir.search.index import open_index
 from cbir.text import counted, printable
 
 
@@ -36,13 +36,7 @@ from cbir.text import counted, printable
     metavar="PLACE",
     help="Call nothing spare in this folder, or in this Lightroom or Capture One catalogue. Repeatable.",
 )
-@click.option(
-    "--under",
-    multiple=True,
-    type=options.FILE,
-    metavar="FOLDER",
-    help="Look only in this folder. Repeatable.",
-)
+@options.under_option
 @click.option("--similar", is_flag=True, help="Also group edits and other shots. They are never spare.")
 @click.option("--bursts", is_flag=True, help="List shots of one moment instead, the sharpest first.")
 @click.option(
@@ -70,7 +64,7 @@ def command(
     files: list[str] | None,
     move_back: str | None,
     keep: tuple[str, ...],
-    under: tuple[str, ...],
+    under: tuple[str, ...] | None,
     similar: bool,
     bursts: bool,
     threshold: float | None,

@@ -8,13 +8,13 @@ from typing import Any
 
 import click
 
+from cbir.api import open_index
 from cbir.cli import options, output
 from cbir.errors import UsageError, missing_extra
 from cbir.evaluation import Result, evaluate, records
 from cbir.evaluation.gates import Gates
 from cbir.evaluation.truth.columns import FORMS, TITLES
 from cbir.report.targets import PAGE, PLOT, check_target
-from cbir.search.index import open_index
 
 _TABLES = {"table": output.write_table, "markdown": output.write_markdown, "csv": output.write_csv}
 

@@ -23,6 +23,6 @@ def command(file: str, indexes: tuple[str, ...], descriptor: str | None) -> None
     \b
     cbir export -d hsv166 histograms.npz
     """
-    from cbir.indexing.vectors import export_vectors
+    from cbir.api import export_vectors
 
     output.notice(f"{counted(export_vectors(file, descriptor, indexes or None), 'vector')} in {file}")

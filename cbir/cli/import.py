@@ -30,12 +30,13 @@ def command(
 ) -> None:
     """Add vectors that were computed elsewhere to an index, or make an index of them.
 
-    VECTORS.npy holds an N×D array, and PATHS.txt the N files, one a line. A file from `cbir export` holds both.
+    VECTORS.npy holds an N×D array, and PATHS.txt the N files or names, one a line. A file from `cbir export`
+    holds both.
 
     \b
     cbir import clip vectors.npy paths.txt -m cosine
     """
-    from cbir.indexing.vectors import import_vectors
+    from cbir.indexing.importing import import_vectors
 
     vectors, paths = _read(file)
     if listing:

@@ -17,7 +17,7 @@ from cbir.images.decode import MAX_MEGAPIXELS
     "descriptors",
     multiple=True,
     shell_complete=options.complete_methods,
-    help="Add a descriptor; see `cbir methods`. Repeatable.  [default for a new index: blend]",
+    help="Add a descriptor or a group; see `cbir methods`. Repeatable.  [default for a new index: blend]",
 )
 @click.option(
     "--drop", multiple=True, shell_complete=options.complete_methods, help="Remove a stored descriptor."
@@ -37,11 +37,16 @@ from cbir.images.decode import MAX_MEGAPIXELS
     "--forget",
     multiple=True,
     type=click.Path(readable=False),
-    metavar="FOLDER",
-    help="Take this folder out of the index. Repeatable.",
+    metavar="FOLDER|NAME",
+    help="Take this folder, or the imported row of this name, out of the index. Repeatable.",
 )
 @click.option("--prune", is_flag=True, help="Drop the rows of files that are out of reach.")
-@click.option("--strict", is_flag=True, help="Exit with status 1 if any file was skipped.")
+@click.option(
+    "--metadata/--no-metadata",
+    default=None,
+    help="Whether to store dates, places, cameras, captions and names, from now on.  [default: yes]",
+)
+@click.option("--strict", is_flag=True, help="Exit with status 1 if any file was skipped or lacks a vector.")
 @click.option(
     "--max-megapixels",
     type=click.FloatRange(0, min_open=True),
@@ -66,4 +71,4 @@ def command(folders: tuple[str, ...], index_path: str, strict: bool, **settings:
 
     summary = build_index(folders, index_path, progress=True, **settings)
     output.notice(str(summary))
-    return 1 if strict and summary.skipped else 0
+    return 1 if strict and (summary.skipped or summary.missing) else 0

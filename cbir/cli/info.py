@@ -17,21 +17,30 @@ def command(index_path: str, form: str) -> None:
     \b
     cbir info -i photos.h5
     """
-    from cbir.store.reader import IndexFile
+    from cbir.store.overview import overview
+    from cbir.store.reader import read_index
 
-    facts = IndexFile(index_path).overview()
+    facts = overview(read_index(index_path))
     if form == "jsonl":
         output.write_jsonl([facts])
         return
     images, megabytes = counted(facts["images"], "image"), facts["bytes"] / 1e6
     print(f"{printable(index_path)}: {images}, {megabytes:,.1f} MB, format {facts['format']}")
+    if facts["names"]:
+        print(f"{facts['names']:,} of them are names, not files")
+    if facts["set_aside"]:
+        print(
+            f"keeping imported vectors or columns of {counted(facts['set_aside'], 'removed image')}, until --prune"
+        )
     if facts["excludes"]:
         print("excluding", printable(" ".join(facts["excludes"])))
     if facts["forgotten"]:
         print("leaving out", printable(" ".join(facts["forgotten"])))
     if facts["shard"]:
         print("shard", facts["shard"])
-    for listing in facts["roots"], facts["descriptors"], facts["skipped"]:
+    columns = [column for column in facts["columns"] if column["values"]]
+    damaged = [{"lacks its last rows": path} for path in facts["damaged"]]
+    for listing in facts["roots"], facts["descriptors"], columns, damaged, facts["skipped"]:
         if listing:
             print()
             output.write_table(list(listing[0]), [list(entry.values()) for entry in listing])

@@ -5,9 +5,9 @@ from typing import Any
 
 import click
 
+from cbir.api import open_index
 from cbir.cli import options, output
 from cbir.cli.answers import check_targets
-from cbir.search.index import open_index
 from cbir.search.labels import Label, Labelling
 from cbir.text import counted
 
@@ -47,9 +47,7 @@ _MOST_CONFUSIONS = 5
     metavar="P",
     help="Leave a picture unlabelled if its confidence is below this.",
 )
-@click.option(
-    "--under", multiple=True, type=_FILE, metavar="FOLDER", help="Label only this folder. Repeatable."
-)
+@options.under_option
 @options.format_option
 @click.option("-0", "--null", is_flag=True, help="Print the labelled paths, each ended by NUL.")
 @options.weights_option

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator
 
 import click
 
+from cbir.api import open_index
 from cbir.cli import options, output
 from cbir.cli.answers import check_targets, draw
 from cbir.errors import CbirError, ImageError, UsageError
 from cbir.images.selection import Region, parse_places
-from cbir.search.index import open_index
 from cbir.search.matching import Match, MatchAnswer
 
 NO_MATCH = 4
@@ -42,7 +42,7 @@ def command(
     null: bool,
     include_self: bool,
     region: str | None,
-    under: tuple[str, ...],
+    under: tuple[str, ...] | None,
     html: str | None,
     sheet: str | None,
     show: bool,
@@ -93,7 +93,7 @@ def _region(text: str) -> Region:
 
 
 def _pictures(places: tuple[str, ...], files: list[str]) -> list[str]:
-    from cbir.indexing.discovery import find_pictures
+    from cbir.files.inventory import find_pictures
 
     if not (names := find_pictures(places, files)):
         raise CbirError(f"there are no pictures in {', '.join(places) or 'the list'}")

@@ -138,7 +138,12 @@ format_option = click.option(
 )
 null_option = click.option("-0", "--null", is_flag=True, help="Print paths, each ended by NUL.")
 under_option = click.option(
-    "--under", multiple=True, type=FILE, metavar="FOLDER", help="Only results in this folder. Repeatable."
+    "--under",
+    multiple=True,
+    type=FILE,
+    callback=lambda ctx, param, folders: folders or None,
+    metavar="FOLDER",
+    help="Only the pictures in this folder. Repeatable.",
 )
 sheet_option = click.option("--sheet", type=FILE, metavar="FILE.png", help="Also write a contact sheet.")
 show_option = click.option("--show", is_flag=True, help="Draw the results in the terminal.")

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 import click
 import numpy as np
 
+from cbir.api import Index, open_index
 from cbir.cli import options, output
 from cbir.cli.answers import check_targets, draw, write
 from cbir.errors import CbirError, ImageError, UsageError
-from cbir.search.index import Index, open_index
+from cbir.search.filters import select
 from cbir.search.query import ExampleLike, Query
 from cbir.search.results import Answer
 
@@ -136,7 +137,7 @@ def _sources(
 
 
 def _pictures(folders: list[str], listed: list[str]) -> list[str]:
-    from cbir.indexing.discovery import find_pictures
+    from cbir.files.inventory import find_pictures
 
     return find_pictures(folders, listed)
 
@@ -181,7 +182,8 @@ def _answers(
     queries = [Query(source.image, text=text, **shared) for source, text in pairs]
     scoring = {name: asked[name] for name in ("method", "metric", "fusion", "rerank")}
     searcher = index.searcher(**scoring, queries=queries)
-    narrowing = {name: asked[name] for name in ("k", "include_self", "under", "max_distance")}
+    narrowing = {name: asked[name] for name in ("k", "include_self", "max_distance")}
+    narrowing["among"] = select(index.collection, {"under": asked["under"]})
     repeated = _repeated_options()
     for (source, text), query, hits in zip(
         pairs, queries, searcher.search(queries, **narrowing), strict=True

@@ -5,6 +5,7 @@ import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 
@@ -22,12 +23,12 @@ from cbir.copies.results import Finding
 from cbir.copies.sameness import Relation
 from cbir.copies.videos import judge_videos
 from cbir.errors import CbirError, ImageError
+from cbir.files.inventory import find_pictures
+from cbir.files.status import Fingerprint
 from cbir.images.decode import load_sizes
-from cbir.indexing.discovery import find_pictures
 from cbir.paths import PathLike, located, shown_one
 from cbir.progress import progress_bar
 from cbir.search.collection import Collection
-from cbir.store.catalogue import Fingerprint
 from cbir.text import counted
 
 _BATCH = 16
@@ -241,22 +242,20 @@ class _Search:
         if not pictures:
             return {}
         collection = self._indexed.collection
-        descriptor, size = collection.describer(name), collection.descriptors[name].size
+        describer = collection.describer([name])
 
         def describe(batch: slice) -> dict[File, Floats]:
             started = {}
             for file in pictures[batch]:
                 try:
-                    decoded = load_sizes(os.fsdecode(file.path), [size])
+                    decoded, reduced = describer.decode(partial(load_sizes, os.fsdecode(file.path)))
                 except ImageError as error:
                     _log.warning("cannot read %s, so it counts as new: %s", file, error.reason)
                     self._reasons.setdefault(file, f"it cannot be read: {error.reason}")
                 else:
-                    started[file], file.size = descriptor.start(decoded.pictures[size]), decoded.full_size
+                    started[file], file.size = describer.start(reduced, file.__str__), decoded.full_size
             advance(batch.stop - batch.start)
-            return (
-                dict(zip(started, descriptor.finish(list(started.values())), strict=True)) if started else {}
-            )
+            return dict(zip(started, describer.finish(list(started.values())).get(name, ()), strict=True))
 
         batches = threads.slices(len(pictures), min(_BATCH, len(pictures) // threads.count()))
         return {

@@ -13,11 +13,11 @@ from cbir.copies.disposable import disposable_folder
 from cbir.copies.mounts import Mounts
 from cbir.copies.pixels import same_shape
 from cbir.errors import ImageError
+from cbir.files.status import Fingerprint, fingerprint, stamp
 from cbir.images.decode import open_file
 from cbir.images.frames import Header, read_header
 from cbir.images.tags import Inventory, read_attributes, read_facts, read_inventory
 from cbir.paths import shown_one
-from cbir.store.catalogue import Fingerprint, fingerprint, stamp
 
 T = TypeVar("T")
 

@@ -48,6 +48,7 @@ def find_groups(
     if bursts and wants_similar:
         raise UsageError("--bursts goes with neither --similar nor --threshold")
     indexed, space = Indexed(collection), Space(collection, method, metric, threshold)
+    among = collection.searched([space.descriptor], among)
     rows = np.arange(len(collection)) if among is None else np.flatnonzero(among)
     if bursts:
         return _bursts(indexed, space, rows, keep, progress)

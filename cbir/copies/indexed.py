@@ -3,15 +3,9 @@
 from collections.abc import Iterable
 from contextlib import suppress
 
-import numpy as np
-
 from cbir.copies.files import Disk, File
+from cbir.files.presence import Presence
 from cbir.search.collection import Collection
-from cbir.store.catalogue import merge
-from cbir.store.gather import gather
-from cbir.store.presence import Presence
-from cbir.store.reader import IndexFile
-from cbir.store.writer import Contents, writing
 
 
 class Indexed:
@@ -27,11 +21,8 @@ class Indexed:
     def __init__(self, collection: Collection) -> None:
         self.collection = collection
         self.roots = list(dict.fromkeys(folder for file in collection.files for folder in file.scope.folders))
-        self.fingerprints, self.lengths, stamps = (
-            np.concatenate([file.catalogue.records[column] for file in collection.files])
-            for column in ("fingerprint", "size", "stamp")
-        )
-        self.has_file = stamps != 0
+        self.fingerprints, self.lengths = collection.records["fingerprint"], collection.records["size"]
+        self.has_file = collection.is_file
 
     def files(self, rows: Iterable[int], disk: Disk) -> dict[int, File]:
         """The files of some rows, by row. One that is gone, changed or out of reach is left out.
@@ -55,23 +46,12 @@ class Indexed:
     def drop_moved(self, paths: Iterable[bytes]) -> None:
         """Take out the rows of those moved files that `cbir index` would not know to be gone.
 
-        It keeps the rows of a folder that is empty or has lost all its pictures, as a drive that is unplugged has.
+        On a drive whose folders have no lasting identity, it takes an emptied folder for an unplugged drive.
         """
         paths = list(paths)
         for opened in self.collection.files:
-            if self._out_of_reach(opened, paths):
-                with writing(opened.path) as writer:
-                    index = IndexFile(opened.path)  # It may have been updated since it was opened.
-                    kept = np.ones(len(index.catalogue), bool)
-                    kept[self._out_of_reach(index, paths)] = False
-                    catalogue, origin = merge([(index.catalogue, kept)])
-                    vectors = {
-                        info: gather([index.stored(name)], origin) for name, info in index.descriptors.items()
-                    }
-                    writer.write(Contents(catalogue, vectors, index.scope, index.skipped))
+            rows = [row for row in map(opened.catalogue.find, paths) if row is not None]
+            if Presence.OUT_OF_REACH in map(opened.inspector(trust_mtime=True).presence, rows):
+                from cbir.indexing.editing import drop_rows
 
-    @staticmethod
-    def _out_of_reach(index: IndexFile, paths: list[bytes]) -> list[int]:
-        rows = [row for row in map(index.catalogue.find, paths) if row is not None]
-        states = Collection([index]).presence(rows)
-        return [row for row in rows if states[row] is Presence.OUT_OF_REACH]
+                drop_rows(opened.path, paths)

@@ -21,13 +21,10 @@ from cbir.copies.proof import has_twin, objection, still_holds
 from cbir.copies.results import Copy, Group, Transfer
 from cbir.copies.transfer import is_left_over, move_file, prepare_folder
 from cbir.errors import CbirError, UsageError
-from cbir.paths import PathLike, located, shown_one
+from cbir.files.walk import SPARE_MARKER
+from cbir.paths import PathLike, as_folder, located, shown_one
 from cbir.progress import progress_bar
 from cbir.search.collection import Collection
-from cbir.store.catalogue import as_folder
-
-NOT_INDEXED = b".cbir-spare"
-"""A file that tells `cbir index` to pass over its folder. Only a folder that held nothing else gets one."""
 
 
 def move_spare(
@@ -84,7 +81,7 @@ def move_back(folder: PathLike, *, progress: bool = False) -> list[Transfer]:
     _remove_empty_folders(journal.sources, [journal.folder])
     if all(transfer.status == "moved" for transfer in transfers):
         with suppress(FileNotFoundError):
-            os.unlink(journal.folder + NOT_INDEXED)
+            os.unlink(journal.folder + SPARE_MARKER)
         os.unlink(journal.path)
     return transfers
 
@@ -111,7 +108,7 @@ class _Journal:
         if not os.path.exists(self.path):
             os.makedirs(self.folder, exist_ok=True)
             if not os.listdir(self.folder):
-                open(self.folder + NOT_INDEXED, "ab").close()
+                open(self.folder + SPARE_MARKER, "ab").close()
         with open(self.path, "a+b") as file:
             file.seek(max(0, file.tell() - 1))
             lines = [] if file.read() in (b"", b"\n") else [""]
@@ -236,7 +233,7 @@ def _checked_folder(folder: PathLike, indexed: Indexed) -> bytes:
         raise UsageError(f"cannot move files to {name!r}: it is not a folder")
     if os.path.exists(path + JOURNAL):
         return path
-    has_files = os.path.isdir(path) and bool(set(os.listdir(path)) - {NOT_INDEXED})
+    has_files = os.path.isdir(path) and bool(set(os.listdir(path)) - {SPARE_MARKER})
     in_use = has_files and path.startswith(tuple(indexed.roots))
     inside = indexed.collection.under([folder]) if has_files else None
     if (

@@ -13,8 +13,7 @@ from cbir.copies.companions import folded
 from cbir.copies.files import File, entries_below
 from cbir.copies.indexed import Indexed
 from cbir.errors import CbirError
-from cbir.paths import PathLike, shown_one
-from cbir.store.catalogue import as_folder, outermost
+from cbir.paths import PathLike, as_folder, outermost, shown_one
 
 # Folders that a photo manager keeps a database of. Removing a file from one damages the library.
 _LIBRARIES = (
@@ -47,8 +46,8 @@ def protect(files: Sequence[File], indexed: Indexed, keep: Sequence[PathLike]) -
     families = {file: [file, *_companions(file)] for file in files}
     members = list({member: None for family in families.values() for member in family})
     reasons = dict(_in_protected_folders(members, folders))
-    if (under := indexed.collection.under(folders)) is not None:
-        reasons |= {file.identity: _KEPT for file in files if under[file.row]}
+    under = indexed.collection.under(folders)
+    reasons |= {file.identity: _KEPT for file in files if under[file.row]}
     catalogues = [*named, *catalogues_around(indexed.roots or {file.folder + b"/" for file in files})]
     for entry in entries_below(outermost(indexed.roots), {}):
         if entry.is_symlink():  # The index lists its target under that file's own name only.

@@ -21,7 +21,7 @@ from cbir.metrics.inner import SquaredEuclidean
 from cbir.progress import progress_bar
 from cbir.search.batch import Pairs, pairs_within
 from cbir.search.collection import Collection
-from cbir.search.matching import KeypointTerm, stores_keypoints
+from cbir.search.keypoint_term import KeypointTerm
 from cbir.search.scan import measure
 
 LEAST_LIKENESS = 0.65
@@ -66,7 +66,7 @@ class _Finder:
     def __init__(self, collection: Collection, space: Space, rows: Ints, looks: list[Look | None]) -> None:
         self._space, self._rows, self._looks = space, rows, looks
         self._vectors = space.matrix[rows]
-        self._keypoints = KeypointTerm(collection) if stores_keypoints(collection) else None
+        self._keypoints = KeypointTerm(collection) if collection.has_keypoints else None
         self._places = np.full(len(collection), -1)
         self._places[rows] = np.arange(len(rows))
         self._owners, self._is_inner, layouts = self._layouts_of(range(len(rows)))
@@ -105,7 +105,7 @@ class _Finder:
             rows = np.zeros(len(self._places), bool)
             rows[self._rows[among]] = True
             rows[self._rows[list(found)]] = False
-            hits = self._keypoints.matcher.search(self._keypoints.encode(int(self._rows[at])), rows)[1]
+            hits = self._keypoints.matcher.search(self._keypoints.stored([int(self._rows[at])])[0], rows)[1]
             found.update(int(self._places[hit.row]) for hit in hits)
         return found - {at}
 

@@ -6,8 +6,8 @@ import re
 import shutil
 from contextlib import suppress
 
+from cbir.files.status import fingerprint, fingerprint_of
 from cbir.images.decode import open_file
-from cbir.store.catalogue import fingerprint, fingerprint_of
 
 _PARTIAL = re.compile(rb"\.cbir-partial-(\d+)")  # With the number of the process that writes it.
 

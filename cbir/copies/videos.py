@@ -11,8 +11,8 @@ from cbir.copies.files import Disk, File, entries_below
 from cbir.copies.keepers import Verdict, judge_equal
 from cbir.copies.protection import is_preview
 from cbir.images.decode import open_file
+from cbir.paths import outermost
 from cbir.progress import progress_bar
-from cbir.store.catalogue import outermost
 
 _START = 1 << 16  # Bytes. A camera cuts a long recording into parts of one length, which differ early.
 

@@ -45,6 +45,17 @@ class LocalFeatures(NamedTuple):
     """The records' type. Its field `word` is the visual word under which the inverted file lists each."""
     words: int
     """The size of the vocabulary."""
+    thumbnail: np.dtype = np.dtype((np.uint8, (0,)))
+    """The type of one more record, of the whole picture. A descriptor that has one returns a `Local`."""
+    working_size: Callable[[tuple[int, int], int], int] = lambda full_size, size: size
+    """The working size for a picture of some width and height, given the usual one."""
+
+
+class Local(NamedTuple):
+    """A picture's local features, and its thumbnail."""
+
+    features: Array
+    thumbnail: Array = np.empty(0, np.uint8)
 
 
 class Family(NamedTuple):
@@ -288,13 +299,18 @@ class Descriptor:
     def __call__(self, picture: Picture) -> Array:
         """The float32 vector of one picture, or its local features."""
         started = self.start(picture)
-        return started if self.family.local_features else np.asarray(self.finish([started])[0])
+        return started.features if isinstance(started, Local) else np.asarray(self.finish([started])[0])
 
     def lit(self, picture: Picture) -> Picture:
         """The picture with its light corrected, if the option `light` asks for that."""
         return _lit(picture, self._light)
 
-    def start(self, picture: Picture) -> Array:
+    def working_size(self, full_size: tuple[int, int], size: int) -> int:
+        """The longest side to which a picture of this width and height is reduced, given the usual `size`."""
+        local = self.family.local_features
+        return local.working_size(full_size, size) if local else size
+
+    def start(self, picture: Picture) -> Array | Local:
         """The work on one picture: its local features, or what `finish` takes. It does not hold the picture."""
         family, picture = self.family, self.lit(picture)
         if not family.built_in:
@@ -302,10 +318,11 @@ class Descriptor:
             picture = Picture(picture.image.copy(), mask=picture.mask, opaque=picture.opaque)
         result = family.function(picture, **self.options)
         if family.local_features:
-            return self._records(result, family.local_features)
+            features, *thumbnail = result if isinstance(result, Local) else [result]
+            return Local(self._records(features, family.local_features), *thumbnail)
         return np.array(result if family.batch or family.model else self._vectors(result, 1)[0])
 
-    def finish(self, started: Sequence[Array]) -> Floats:
+    def finish(self, started: Sequence[Any]) -> Floats:
         """The float32 (N, D) vectors of several started pictures."""
         stack, batch = np.array(started), self.family.batch
         if self._network:

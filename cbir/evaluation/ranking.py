@@ -19,7 +19,6 @@ from cbir.evaluation.counting import can_count, count_nearer
 from cbir.evaluation.task import Case, Truth
 from cbir.metrics import Matrix
 from cbir.search.collection import Collection
-from cbir.search.index import Index
 from cbir.search.method import Term
 from cbir.search.query import Query
 from cbir.search.scan import measure
@@ -90,21 +89,21 @@ class TieBreaker:
         return Ranks(ranks, grades, candidates)
 
 
-def ranks(index: Index, searcher: Searcher, truth: Truth) -> Iterator[Ranks]:
+def ranks(collection: Collection, searcher: Searcher, truth: Truth) -> Iterator[Ranks]:
     """The ranks of each case's relevant images."""
-    ties, counted = TieBreaker(), _counted_places(index, searcher, truth)
+    ties, counted = TieBreaker(), _counted_places(collection, searcher, truth)
     rest = [case for number, case in enumerate(truth.cases) if number not in counted]
-    found = _sorted_places(index, searcher, truth, rest, keep_distances=False)
+    found = _sorted_places(collection, searcher, truth, rest, keep_distances=False)
     for number in range(len(truth.cases)):
         yield ties.ranks(counted[number] if number in counted else next(found)[0])
     next(found, None)  # Lets the stream finish, and so release its threads.
 
 
-def rankings(index: Index, searcher: Searcher, truth: Truth) -> Iterator[Ranking]:
+def rankings(collection: Collection, searcher: Searcher, truth: Truth) -> Iterator[Ranking]:
     """Each case's whole ranking, with its relevant images at the ranks that `ranks` gives."""
     ties, rows = TieBreaker(), np.flatnonzero(truth.gallery)
     shuffled = _uniform(0, len(rows)).argsort()
-    tables = _sorted_places(index, searcher, truth, truth.cases, keep_distances=True)
+    tables = _sorted_places(collection, searcher, truth, truth.cases, keep_distances=True)
     for case, (places, distances) in zip(truth.cases, tables, strict=True):
         hits, (relevant, grades) = ties.ranks(places), case.relevant()
         order = shuffled[np.argsort(distances[shuffled], kind="stable")][: hits.candidates]
@@ -123,7 +122,7 @@ def _uniform(seed: int, count: int) -> Floats:
 
 
 def _sorted_places(
-    index: Index, searcher: Searcher, truth: Truth, cases: Sequence[Case], *, keep_distances: bool
+    collection: Collection, searcher: Searcher, truth: Truth, cases: Sequence[Case], *, keep_distances: bool
 ) -> Iterator[tuple[Places, Floats]]:
     """Each case's places, by sorting its distances to the whole gallery; and those distances, if they are kept.
 
@@ -134,7 +133,7 @@ def _sorted_places(
     size, among = int(columns[-1]) + 1, None if gallery.all() else gallery
 
     def place(block: slice) -> list[tuple[Places, Floats]]:
-        table = _distances(index, searcher, [case.query for case in cases[block]], truth, among)
+        table = _distances(collection, searcher, [case.query for case in cases[block]], truth, among)
         wanted = []
         for case, distances in zip(cases[block], table, strict=True):
             ignored = {columns[row] for row in case.ignored if gallery[row]}
@@ -164,14 +163,14 @@ def _sorted_places(
 
 
 def _distances(
-    index: Index, searcher: Searcher, queries: list[Query], truth: Truth, among: Mask | None
+    collection: Collection, searcher: Searcher, queries: list[Query], truth: Truth, among: Mask | None
 ) -> Floats:
     """The (Q, n) distances to the gallery. Stored vectors are compared as they are, not encoded one at a time."""
     term, rows = searcher.plain_term, _plain_rows(queries)
-    if term is None or len(index.collection.files) > 1 or len(rows) < len(queries):
+    if term is None or len(collection.files) > 1 or len(rows) < len(queries):
         return searcher.distances(queries, truth.include_self, among)
-    vectors = index.collection.vectors(term.descriptor, rows)
-    table = measure(term.metric, np.ascontiguousarray(vectors), *index.collection.matrices(term.descriptor))
+    vectors = collection.vectors(term.descriptor, rows)
+    table = measure(term.metric, np.ascontiguousarray(vectors), *collection.matrices(term.descriptor))
     return table if among is None else table.compress(among, axis=1)
 
 
@@ -180,13 +179,13 @@ def _plain_rows(queries: list[Query]) -> list[int]:
     return [query.image for query in queries if isinstance(query.image, int) and query == Query(query.image)]
 
 
-def _counted_places(index: Index, searcher: Searcher, truth: Truth) -> dict[int, Places]:
+def _counted_places(collection: Collection, searcher: Searcher, truth: Truth) -> dict[int, Places]:
     """Places by case number, found without sorting, for the cases with few relevant images and no grades."""
     term, rows, columns = searcher.plain_term, np.flatnonzero(truth.gallery), np.cumsum(truth.gallery) - 1
     cases = {number: case for number, case in enumerate(truth.cases) if _has_few_targets(case)}
     if term is None or len(cases) * len(rows) < _LEAST_TO_COUNT:
         return {}
-    if (gallery := _gallery_matrix(index.collection, term, rows)) is None:
+    if (gallery := _gallery_matrix(collection, term, rows)) is None:
         return {}
     queries = [case.query for case in cases.values()]
     own = [row for row in _plain_rows(queries) if truth.gallery[row]]

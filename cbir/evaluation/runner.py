@@ -19,7 +19,8 @@ from cbir.evaluation.task import Case, Folders, Truth, counting_self, fingerprin
 from cbir.evaluation.truth import TruthLike, load_truth
 from cbir.evaluation.truth.columns import Layout
 from cbir.paths import PathLike, listed
-from cbir.search.index import Index
+from cbir.search.collection import Collection, Opened
+from cbir.search.method import read_method
 from cbir.search.query import several
 from cbir.search.searcher import Searcher
 from cbir.text import counted, trec_id
@@ -30,7 +31,7 @@ JUDGED_A_ROUND = 20
 
 
 def evaluate(
-    index: Index,
+    index: Opened,
     truth: TruthLike,
     methods: str | Iterable[str] | None = None,
     metrics: str | Iterable[str] | None = None,
@@ -68,6 +69,7 @@ def evaluate(
             not judged: one without the feedback, and one with it that is compared with the former.
         run: Receives the rankings of a single method, in TREC form.
     """
+    collection = index.collection
     cuts = list(dict.fromkeys(k if isinstance(k, Iterable) else [k]))
     if not all(isinstance(cut, Integral) and 1 <= cut <= MAX_K for cut in cuts):
         raise UsageError(f"each k must be a whole number from 1 to {MAX_K:,}")
@@ -76,28 +78,28 @@ def evaluate(
     asked = [printed_name(name) for name in listed(measures)]
     reranks = [None if name == "none" else name for name in listed(rerank or "none")]
     layout = Layout(truth_form, {**(truth_columns or {}), **({label: "label"} if label else {})})
-    folders = Folders(index, listed(queries), listed(distractors))
-    truths = [folders.applied_to(each) for each in load_truth(index, truth, folders, layout)]
+    folders = Folders(collection, listed(queries), listed(distractors))
+    truths = [folders.applied_to(each) for each in load_truth(collection, truth, folders, layout)]
     _note_unlabelled(truths[0], folders)
     truths = [counting_self(each) if include_self else each for each in truths]
     if "N-S" in asked and (feedback or truths[0].headline != "N-S"):
         raise UsageError("N-S is measured only with -g ukbench, and without feedback")
-    names = expand_groups(listed(methods or ()), index.collection.descriptors)
-    names = names or _stored_for(index, truths[0].cases, bool(metrics or any(reranks)))
-    variants = _variants(index, names, listed(metrics or ()), fusion, reranks, named=bool(methods))
+    names = expand_groups(listed(methods or ()), collection.descriptors)
+    names = names or _stored_for(collection, truths[0].cases, bool(metrics or any(reranks)))
+    variants = _variants(collection, names, listed(metrics or ()), fusion, reranks, named=bool(methods))
     if run and len(variants) > 1:
         raise UsageError(f"a TREC run holds one method; choose one, such as -d {variants[0].searcher.name}")
     if run and len(truths) > 1:
         raise UsageError(
             f"a TREC run holds one ranking a query, and this ground truth has {len(truths)} setups"
         )
-    _check_plugins(index, variants)
+    _check_vectors(collection, variants, truths)
     _note_uncropped(variants, truths[0].cases)
 
     results = []
     for each in truths:
         scoring = _Scoring(
-            index, each._replace(headline="mAP") if feedback else each, cuts, asked, feedback, run
+            collection, each._replace(headline="mAP") if feedback else each, cuts, asked, feedback, run
         )
         if feedback:
             results += [result for variant in variants for result in scoring.with_feedback(variant)]
@@ -130,11 +132,11 @@ class _Variant(NamedTuple):
         return all(info.is_available for info in self.searcher.descriptors)
 
 
-def _stored_for(index: Index, cases: Sequence[Case], needs_vectors: bool) -> list[str]:
+def _stored_for(collection: Collection, cases: Sequence[Case], needs_vectors: bool) -> list[str]:
     """The stored descriptors that suit these queries and settings. If none does, using them will say why."""
-    stored = index.collection.descriptors
+    stored = collection.descriptors
     if any(case.query.text for case in cases):
-        return list(filter(index.collection.reads_text, stored)) or [index.collection.text_descriptor()]
+        return list(filter(collection.reads_text, stored)) or [collection.text_descriptor()]
     outside = not all(isinstance(case.query.image, int) for case in cases)
     unsuitable = {}
     for name, info in stored.items():
@@ -150,7 +152,7 @@ def _stored_for(index: Index, cases: Sequence[Case], needs_vectors: bool) -> lis
 
 
 def _variants(
-    index: Index,
+    collection: Collection,
     methods: list[str],
     metrics: list[str],
     fusion: str,
@@ -163,7 +165,7 @@ def _variants(
     refusals: dict[str, UnsuitableMetric] = {}
     for method, metric, rerank in product(methods, metrics or (None,), reranks):
         try:
-            searcher = index.searcher(method, metric, fusion=fusion, rerank=rerank)
+            searcher = Searcher(collection, read_method(method, collection, metric, fusion), rerank)
         except UnsuitableMetric as error:
             if named:
                 raise
@@ -177,11 +179,22 @@ def _variants(
     return list(variants.values())
 
 
-def _check_plugins(index: Index, variants: Sequence[_Variant]) -> None:
-    """Refuse the vectors of an earlier version of a loaded plug-in: their scores are not those of its code."""
-    for info in (info for variant in variants for info in variant.searcher.descriptors):
-        if info.origin.startswith("plug-in") and info.is_available:
-            index.collection.describer(info.name)
+def _check_vectors(collection: Collection, variants: Sequence[_Variant], truths: Sequence[Truth]) -> None:
+    """Refuse to score a method if some images that take part lack its vectors, which would flatter it."""
+    used = np.any([truth.gallery for truth in truths], axis=0)
+    used[
+        [case.query.image for truth in truths for case in truth.cases if isinstance(case.query.image, int)]
+    ] = True
+    for info in {info for variant in variants for info in variant.searcher.descriptors}:
+        info.check_plugin(collection.model_folders)
+        if (having := collection.having([info.name])) is not None and len(
+            rows := np.flatnonzero(used & ~having)
+        ):
+            advice = "`cbir index` adds it" if info.is_available else "import their vectors"
+            raise CbirError(
+                f"{info.name} is missing for {counted(len(rows), 'image')}, such as "
+                f"{collection.shown_paths[rows[0]]}, so it cannot be scored; {advice}"
+            )
 
 
 def _note_unlabelled(truth: Truth, folders: Folders) -> None:
@@ -201,10 +214,21 @@ class _Scoring:
     """Scores methods against one ground truth."""
 
     def __init__(
-        self, index: Index, truth: Truth, cuts: list[int], asked: list[str], rounds: int, run: TextIO | None
+        self,
+        collection: Collection,
+        truth: Truth,
+        cuts: list[int],
+        asked: list[str],
+        rounds: int,
+        run: TextIO | None,
     ) -> None:
-        self._paths, self._rounds, self._run, self._all_queries = index.paths, rounds, run, len(truth.cases)
-        self._index, self._fingerprint = index, fingerprint(truth, index)
+        self._paths, self._rounds, self._run, self._all_queries = (
+            collection.shown_paths,
+            rounds,
+            run,
+            len(truth.cases),
+        )
+        self._collection, self._fingerprint = collection, fingerprint(truth, collection)
         self.truth, self._counts = self._scorable(truth)
         families = ["mP"] if truth.protocol.startswith("revisited") else ["P", "R"]
         shown = [*(f"{family}@{cut}" for family in families for cut in cuts), "mAP", truth.headline, *asked]
@@ -214,7 +238,7 @@ class _Scoring:
 
     def result(self, variant: _Variant, residual: Truth | None = None, rounds: int = 0) -> Result:
         searcher, truth = variant.searcher, residual or self._askable(variant)
-        ranked = ranking.ranks(self._index, searcher, truth)
+        ranked = ranking.ranks(self._collection, searcher, truth)
         if self._run and rounds == self._rounds:
             ranked = self._exported(searcher, truth, self._run)
         counts = _relevant_counts(residual) if residual else self._counts
@@ -243,7 +267,7 @@ class _Scoring:
         """The results without and with feedback, both on the residual collection (Salton and Buckley 1990)."""
         name, truth = variant.searcher.name, self._askable(variant)
         for _ in range(self._rounds):
-            judged = map(_judged, truth.cases, ranking.rankings(self._index, variant.searcher, truth))
+            judged = map(_judged, truth.cases, ranking.rankings(self._collection, variant.searcher, truth))
             truth = truth._replace(cases=[case for case in judged if len(case.relevant()[0])])
             if not truth.cases:
                 raise CbirError(
@@ -285,7 +309,7 @@ class _Scoring:
         few = truth._replace(cases=[truth.cases[at] for at in lowest])
         failures = []
         for at, case, (rows, hits) in zip(
-            lowest, few.cases, ranking.rankings(self._index, searcher, few), strict=True
+            lowest, few.cases, ranking.rankings(self._collection, searcher, few), strict=True
         ):
             retrieved = [
                 (self._paths[row], rank in hits.ranks) for rank, row in enumerate(rows[:WORST_DEPTH], 1)
@@ -300,7 +324,7 @@ class _Scoring:
             f" {rank} {len(ids) - rank + 1} {trec_id(searcher.name)}\n" for rank in range(1, len(ids) + 1)
         ]
         for case, (rows, hits) in zip(
-            truth.cases, ranking.rankings(self._index, searcher, truth), strict=True
+            truth.cases, ranking.rankings(self._collection, searcher, truth), strict=True
         ):
             image = case.query.image if isinstance(case.query.image, int | str) else ""
             topic = truth.ids.get(image) or trec_id(case.topic or self._name(case))

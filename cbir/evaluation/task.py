@@ -13,7 +13,7 @@ from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 from cbir.arrays import Floats, Ints, Mask
 from cbir.errors import CbirError, UsageError
 from cbir.paths import PathLike
-from cbir.search.index import Index
+from cbir.search.collection import Collection
 from cbir.search.query import Query
 
 log = logging.getLogger("cbir")
@@ -62,11 +62,11 @@ class Folders:
     """The images in the folders that `--queries` and `--distractors` name. Those of queries need not be indexed."""
 
     def __init__(
-        self, index: Index, queries: Sequence[PathLike] = (), distractors: Sequence[PathLike] = ()
+        self, collection: Collection, queries: Sequence[PathLike] = (), distractors: Sequence[PathLike] = ()
     ) -> None:
-        if not len(index):
+        if not len(collection):
             raise CbirError("the index holds no images; add some with `cbir index FOLDER`")
-        self._index, self.query_folders = index, [os.fspath(folder) for folder in queries]
+        self._collection, self.query_folders = collection, [os.fspath(folder) for folder in queries]
         self.queries, self.distractors = self._rows_in(queries), self._rows_in(distractors)
         self.outside = self._unindexed()
         """The query files that are not in the index."""
@@ -83,7 +83,7 @@ class Folders:
     @cached_property
     def images(self) -> dict[Image, str]:
         """The path of every image but the distractors."""
-        paths = self._index.paths
+        paths = self._collection.shown_paths
         indexed: dict[Image, str] = {row: paths[row] for row in np.flatnonzero(~self.distractors).tolist()}
         return indexed | {path: path for path in self.outside}
 
@@ -124,17 +124,16 @@ class Folders:
         return set(map(os.path.realpath, self.outside))
 
     def _rows_in(self, folders: Sequence[PathLike]) -> Mask:
-        rows = self._index.collection.under(folders)
-        return np.zeros(len(self._index), bool) if rows is None else rows
+        return self._collection.under(folders)
 
     def _unindexed(self) -> list[str]:
         if not (on_disk := list(filter(os.path.isdir, self.query_folders))):
             return []  # Imported vectors need no files.
-        from cbir.indexing.discovery import find_pictures
+        from cbir.files.inventory import find_pictures
 
-        known = set(map(os.path.abspath, [*self._index.paths, *self._index.skipped]))
+        known = set(map(os.path.abspath, [*self._collection.shown_paths, *self._collection.skipped]))
         found = (path for path in find_pictures(on_disk) if os.path.abspath(path) not in known)
-        return [path for path in found if self._index.row_of(path) is None]
+        return [path for path in found if self._collection.row_of(path) is None]
 
 
 def counting_self(truth: Truth) -> Truth:
@@ -159,13 +158,12 @@ def counting_self(truth: Truth) -> Truth:
     return truth._replace(protocol=f"{truth.protocol}+self", cases=cases, include_self=True)
 
 
-def fingerprint(truth: Truth, index: Index) -> str:
+def fingerprint(truth: Truth, collection: Collection) -> str:
     """A short hash of the queries, the gallery and what is relevant.
 
     An image's hash is that of its path below the indexed folder, and a set's is the sum of its images'. So the
     order and form of a ground-truth file make no difference, and neither does moving the collection.
     """
-    collection = index.collection
     roots = tuple(sorted({root for file in collection.files for root in file.catalogue.roots}))
     names = (path.removeprefix(next(filter(path.startswith, roots), b"")) for path in collection.paths())
     listed = [xxh3_64_intdigest(name.replace(b"\\", b"/")) for name in names]

@@ -1,218 +1,248 @@
 """Finished work waits beside the index, in one append-only log for each descriptor, until it is published.
 
-Publishing reads the new vectors from the logs, so memory does not grow with the number of images.
+Publishing reads the new vectors from the logs, so memory does not grow with the number of images. A checkpoint
+holds nothing that cannot be computed again.
 """
 
+import logging
 import os
+import re
 import tempfile
 import time
-from collections import Counter
-from collections.abc import Iterable, Sequence
-from itertools import pairwise
+from collections.abc import Callable, Collection, Iterable, Sequence
+from itertools import compress, pairwise
 from pathlib import Path
 
 import numpy as np
 from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 
 from cbir import plugins
-from cbir.arrays import Array, Ints
+from cbir.arrays import Array, Ints, Mask
+from cbir.descriptors import Descriptor
+from cbir.descriptors.base import Local
+from cbir.files.audience import OWNER
+from cbir.files.catalogue import RECORD, hashes, rows_with
+from cbir.files.scope import Scope
+from cbir.images.versions import DECODER_VERSION
 from cbir.metrics import Matrix
-from cbir.store.catalogue import RECORD, folder_of, rows_with
-from cbir.store.contents import IMPORTED, DescriptorInfo
+from cbir.paths import folder_of, shown_one
+from cbir.store.descriptor_info import DescriptorInfo
 from cbir.store.inverted import InvertedFile
 from cbir.store.layout import VERSION
+from cbir.store.publishing import sync
+from cbir.text import counted
 
 _SYNC_SECONDS = 3
 _FEATURES_AT_ONCE = 1 << 22
+_LOG_NAME = re.compile(r"(?P<descriptor>\w+)-\w+-\w+-\d+\.log")
+_log = logging.getLogger("cbir")
 
 
 class Log:
-    """Entries of one size: a checksum, a file's record, a hash of its folder, and its vector.
+    """One descriptor's entries, all of one size. Local features lie in a second file, picture after picture.
 
-    Attributes:
-        files: Where the log is kept.
+    An entry has a checksum, a file's record, a hash of the named folder that the file was found in, the length and
+    checksum of its features, and its vector or thumbnail. Opening a log drops whatever a crash has torn.
     """
 
-    def __init__(self, folder: Path, info: DescriptorInfo, payload: np.dtype | None = None) -> None:
-        self.files = [_log_path(folder, info)]
-        payload = np.dtype(("<f4", (info.dimensions,))) if payload is None else payload
-        self._entry = np.dtype([("check", "<u8"), ("file", RECORD), ("folder", "<u8"), ("payload", payload)])
+    def __init__(self, path: Path, payload: np.dtype) -> None:
+        self.path, self._features_path = path, path.with_suffix(".features")
+        head = [("check", "<u8"), ("file", RECORD), ("folder", "<u8"), ("length", "<i8"), ("sum", "<u8")]
+        self._entry = np.dtype([*head, ("payload", payload)])
         self._synced = time.monotonic()
-        self._length = _length(self.files[0], self._entry)
-        checks = np.fromiter(map(xxh3_64_intdigest, _checked(self._entries)), np.uint64, self._length)
-        self._cut_at_first(checks != self._entries["check"])
+        entries, features = self.entries, _mapped(self._features_path, np.dtype("u1"))
+        checks = np.fromiter(map(xxh3_64_intdigest, _checked(entries)), np.uint64, len(entries))
+        entries = entries[: _before_first(checks != entries["check"])]
+        starts = self._starts(entries).tolist()
+        if starts[-1]:
+            sums = np.array(
+                [xxh3_64_intdigest(features[start:stop].data) for start, stop in pairwise(starts)], "u8"
+            )
+            entries = entries[: _before_first(sums != entries["sum"])]
+        lengths = {self.path: entries.nbytes, self._features_path: starts[len(entries)]}
+        del entries, features  # Windows does not shorten a file that is mapped.
+        for file, length in lengths.items():
+            if file.exists():
+                os.truncate(file, length)
 
     @property
-    def records(self) -> Array:
-        return self._entries["file"]
+    def entries(self) -> Array:
+        return _mapped(self.path, self._entry)
 
-    @property
-    def folders(self) -> Ints:
-        """The `folder_hashes` of the entries' files."""
-        return self._entries["folder"]
-
-    def find(self, files: Array) -> Ints:
+    def find(self, records: Array) -> Ints:
         """For each of some files' records, the entry that has its content, or -1."""
-        return rows_with(files["fingerprint"], self.records)
+        return rows_with(records["fingerprint"], self.entries["file"]["fingerprint"])
 
-    def outdated_files(self) -> list[Path]:
-        """The logs that other versions of the same plug-in left."""
-        descriptor, _ = self.files[0].stem.split("-")
-        return [path for path in self.files[0].parent.glob(f"{descriptor}-*") if path not in self.files]
-
-    def sources(self) -> Sequence[Matrix | InvertedFile]:
-        """The entries' descriptors, in pieces whose rows are numbered one after another."""
-        return [Matrix(self._entries["payload"].T)]
-
-    def append(self, paths: list[bytes], records: Array, results: Array | list[Array]) -> None:
+    def append(self, records: Array, folders: Ints, results: Array | list[Local]) -> None:
         """Add entries. They outlive the process at once, and a power cut within a few seconds."""
-        entries = np.empty(len(records), self._entry)
-        entries["file"], entries["folder"], entries["payload"] = records, folder_hashes(paths), results
-        entries["check"] = [xxh3_64_intdigest(entry) for entry in _checked(entries)]
-        _append(self.files[0], entries)
-        self._length += len(entries)
+        entries = np.zeros(len(records), self._entry)
+        entries["file"], entries["folder"] = records, folders
+        if isinstance(results, list):
+            features = [each.features.tobytes() for each in results]
+            entries["length"], entries["sum"] = list(map(len, features)), hashes(features)
+            entries["payload"] = [each.thumbnail for each in results]
+            _append(self._features_path, features)
+        else:
+            entries["payload"] = results
+        entries["check"] = hashes(_checked(entries))
+        _append(self.path, [entries.tobytes()])
         if time.monotonic() - self._synced > _SYNC_SECONDS:
-            self.sync()
+            for path in filter(Path.exists, (self._features_path, self.path)):
+                with open(path, "ab") as file:
+                    sync(file.fileno())
+            self._synced = time.monotonic()
 
-    def sync(self) -> None:
-        """Get the entries onto the disk."""
-        for path in reversed(self.files):
-            with open(path, "ab") as file:
-                os.fsync(file.fileno())
-        self._synced = time.monotonic()
+    def keep_only(self, chosen: Mask) -> None:
+        """Delete the other entries. A crash in between leaves checksums that fail, and so costs only work."""
+        lengths = {
+            self.path: np.full(len(chosen), self._entry.itemsize),
+            self._features_path: self.entries["length"].copy(),
+        }
+        for path in filter(Path.exists, lengths):
+            with open(path, "rb") as old, open(shorter := path.with_suffix(".part"), "wb") as new:
+                new.writelines(compress(map(old.read, lengths[path].tolist()), chosen))
+            shorter.replace(path)
 
-    @property
-    def _entries(self) -> Array:
-        return _mapped(self.files[0], self._entry, self._length)
-
-    def _cut_at_first(self, torn: Array) -> None:
-        """Drop the first entry that a crash has torn, and all that follow it."""
-        self._length = int(np.argmax(np.append(torn, True)))
-        if self.files[0].exists():
-            os.truncate(self.files[0], self._length * self._entry.itemsize)
-
-
-class ImportedLog(Log):
-    """The imported vectors of files that the index does not hold at present. They cannot be computed again.
-
-    Such a file has gone and may turn up elsewhere, or it waits for the vectors of another import.
-    """
-
-    def find(self, files: Array) -> Ints:
-        """For each of some files' records, the latest entry that has its content, or -1.
-
-        `write_index` reads no file, so its entries are known by their size and modification time alone.
-        """
-        latest = self._latest()
-        entries = np.append(latest, -1)[rows_with(files["fingerprint"], self.records[latest])]
-        unread = _unique_by_size_and_time(
-            self.records, latest[~self.records["fingerprint"][latest].any(axis=1)]
+    def sources(self, info: DescriptorInfo) -> Sequence[Matrix | InvertedFile]:
+        """The entries' vectors or local features, in pieces whose rows are numbered one after another."""
+        entries = self.entries
+        if not (local := Descriptor(info.name).family.local_features):
+            return [Matrix(entries["payload"].T)]
+        starts, features = (
+            self._starts(entries) // local.record.itemsize,
+            _mapped(self._features_path, local.record),
         )
-        maybe = (entries < 0) & np.isin(files["mtime_ns"], [mtime for _, mtime in unread])
-        for key, row in _unique_by_size_and_time(files, np.flatnonzero(maybe)).items():
-            entries[row] = unread.get(key, -1)
-        return entries
-
-    def is_used_up(self, files: Array) -> bool:
-        """Whether every vector belongs to one of these files' records."""
-        return not self._length or bool(np.isin(self._latest(), self.find(files)).all())
-
-    def _latest(self) -> Ints:
-        """The last entry of each file."""
-        keys = zip(self.records["fingerprint"].tolist(), self.records["stamp"].tolist(), strict=True)
-        last = {tuple(content) if any(content) else stamp: at for at, (content, stamp) in enumerate(keys)}
-        return np.array(list(last.values()), np.intp)
-
-
-class FeatureLog(Log):
-    """The log of a variable-length descriptor. Its local features lie in a second file, picture after picture."""
-
-    def __init__(self, folder: Path, info: DescriptorInfo, record: np.dtype) -> None:
-        super().__init__(folder, info, np.dtype(("<u8", (2,))))  # The features' number and checksum.
-        self.files.append(self.files[0].with_suffix(".features"))
-        self._record, self._words = record, info.dimensions
-        features = _mapped(self.files[1], record, _length(self.files[1], record))
-        checks = [_hash(features[start:stop]) for start, stop in pairwise(self._starts().tolist())]
-        self._cut_at_first(np.array(checks, np.uint64) != self._entries["payload"][:, 1])
-        del features
-        if self.files[1].exists():
-            os.truncate(self.files[1], int(self._starts()[-1]) * record.itemsize)
-
-    def sources(self) -> Sequence[InvertedFile]:
-        starts = self._starts()
-        features = _mapped(self.files[1], self._record, int(starts[-1]))
         cuts = np.searchsorted(starts, np.arange(_FEATURES_AT_ONCE, starts[-1], _FEATURES_AT_ONCE)).tolist()
         segments = []
-        for first, last in pairwise([0, *cuts, self._length]):
-            counts = np.diff(starts[first : last + 1])
-            segment = InvertedFile.of(features[starts[first] : starts[last]], counts, self._words)
+        for first, last in pairwise([0, *cuts, len(entries)]):
+            counts, thumbnails = np.diff(starts[first : last + 1]), entries["payload"][first:last]
+            segment = InvertedFile.of(features[starts[first] : starts[last]], counts, local.words, thumbnails)
             if cuts:  # Together they might not fit in memory.
                 segment.rows = self._spilled(segment.rows)
                 segment.fields = {name: self._spilled(values) for name, values in segment.fields.items()}
             segments.append(segment)
         return segments
 
-    def append(self, paths: list[bytes], records: Array, results: Array | list[Array]) -> None:
-        _append(self.files[1], np.concatenate(list(results), dtype=self._record))
-        super().append(paths, records, np.array([(len(each), _hash(each)) for each in results], np.uint64))
-
-    def _starts(self) -> Ints:
-        return np.append(0, self._entries["payload"][:, 0].cumsum(dtype=np.int64))
+    @staticmethod
+    def _starts(entries: Array) -> Ints:
+        """Where each entry's features start, in bytes, and where the last one's end."""
+        return np.append(0, entries["length"].cumsum())
 
     def _spilled(self, array: Array) -> Array:
         if not array.size:
             return array
-        with tempfile.TemporaryFile(dir=self.files[0].parent) as file:
+        with tempfile.TemporaryFile(dir=self.path.parent) as file:
             file.write(array.data)
             file.flush()
             return np.asarray(np.memmap(file, array.dtype, "r", shape=array.shape))
 
 
-def imported_logs(folder: Path, descriptors: Iterable[DescriptorInfo]) -> list[Path]:
-    """Where the logs of the imported ones among some descriptors would be."""
-    return [_log_path(folder, info) for info in descriptors if info.origin == IMPORTED]
+class Checkpoint:
+    """The folder of logs.
+
+    Attributes:
+        logs: The log of each of this run's descriptors that can be computed here, by name.
+    """
+
+    def __init__(self, folder: Path, descriptors: Iterable[DescriptorInfo]) -> None:
+        self._folder = folder
+        self.logs = {info.name: self._open(info) for info in descriptors if info.is_available}
+
+    @property
+    def records(self) -> list[Array]:
+        return [log.entries["file"] for log in self.logs.values()]
+
+    def append(
+        self, name: str, paths: list[bytes], scope: Scope, records: Array, results: Array | list[Local]
+    ) -> None:
+        self._folder.mkdir(OWNER, exist_ok=True)
+        folders = hashes(scope.innermost(path) or folder_of(path) for path in paths)
+        self.logs[name].append(records, folders, results)
+
+    def tidying(
+        self, indexed: Array, walked: Iterable[bytes] | None, dropped: Collection[str]
+    ) -> Callable[[], None]:
+        """What to do once an index with the `indexed` records is published. Only two kinds of work are kept.
+
+        One is that of another descriptor on files of the index, unless that descriptor is among the `dropped`. The
+        other is work on named folders that were not `walked`; without those, this too goes, since it may now be
+        excluded.
+        """
+        ours, chosen = {log.path: log for log in self.logs.values()}, {}
+        replaced = {
+            path.name.rsplit("-", 2)[0] for path in ours
+        }  # Logs of other versions of these have no use.
+        for path in self._folder.glob("*.log"):
+            if not (name := _LOG_NAME.fullmatch(path.name)):
+                chosen[path] = np.zeros(0, bool)
+                continue
+            entries = (ours.get(path) or _open_any(path)).entries
+            is_indexed = rows_with(entries["file"]["fingerprint"], indexed["fingerprint"]) >= 0
+            elsewhere = ~is_indexed & ~np.isin(entries["folder"], hashes(walked or ())) & (walked is not None)
+            is_void = name["descriptor"] in map(_key, dropped) or path.name.rsplit("-", 2)[0] in replaced
+            chosen[path] = elsewhere if path in ours else (elsewhere | is_indexed) & (not is_void)
+        if waiting := max(map(np.count_nonzero, chosen.values()), default=0):
+            _log.warning(
+                "%s still holds %s from an interrupted run; repeat that command to finish it, or delete the folder",
+                *(shown_one(os.fsencode(self._folder)), counted(int(waiting), "image")),
+            )
+
+        def tidy() -> None:
+            for path, kept in chosen.items():
+                _keep_only(path, kept)
+            for path in [*self._folder.glob("*.features"), *self._folder.glob("*.part")]:
+                if path.suffix == ".part" or not path.with_suffix(".log").exists():
+                    path.unlink()
+
+        return tidy
+
+    def _open(self, info: DescriptorInfo) -> Log:
+        """A plug-in that has been edited may have logged wrong vectors, so each version has its own log."""
+        local = Descriptor(info.name).family.local_features
+        payload = local.thumbnail if local else np.dtype(("<f4", (info.dimensions,)))
+        settings = info.size, info.weights, info.dimensions
+        version = (
+            VERSION,
+            DECODER_VERSION,
+            [f"{number:.4g}" for number in info.signature],
+            plugins.source_of(info.name),
+        )
+        return Log(
+            self._folder / f"{_key(info.name)}-{_key(settings)}-{_key(version)}-{payload.itemsize}.log",
+            payload,
+        )
 
 
-def folder_hashes(paths: Iterable[bytes]) -> Ints:
-    """A hash of the folder of each path."""
-    return np.fromiter((xxh3_64_intdigest(folder_of(path)) for path in paths), np.uint64)
+def _open_any(path: Path) -> Log:
+    """A log of any descriptor, whose name gives the size of its entries."""
+    return Log(path, np.dtype(("u1", (int(path.stem.rpartition("-")[2]),))))
 
 
-def _log_path(folder: Path, info: DescriptorInfo) -> Path:
-    """A plug-in that has been edited may have logged wrong vectors, so each version has its own log."""
-    descriptor = VERSION, info.name, info.size, info.weights, info.dimensions
-    version = [f"{number:.4g}" for number in info.signature], plugins.source_of(info.name)
-    return folder / "{}-{}.log".format(
-        *(xxh3_64_hexdigest(ascii(key).encode()) for key in (descriptor, version))
-    )
+def _keep_only(path: Path, chosen: Mask) -> None:
+    if not chosen.any():
+        path.unlink()
+    elif not chosen.all():
+        _open_any(path).keep_only(chosen)
 
 
-def _unique_by_size_and_time(records: Array, rows: Ints) -> dict[tuple[int, int], int]:
-    """Those of some rows that their size and modification time tell apart, by those two."""
-    keys = records[["size", "mtime_ns"]][rows].tolist()
-    counts = Counter(keys)
-    return {key: row for key, row in zip(keys, rows.tolist(), strict=True) if counts[key] == 1}
+def _key(value: object) -> str:
+    return xxh3_64_hexdigest(ascii(value).encode())
 
 
-def _length(path: Path, dtype: np.dtype) -> int:
-    return path.stat().st_size // dtype.itemsize if path.exists() else 0
+def _before_first(torn: Mask) -> int:
+    return int(np.argmax(np.append(torn, True)))
 
 
-def _mapped(path: Path, dtype: np.dtype, length: int) -> Array:
+def _mapped(path: Path, dtype: np.dtype) -> Array:
+    length = path.stat().st_size // dtype.itemsize if path.exists() else 0
     return np.asarray(np.memmap(path, dtype, "r", shape=length)) if length else np.empty(0, dtype)
 
 
-def _append(path: Path, array: Array) -> None:
-    path.parent.mkdir(exist_ok=True)
+def _append(path: Path, pieces: Iterable[bytes]) -> None:
     with open(path, "ab") as file:
-        file.write(array.tobytes())
+        file.writelines(pieces)
 
 
 def _checked(entries: Array) -> Array:
     """The bytes of each entry that its checksum covers."""
     return entries.view("u1").reshape(len(entries), entries.itemsize)[:, 8:]
-
-
-def _hash(features: Array) -> int:
-    """A checksum of the records' fields, and not of any padding between them."""
-    return xxh3_64_intdigest(b"".join(features[name].tobytes() for name in features.dtype.names or ()))

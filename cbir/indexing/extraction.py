@@ -1,24 +1,26 @@
-"""What a worker does: read, fingerprint, decode and describe a batch of files."""
+"""What a worker does: read, fingerprint, decode and describe a batch of files, and read their metadata."""
 
 import io
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import lru_cache
-from typing import NamedTuple
+from functools import lru_cache, partial
+from types import MappingProxyType
+from typing import IO, Any, NamedTuple
 
 from cbir import plugins, threads
 from cbir.arrays import Array
-from cbir.descriptors import Descriptor
-from cbir.descriptors.base import WORKING_SIZE
+from cbir.descriptors.describer import Describer, Started
 from cbir.errors import CbirError, ImageError
-from cbir.images.decode import Decoded, decode, open_file, reading
+from cbir.files.status import fingerprint_of, last_change
+from cbir.images.decode import decode, open_file, reading
+from cbir.images.formats import open_reader
 from cbir.images.picture import Picture
+from cbir.images.tags import Facts, read_facts
 from cbir.images.versions import DECODER_VERSION
 from cbir.paths import shown_one
-from cbir.store.catalogue import Fingerprint, fingerprint_of, stamp
-from cbir.store.contents import DescriptorInfo
+from cbir.store.descriptor_info import DescriptorInfo
 
 _READ_WHOLE = 32 << 20  # A larger file is streamed, so that it can be refused from its header.
 _PIXELS_AHEAD = 1 << 18
@@ -41,6 +43,8 @@ class Job(NamedTuple):
     records: Array
     descriptors: tuple[DescriptorInfo, ...]
     settings: Settings
+    sidecars: Mapping[int, Sequence[bytes]]
+    """The rows whose metadata is to be read, each with its sidecars."""
     memory: float = math.inf
     """The most bytes that decoding one picture may take."""
 
@@ -61,115 +65,133 @@ class Failure(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """The rows that were described, with their completed records, and the failures of the others."""
+    """What came of a job. A file that got only some of its descriptors is among both the rows and the failures."""
 
     rows: list[int]
+    """Those whose files were read."""
     records: Array
-    results: dict[str, Array | list[Array]]
-    """For each descriptor, the (n, D) vectors, or each picture's local features."""
+    """Their completed records."""
+    results: dict[str, tuple[list[int], Any]]
+    """For each descriptor, the rows that got it, and their (n, D) vectors or their `Local` features."""
     failures: dict[int, Failure]
+    facts: Mapping[int, Facts] = MappingProxyType({})
 
 
 def extract(job: Job) -> Outcome:
     """Describe the files of a job. A file that cannot be read is reported; a descriptor that raises ends the run."""
     threads.become_worker()
-    descriptors = _describers(job.descriptors, job.settings)
-    records, done, started = job.records.copy(), [], []
-    failures: dict[int, Failure] = {}
-    for at, pictures in _decode_all(job, records, failures):
+    batch, describer = _Batch(job), _describer(job.descriptors, job.settings)
+    started: dict[int, Started] = {}
+    for at, pictures in batch.pictures():
         try:
-            started.append(
-                [_start(descriptor, pictures[size], job.paths[at]) for descriptor, size in descriptors]
-            )
-            done.append(at)
+            started[at] = describer.start(pictures, partial(shown_one, job.paths[at]))
         except MemoryError:
-            failures[job.rows[at]] = Failure("not enough memory to describe it; try a smaller --size", True)
-    records["decoder"] = DECODER_VERSION
+            batch.failures[job.rows[at]] = Failure(
+                "not enough memory to describe it; try a smaller --size", True
+            )
+    subject = f"a batch that starts with {shown_one(job.paths[0])}" if started else ""
     results = {
-        descriptor.name: _finish(descriptor, list(parts), job.paths[done[0]])
-        for (descriptor, _), parts in zip(descriptors, zip(*started, strict=True), strict=False)
+        name: ([job.rows[at] for at, parts in started.items() if name in parts], result)
+        for name, result in describer.finish(list(started.values()), subject).items()
     }
-    return Outcome([job.rows[at] for at in done], records[done], results, failures)
+    rows = [job.rows[at] for at in started]
+    return Outcome(rows, batch.records[list(started)], results, batch.failures, batch.facts)
 
 
-@lru_cache(maxsize=1)
-def _describers(infos: tuple[DescriptorInfo, ...], settings: Settings) -> list[tuple[Descriptor, int]]:
-    """Each descriptor and its working size. They are kept between jobs, since checking a plug-in means running it."""
+@lru_cache(maxsize=2)
+def _describer(infos: tuple[DescriptorInfo, ...], settings: Settings) -> Describer:
+    """It is kept between jobs, since checking a plug-in means running it."""
     plugins.unpack(settings.packed_plugins)
-    return [(info.describer(settings.model_folders), info.size) for info in infos]
+    return Describer((info.describer(settings.model_folders), info.size) for info in infos)
 
 
-def _start(descriptor: Descriptor, picture: Picture, path: bytes) -> Array:
-    try:
-        return descriptor.start(picture)
-    except MemoryError:
-        raise
-    except CbirError as error:
-        raise CbirError(f"cannot describe {shown_one(path)}: {error}") from error
-    except (Exception, SystemExit) as error:
-        raise plugins.failure(
-            f"the descriptor {descriptor.name} failed on {shown_one(path)}", error
-        ) from error
+class _Batch:
+    """Reads a job's files, and collects what it learns about them."""
 
+    def __init__(self, job: Job) -> None:
+        self._job, self.records = job, job.records.copy()
+        self._fields = {name: self.records[name] for name in self.records.dtype.names or ()}
+        self.failures: dict[int, Failure] = {}
+        self.facts: dict[int, Facts] = {}
 
-def _finish(descriptor: Descriptor, started: list[Array], first: bytes) -> Array | list[Array]:
-    with plugins.blaming(descriptor.name, f"a batch that starts with {shown_one(first)}"):
-        return started if descriptor.family.local_features else descriptor.finish(started)
+    def pictures(self) -> Iterator[tuple[int, dict[str, Picture]]]:
+        """The place in the job of each readable file, and its picture for each descriptor.
 
+        Several are decoded before any is handed on, which keeps each kind of work in the processor's caches.
+        """
+        waiting, pixels = [], 0
+        for at, row in enumerate(self._job.rows):
+            try:
+                with reading(""):
+                    pictures = self._read(at)
+            except ImageError as error:
+                self.failures[row] = Failure(error.reason, error.transient)
+            except _OverAllowance as error:
+                reason = (
+                    f"decoding it takes about {error.args[0] / 1e9:.1f} GB, which is more memory than is free"
+                )
+                self.failures[row] = Failure(reason, True, error.args[0])
+            else:
+                waiting.append((at, pictures))
+                pixels += sum(picture.width * picture.height for picture in pictures.values())
+            if pixels > _PIXELS_AHEAD:
+                yield from waiting
+                waiting, pixels = [], 0
+        yield from waiting
 
-def _decode_all(
-    job: Job, records: Array, failures: dict[int, Failure]
-) -> Iterator[tuple[int, dict[int, Picture]]]:
-    """The place in the job and the pictures of each readable file. Its record is completed.
+    def _read(self, at: int) -> dict[str, Picture]:
+        job, fingerprints = self._job, self._fields["fingerprint"]
+        row, path, known = job.rows[at], job.paths[at], tuple(fingerprints[at].tolist())
+        with open_file(path) as file:
+            before = os.fstat(file.fileno())
+            content = io.BytesIO(file.read()) if job.descriptors and before.st_size <= _READ_WHOLE else file
+            if row in job.sidecars:
+                self.facts[row] = read_facts(content, path, job.sidecars[row])
+            pictures = (
+                self._decode(content, at, job.descriptors) if job.descriptors else self._measure(content, at)
+            )
+            found = known if any(known) and not pictures else fingerprint_of(content)
+            if last_change(os.fstat(file.fileno())) != last_change(before) or (any(known) and found != known):
+                raise ImageError("", "it changed while it was being indexed", transient=True)
+        fingerprints[at] = found
+        return pictures
 
-    Several are decoded before any is handed on, which keeps each kind of work in the processor's caches.
-    """
-    fingerprints, widths, heights = records["fingerprint"], records["width"], records["height"]
-    waiting, pixels = [], 0
-    for at, path in enumerate(job.paths):
+    def _decode(self, file: IO[bytes], at: int, infos: tuple[DescriptorInfo, ...]) -> dict[str, Picture]:
+        """The pictures for some descriptors. A file that cannot give the largest size may still give the others."""
+        most = self._job.settings.max_megapixels
         try:
             with reading(""):
-                (pictures, (widths[at], heights[at]), _), found = _decode(path, job)
-            if fingerprints[at].tolist() not in ([0, 0], list(found)):
-                raise _changed()
+                decoded, pictures = _describer(infos, self._job.settings).decode(
+                    lambda sizes: decode(file, sizes, most, self._reserve)
+                )
         except ImageError as error:
-            failures[job.rows[at]] = Failure(error.reason, error.transient)
-            continue
-        except _OverAllowance as error:
-            reason = (
-                f"decoding it takes about {error.args[0] / 1e9:.1f} GB, which is more memory than is free"
-            )
-            failures[job.rows[at]] = Failure(reason, True, error.args[0])
-            continue
-        fingerprints[at] = found
-        waiting.append((at, pictures))
-        pixels += sum(picture.width * picture.height for picture in pictures.values())
-        if pixels > _PIXELS_AHEAD:
-            yield from waiting
-            waiting, pixels = [], 0
-    yield from waiting
+            largest = max(info.size or math.inf for info in infos)
+            if error.transient or not (smaller := tuple(each for each in infos if 0 < each.size < largest)):
+                raise
+            self.failures[self._job.rows[at]] = Failure(error.reason, transient=False)
+            return self._decode(file, at, smaller)
+        fields = self._fields
+        fields["width"][at], fields["height"][at] = decoded.full_size
+        fields["damaged"][at], fields["decoder"][at] = decoded.damaged, DECODER_VERSION
+        return pictures
 
+    def _measure(self, file: IO[bytes], at: int) -> dict[str, Picture]:
+        """Take the size of a picture that has never been decoded from its header."""
+        if not self._fields["width"][at]:
+            try:
+                with reading(""):
+                    self._fields["width"][at], self._fields["height"][at] = open_reader(
+                        file, math.inf
+                    ).upright_size
+            except ImageError as error:
+                self.failures[self._job.rows[at]] = Failure(error.reason, error.transient)
+        return {}
 
-def _decode(path: bytes, job: Job) -> tuple[Decoded, Fingerprint]:
     @contextmanager
-    def reserve(memory: int) -> Iterator[None]:
-        if memory > job.memory:
+    def _reserve(self, memory: int) -> Iterator[None]:
+        if memory > self._job.memory:
             raise _OverAllowance(memory)
         yield
-
-    with open_file(path) as file:
-        before = os.fstat(file.fileno())
-        content = io.BytesIO(file.read()) if before.st_size <= _READ_WHOLE else file
-        sizes = [info.size for info in job.descriptors] or [WORKING_SIZE]
-        decoded = decode(content, sizes, job.settings.max_megapixels, reserve)
-        found = fingerprint_of(content)
-        if stamp(path, os.fstat(file.fileno())) != stamp(path, before):
-            raise _changed()
-    return decoded, found
-
-
-def _changed() -> ImageError:
-    return ImageError("", "it changed while it was being indexed", transient=True)
 
 
 class _OverAllowance(CbirError):

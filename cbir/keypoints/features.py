@@ -10,7 +10,7 @@ from cbir.arrays import Array, Bytes, Floats, Ints
 from cbir.descriptors.keypoints import records
 from cbir.descriptors.keypoints.records import Frames
 from cbir.descriptors.keypoints.sift import sift, sift_in_pieces, working_size
-from cbir.descriptors.keypoints.vocabulary import WORDS, Codes, vocabulary
+from cbir.descriptors.keypoints.vocabulary import Codes, vocabulary
 from cbir.images.decode import reduced
 from cbir.images.picture import Picture
 from cbir.images.selection import Selection
@@ -56,25 +56,18 @@ def of_picture(picture: Picture) -> Features:
     )
 
 
-def of_records(stored: Array, extent: complex) -> Features:
-    """The features of an indexed picture, from its records in order of word."""
-    kept = stored[stored["word"] < WORDS]
-    frames, mirrored = records.unpack_frames(kept["frame"], np.asarray(extent))
-    vectors = vocabulary().decode(Codes(kept["word"], mirrored, kept["head"], kept["tail"]))
-    thumbnail = records.unpack_thumbnails(stored[len(kept) :]).reshape(())
+def of_records(stored: Array, thumbnail: Array, extent: complex) -> Features:
+    """The features of an indexed picture, from its records and its thumbnail."""
+    frames, mirrored = records.unpack_frames(stored["frame"], np.asarray(extent))
+    vectors = vocabulary().decode(Codes(stored["word"], mirrored, stored["head"], stored["tail"]))
     return Features(frames, vectors, extent, thumbnail["luma"], thumbnail)
 
 
 def thumbnails(inverted: InvertedFile, rows: Ints) -> Array:
     """The stored thumbnails of some rows."""
-    postings = rows[:, None] + inverted.starts[WORDS:-1]
-    pieces = np.empty(postings.shape, records.RECORD)
-    for name, values in inverted.fields.items():
-        pieces[name] = values[postings]
-    return records.unpack_thumbnails(pieces)
+    return inverted.thumbnails[rows]
 
 
 def summaries(inverted: InvertedFile) -> tuple[Bytes, Bytes]:
-    """The fields `strong` (N,) and `mean` (N, 3) of every thumbnail, which open its first record."""
-    first = inverted.fields["frame"][inverted.starts[WORDS] : inverted.starts[WORDS + 1]]
-    return first[:, 0], first[:, 1:]
+    """The fields `strong` (N,) and `mean` (N, 3) of every thumbnail."""
+    return inverted.thumbnails["strong"], inverted.thumbnails["mean"]

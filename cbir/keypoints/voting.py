@@ -118,7 +118,7 @@ def _postings_of(file: InvertedFile, row: int, words: slice) -> tuple[Ints, Ints
     for power in reversed(range(int((stops - low).max()).bit_length())):
         ahead = np.minimum(low + (1 << power), stops)
         low += (ahead - low) * (file.rows.take(ahead - 1) < row)
-    found = np.flatnonzero((file.rows.take(low) == row) & (low < stops))
+    found = np.flatnonzero((file.rows.take(low, mode="clip") == row) & (low < stops))
     return words.start + found, low[found]
 
 

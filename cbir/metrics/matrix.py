@@ -56,18 +56,9 @@ class Matrix:
             self._runs[run.start, run.stop] = Matrix(values, Matrix(values).sums)
         return self._runs[run.start, run.stop]
 
-    @property
-    def is_small(self) -> bool:
-        """Whether the matrix fits in the cache, and a row-major copy of it is worth keeping."""
-        return self.values.size <= 1 << 19
-
     def vectors(self, rows: Ints) -> Floats:
         """The (n, D) float64 vectors of some rows."""
-        return self._row_major.take(rows, axis=0) if self.is_small else self.values.T[rows].astype(np.float64)
-
-    @cached_property
-    def _row_major(self) -> Floats:
-        return np.ascontiguousarray(self.values.T, np.float64)
+        return self.values.T[rows].astype(np.float64)
 
     @property
     def sums(self) -> Floats:

@@ -1,6 +1,5 @@
 """Searching an index.
 
-A query goes through these files: `index` is the Python interface; `query` turns what the user asks into vectors;
-`method` says how vectors are compared; and `searcher` finds the nearest rows of the `collection`, by
-the exact `scan` of one query or of a `batch`.
+`searcher` runs a query from start to end: `encoding` turns it into vectors, `filters` choose the rows, `keypoint_term`
+verifies pictures, `ranking` finds the nearest by the `method`, `rerank` reorders them, and `rows` looks at their files.
 """

@@ -5,7 +5,7 @@ the pairs that pass its cutoffs are measured.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ from cbir.arrays import Floats, Ints, Mask
 from cbir.metrics import Matrix, Metric
 from cbir.metrics.base import TableBound
 from cbir.search import scan
-from cbir.search.scan import Found, best_rows, from_keys, masked, sort_keys
+from cbir.search.scan import Found, from_keys, sort_keys
 
 _QUERIES_AT_ONCE = 512
 _ROWS_AT_ONCE = 2048
@@ -40,48 +40,45 @@ def nearest_rows(
     queries: Floats,
     matrix: Matrix,
     k: int,
-    spans: Sequence[range] | None = None,
+    among: Mask | None = None,
     limit: float = math.inf,
-) -> Found:
-    """The k nearest rows within `spans` to each of the float32 (Q, D) queries, and their distances.
-
-    Both results are (Q, k), nearest first, or narrower if there are fewer rows. Places beyond `limit` hold row −1 at
-    an infinite distance.
+) -> list[Found]:
+    """The k nearest rows of `among` to each of the float32 (Q, D) queries, leaving out any beyond `limit`.
 
     Each block of queries goes the quickest way: by tiles, by a pruned scan for each, or by measuring every row.
     """
-    spans = [range(len(matrix))] if spans is None else [span for span in spans if span]
-    count = sum(map(len, spans))
-    k = min(k, count)
-    rows, distances = np.full((len(queries), k), -1, np.intp), np.full((len(queries), k), np.inf, np.float32)
+    rows = scan.chosen_rows(len(matrix), among)
+    if not (k := min(k, len(rows))):
+        return [scan.NONE] * len(queries)
 
-    def scan_one(number: int) -> None:
-        found = scan.nearest(metric, queries[number], matrix, spans, k, limit)
-        rows[number, : len(found[0])], distances[number, : len(found[0])] = found
-
-    def fill(block: slice) -> range:
-        """Answer these queries together if that pays. Returns those that are left to be scanned one by one."""
+    def together(block: slice) -> list[Found | None]:
+        """Answer these queries together if that pays. Those that get None are scanned one by one."""
         some = np.ascontiguousarray(queries[block])
-        tiles_pay = len(some) >= _WORTH_A_TILE and k <= min(count // _TILED_ROWS_A_RESULT, _ROWS_AT_ONCE // 2)
+        tiles_pay = len(some) >= _WORTH_A_TILE and k <= min(
+            len(rows) // _TILED_ROWS_A_RESULT, _ROWS_AT_ONCE // 2
+        )
         bound = _table_bound(metric, some, matrix) if tiles_pay else None
-        if bound and count <= bound.most_rows:
-            rows[block], distances[block] = _Leaders(metric, bound, some, matrix, k, limit).find(spans)
-        elif len(some) == 1 or metric.costly or scan.may_prune(metric, count, k):
-            return range(block.start, block.stop)
+        if bound and len(rows) <= bound.most_rows:
+            tables = [_Leaders(metric, bound, some, matrix, k, limit).find(rows)]
+        elif metric.costly or scan.may_prune(metric, len(rows), k):
+            return [None] * len(some)
         else:
-            parts = scan.blocks(spans, count)
-            every, pieces = np.concatenate(list(map(scan.rows_at, parts))), [matrix[part] for part in parts]
-            for few in threads.slices(len(some), _DISTANCES_AT_ONCE // count):
-                table = np.hstack([scan.measure(metric, some[few], piece) for piece in pieces])
-                rows[block][few], distances[block][few] = best_rows(every, table, k, limit)
-        return range(0)
+            (every,) = scan.blocks(rows, len(rows))
+            chosen, pieces = matrix[every], threads.slices(len(some), _DISTANCES_AT_ONCE // len(rows))
+            tables = [
+                scan.in_order(scan.rows_at(every), scan.measure(metric, some[few], chosen), k)
+                for few in pieces
+            ]
+        return [scan.within(each, limit) for table in tables for each in zip(*table, strict=True)]
 
-    if rows.size:
-        share = max(2 * _WORTH_A_TILE, -(-len(queries) // threads.count()))
-        blocks = threads.slices(len(queries), min(share, _at_once(_QUERIES_AT_ONCE, matrix)))
-        left = [number for numbers in threads.parallel_map(fill, blocks) for number in numbers]
-        threads.parallel_each(scan_one, left)
-    return rows, distances
+    def alone(number: int) -> Found:
+        return found[number] or scan.nearest(metric, queries[number], matrix, k, among, limit)
+
+    share = max(2 * _WORTH_A_TILE, -(-len(queries) // threads.count()))
+    blocks = threads.slices(len(queries), min(share, _at_once(_QUERIES_AT_ONCE, matrix)))
+    found = [each for some in threads.parallel_map(together, blocks) for each in some]
+    numbers = range(len(queries))
+    return list(map(alone, numbers) if all(found) else threads.parallel_map(alone, numbers))
 
 
 def pairs_within(
@@ -110,7 +107,7 @@ def pairs_within(
 
     for block in threads.slices(len(asking), _at_once(_QUERIES_AT_ONCE, matrix)):
         later = range(block.start + 1 if queries is None else 0, len(matrix))
-        tiles = scan.blocks([later], _at_once(_ROWS_AT_ONCE, matrix))
+        tiles = scan.blocks(later, _at_once(_ROWS_AT_ONCE, matrix))
         some, limits = np.ascontiguousarray(asking[block]), np.full(block.stop - block.start, reach)
         bound = _table_bound(metric, some, matrix) if tiles else None
         search = partial(within, block, some, bound, bound.cutoffs(limits) if bound else limits)
@@ -138,10 +135,10 @@ class _Leaders:
         # A row that has been measured gets an infinite score, which no cutoff may pass.
         self._cutoffs = bound.cutoffs(np.full(len(queries), max(limit, 0.0))).clip(max=_LARGEST)
 
-    def find(self, spans: Sequence[range]) -> Found:
+    def find(self, rows: range | Ints) -> Found:
         waiting: list[tuple[Ints, Ints, Floats]] = []
         enough = 3 * self._keys.size
-        for number, tile in enumerate(scan.blocks(spans, _at_once(_ROWS_AT_ONCE, self._matrix))):
+        for number, tile in enumerate(scan.blocks(rows, _at_once(_ROWS_AT_ONCE, self._matrix))):
             scores = self._bound.scores(tile)
             if not number and scores.shape[1] >= 4 * self._k:
                 self._start(scores, tile)
@@ -149,7 +146,7 @@ class _Leaders:
             if sum(len(owners) for owners, _, _ in waiting) > enough:
                 self._settle(waiting)
         self._settle(waiting)
-        return masked(from_keys(self._keys), self._limit)
+        return from_keys(self._keys)
 
     def _start(self, scores: Floats, tile: slice | Ints) -> None:
         """Measure about the k most promising rows of a tile for each query, and strike them out of it.

@@ -1,71 +1,66 @@
-"""One or several index files, seen as one list of rows."""
+"""The vectors of one or several index files that hold the same descriptors."""
 
-import os
+import logging
 import shlex
-from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
-from itertools import accumulate, chain
+from collections.abc import Iterable, Sequence
+from typing import Protocol
 
 import numpy as np
 
-from cbir.arrays import Floats, Ints, Mask
-from cbir.descriptors import Descriptor
-from cbir.errors import CbirError
+from cbir import plugins, spec
+from cbir.arrays import Floats, Ints, Mask, both
+from cbir.descriptors import FAMILIES, Descriptor
+from cbir.descriptors.describer import Describer
+from cbir.errors import CbirError, unknown
 from cbir.metrics import Matrix
-from cbir.paths import PathLike, located
-from cbir.store.catalogue import as_folder, mtime
-from cbir.store.contents import Scope
-from cbir.store.presence import Presence, presence
+from cbir.search.rows import Rows
+from cbir.store.descriptor_info import IMPORTED
 from cbir.store.reader import IndexFile
+from cbir.text import counted
 
-Spans = list[list[range]]
-"""For each file, some runs of its own rows."""
-
-TEXT_DESCRIPTOR = "siglip2"
-_FOLDERS_KEPT = 256  # Looking through a folder for links takes longer than a search.
+KEYPOINTS, TEXT_DESCRIPTOR = "keypoints", "siglip2"
 _SAMPLE = 512  # Rows. They give a standard deviation to within a few percent.
+_log = logging.getLogger("cbir")
 
 
-class Collection:
-    """The N rows of some index files that hold the same descriptors, numbered one file after another."""
+class Collection(Rows):
+    """Rows with their vectors."""
 
     def __init__(self, files: Sequence[IndexFile], model_folders: tuple[str, ...] = ()) -> None:
-        self.files, self.model_folders = files, model_folders
-        self.descriptors = files[0].descriptors
+        super().__init__(files)
+        self.model_folders, self.descriptors = model_folders, files[0].descriptors
         self.vector_descriptors = [name for name, info in self.descriptors.items() if info.kind == "matrix"]
         """The names of those that are a matrix, unlike `keypoints`."""
-        *self.firsts, self._length = 0, *accumulate(len(file.catalogue) for file in files)
-        self._describers: dict[str, Descriptor] = {}
+        self._computed: dict[str, Descriptor] = {}
+        self._matrices: dict[str, list[Matrix]] = {}
         self._samples: dict[str, Floats] = {}
-        self._links: dict[bytes, Ints] = {}
 
-    def __len__(self) -> int:
-        return self._length
+    @property
+    def has_keypoints(self) -> bool:
+        """Whether it stores cbir's local features, and not imported vectors of that name."""
+        return KEYPOINTS in self.descriptors and KEYPOINTS not in self.vector_descriptors
 
-    def place(self, row: int) -> tuple[IndexFile, int]:
-        """The file that holds a row, and the row's number in that file."""
-        number = bisect_right(self.firsts, row) - 1
-        return self.files[number], row - self.firsts[number]
+    def stored_name(self, text: str) -> str:
+        """The name under which the index stores a descriptor, however it is spelt."""
+        if text.strip() in self.descriptors:
+            return text.strip()
+        if not plugins.is_known(text, FAMILIES):
+            raise unknown("descriptor", spec.split(text)[0], {*FAMILIES, *self.descriptors})
+        name = Descriptor(text).name
+        if name not in self.descriptors:
+            Descriptor.checked(text)  # Advise no command that would be refused.
+            raise CbirError(self.lacks(name))
+        return name
 
-    def path(self, row: int) -> bytes:
-        file, row = self.place(row)
-        return file.catalogue.path(row)
-
-    def paths(self) -> Iterator[bytes]:
-        return chain.from_iterable(file.catalogue for file in self.files)
-
-    def record(self, row: int) -> np.void:
-        """What the catalogue knows of a row's picture: a `RECORD`."""
-        file, row = self.place(row)
-        record: np.void = file.catalogue.records[row]
-        return record
-
-    def describer(self, name: str) -> Descriptor:
+    def descriptor(self, name: str) -> Descriptor:
         """The descriptor that describes new pictures in the way that the stored ones were."""
-        if name not in self._describers:
-            self._describers[name] = self.descriptors[name].describer(self.model_folders)
-        return self._describers[name]
+        if name not in self._computed:
+            self._computed[name] = self.descriptors[name].describer(self.model_folders)
+        return self._computed[name]
+
+    def describer(self, names: Iterable[str]) -> Describer:
+        """Some of those, with their working sizes."""
+        return Describer((self.descriptor(name), self.descriptors[name].size) for name in names)
 
     def reads_text(self, name: str) -> bool:
         """Whether a stored descriptor can search by words."""
@@ -78,9 +73,15 @@ class Collection:
         raise CbirError(f"cannot search by words: {self.lacks(TEXT_DESCRIPTOR)}")
 
     def lacks(self, name: str) -> str:
-        """A message that a descriptor is not stored, with the command that adds it."""
-        commands = (shlex.join(["cbir", "index", "-i", file.path, "-d", name]) for file in self.files)
-        return f"{name} is not in the index, which has {', '.join(self.descriptors)}; add it: {' && '.join(commands)}"
+        """A message that one of cbir's descriptors is not stored, with the command that adds it."""
+        is_taken = name in self.descriptors and self.descriptors[name].origin == IMPORTED
+        options = ["--drop", name] * is_taken + ["-d", name]
+        commands = " && ".join(
+            shlex.join(["cbir", "index", "-i", file.path, *options]) for file in self.files
+        )
+        if is_taken:
+            return f"the index's {name} vectors were imported, and are not cbir's; replace them: {commands}"
+        return f"{name} is not in the index, which has {', '.join(self.descriptors)}; add it: {commands}"
 
     def dimensions(self, name: str) -> int:
         return self.descriptors[name].dimensions
@@ -89,9 +90,38 @@ class Collection:
         """The stored descriptors whose vectors have this length."""
         return [name for name in self.vector_descriptors if self.dimensions(name) == dimensions]
 
+    def has(self, name: str, row: int) -> bool:
+        """Whether a row has a descriptor's vector."""
+        part, own = self.numbering.place(row)
+        missing = self.files[part].stored[name].missing
+        return not len(missing) or own not in missing
+
+    def having(self, names: Iterable[str]) -> Mask | None:
+        """Which rows have all these descriptors, or None if all do."""
+        parts = list(zip(self.numbering.firsts, self.files, strict=True))
+        missing = [first + file.stored[name].missing for name in names for first, file in parts]
+        if not any(map(len, missing)):
+            return None
+        having = np.ones(len(self), bool)
+        having[np.concatenate(missing)] = False
+        return having
+
+    def searched(self, names: Sequence[str], among: Mask | None) -> Mask | None:
+        """The rows of `among` that have these descriptors. A notice counts the others."""
+        having = self.having(names)
+        if having is not None and (count := np.count_nonzero(~having if among is None else among & ~having)):
+            lacking = " or ".join(name for name in names if self.having([name]) is not None)
+            _log.warning(
+                "left out %s without %s; `cbir info` tells more", counted(int(count), "image"), lacking
+            )
+        return both(among, having)
+
     def matrices(self, name: str) -> list[Matrix]:
-        """A descriptor's matrix in each file."""
-        return [file.matrices[name] for file in self.files]
+        """A descriptor's matrix in each file. A row that lacks the vector has zeros."""
+        if name not in self._matrices:
+            self.descriptors[name].check_plugin(self.model_folders)
+            self._matrices[name] = [file.matrix(name) for file in self.files]
+        return self._matrices[name]
 
     def vectors(self, name: str, rows: Sequence[int] | Ints) -> Floats:
         """The (n, D) vectors of some rows."""
@@ -99,135 +129,22 @@ class Collection:
         if len(matrices) == 1:
             return matrices[0].values.take(rows, axis=1).T
         vectors = np.empty((len(rows), self.dimensions(name)), np.float32)
-        for first, matrix in zip(self.firsts, matrices, strict=True):
-            inside = (first <= rows) & (rows < first + len(matrix))
-            vectors[inside] = matrix.values.take(rows[inside] - first, axis=1).T
+        for part, places, own in self.numbering.split(rows):
+            vectors[places] = matrices[part].values.take(own, axis=1).T
         return vectors
 
     def sample(self, name: str) -> Floats:
-        """The (n, D) vectors of a few hundred evenly spaced rows, or one of zeros if there are no rows."""
-        if not len(self):
-            return np.zeros((1, self.dimensions(name)), np.float32)
+        """The (n, D) vectors of a few hundred evenly spaced rows, or one of zeros if no row has a vector."""
         if name not in self._samples:
-            self._samples[name] = self.vectors(name, np.arange(0, len(self), -(-len(self) // _SAMPLE)))
+            having = self.having([name])
+            rows = range(len(self)) if having is None else np.flatnonzero(having)
+            some = self.vectors(name, np.asarray(rows[:: -(-len(rows) // _SAMPLE) or 1]))
+            self._samples[name] = some if len(some) else np.zeros((1, self.dimensions(name)), np.float32)
         return self._samples[name]
 
-    def under(self, folders: Sequence[PathLike]) -> Mask | None:
-        """Which of the N rows lie in any of these folders, or are linked from there. Without folders, None."""
-        if not folders:
-            return None
-        chosen = np.zeros(len(self), bool)
-        for folder in folders:
-            real = as_folder(os.path.realpath(os.fsencode(folder)))
-            inside = self._below(real) | self._below(as_folder(os.path.abspath(os.fsencode(folder))))
-            if not inside.any() and not os.path.isdir(folder):
-                raise CbirError(f"there is no folder {os.fspath(folder)}, on the disk or in the index")
-            chosen |= inside
-            if not chosen.all() and os.path.isdir(real):
-                if (links := self._links.get(real)) is None:
-                    if len(self._links) >= _FOLDERS_KEPT:
-                        self._links.clear()
-                    links = self._links[real] = self._linked_from(real)
-                chosen[links] = True
-        return chosen
 
-    def spans(self, chosen: Mask | None = None) -> Spans:
-        """The runs of chosen rows, or of all rows, in each file."""
-        if chosen is None:
-            return [[range(len(file.catalogue))] for file in self.files]
-        parts = np.split(chosen, self.firsts[1:])
-        edges = [np.flatnonzero(np.diff(part, prepend=False, append=False)).reshape(-1, 2) for part in parts]
-        return [[range(*pair) for pair in pairs.tolist()] for pairs in edges]
+class Opened(Protocol):
+    """An open index, as `cbir.open_index` gives it."""
 
-    @cached_property
-    def distinct(self) -> Mask | None:
-        """Which rows have a path that no earlier file holds, or None if all do."""
-        if len(self.files) == 1:
-            return None
-        hashes = np.fromiter(map(hash, self.paths()), np.int64, len(self))
-        distinct = np.zeros(len(self), bool)
-        distinct[np.unique(hashes, return_index=True)[1]] = True
-        return None if distinct.all() else distinct
-
-    def same_path(self, row: int) -> list[int]:
-        """The rows that have the same path as this one, in order. Each file may hold one."""
-        return [row] if len(self.files) == 1 else self._named(self.path(row))
-
-    def rows_of(self, path: PathLike) -> list[int]:
-        """The rows of the file that `path` leads to, under any of its names."""
-        name = next(located([path]))
-        if (
-            rows := self._named(name)
-            or self._named(os.path.realpath(name))
-            or self._named(os.path.abspath(os.fsencode(path)))
-        ):
-            return rows
-        return self._same_files([name])
-
-    def presence(self, rows: Sequence[int], *, trust_mtime: bool = True) -> dict[int, Presence]:
-        """What has become of the files of some rows. This looks at the disk."""
-        found: dict[int, Presence] = {}
-        for first, file in zip(self.firsts, self.files, strict=True):
-            inside = [row for row in rows if 0 <= row - first < len(file.catalogue)]
-            states = presence(file, [row - first for row in inside], trust_mtime=trust_mtime)
-            found.update(zip(inside, states, strict=True))
-        return found
-
-    def is_current(self, row: int) -> bool:
-        """Whether a row's vectors may stand for its file, which is either unchanged or cannot be read."""
-        state = self.presence([row], trust_mtime=False)[row]
-        return (
-            not os.path.isfile(self.path(row)) if state is Presence.NO_FILE else state is not Presence.CHANGED
-        )
-
-    def _below(self, folder: bytes) -> Mask:
-        return np.concatenate([file.catalogue.under(folder) for file in self.files])
-
-    def _linked_from(self, top: bytes) -> Ints:
-        """The rows of the pictures in a folder that the index holds under another name, because of links."""
-        from cbir.store.walk import Walk
-
-        own = {path for file in self.files for path in file.catalogue.paths(file.catalogue.under(top))}
-        # A folder above the indexed ones may be a whole disk, so only those are looked through.
-        roots = tuple(root for file in self.files for root in file.catalogue.roots if root.startswith(top))
-        rounds = Walk(Scope(roots or (top,))).rounds()
-        others = [path for lists in rounds for paths in lists for path in paths if path not in own]
-        rows = self._same_files(others)
-        # A file that has changed since it was indexed can only be found by the name that its links lead to.
-        targets = {
-            os.path.realpath(path) if os.path.islink(path) else path
-            for path in located(map(os.fsdecode, others))
-        }
-        rows += chain.from_iterable(map(self._named, targets.difference(map(self.path, rows))))
-        return np.array(rows, np.intp)
-
-    def _same_files(self, paths: Iterable[bytes]) -> list[int]:
-        """The rows whose files are unchanged, and are the very files that these paths lead to."""
-        statuses = [status for status in map(_status, paths) if status]
-        if not statuses:
-            return []
-        times, inodes = {mtime(each) for each in statuses}, {(each.st_dev, each.st_ino) for each in statuses}
-        sizes = np.array([each.st_size for each in statuses]).astype(np.uint32)
-        same_size = np.isin(self._sizes, sizes, kind="sort")  # A table of all sizes would be far larger.
-        return [
-            row
-            for row in np.flatnonzero(same_size).tolist()
-            if int(self.record(row)["mtime_ns"]) in times
-            and (status := _status(self.path(row)))
-            and (status.st_dev, status.st_ino) in inodes
-        ]
-
-    @cached_property
-    def _sizes(self) -> Ints:
-        return np.concatenate([file.catalogue.records["size"].astype(np.uint32) for file in self.files])
-
-    def _named(self, path: bytes) -> list[int]:
-        found = (file.catalogue.find(path) for file in self.files)
-        return [first + row for first, row in zip(self.firsts, found, strict=True) if row is not None]
-
-
-def _status(path: bytes) -> os.stat_result | None:
-    try:
-        return os.stat(path)
-    except (OSError, ValueError):
-        return None
+    @property
+    def collection(self) -> Collection: ...

@@ -4,6 +4,7 @@ Each label gives each picture a score, and the best score wins. The confidence i
 the winner is right: a softmax over the labels and one more alternative, that the picture has none of them.
 """
 
+import logging
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import compress, islice
@@ -12,14 +13,17 @@ from typing import NamedTuple
 import numpy as np
 
 from cbir import threads
-from cbir.arrays import Array, Floats, Ints, Vector
+from cbir.arrays import Array, Floats, Ints, Mask, Vector, both
 from cbir.errors import CbirError, UsageError
-from cbir.paths import PathLike, shown
+from cbir.files.presence import Presence
+from cbir.paths import shown
 from cbir.progress import progress_bar
 from cbir.search.collection import Collection
-from cbir.search.method import Gallery, Method, default_descriptor, read_method, stored_name
-from cbir.search.query import Query, QueryEncoder
+from cbir.search.encoding import QueryEncoder
+from cbir.search.method import Gallery, Method, default_descriptor, read_method
+from cbir.search.query import Query
 from cbir.search.searcher import Searcher
+from cbir.text import counted
 
 _BY_MEANING = ("dinov2", "siglip2")  # Labels usually name things, which these see better than `blend` does.
 _RIVALS = 8  # Scores kept for each picture. Those of further labels add next to nothing to a softmax.
@@ -29,6 +33,7 @@ _FOR_SCALE, _FOR_CALIBRATION = 32, 2000  # Examples.
 _DAMPING, _MARGIN = 0.75, 0.8
 # SigLIP learns from thousands of wrong captions for each right one, so even fitting names have logits below 0.
 _LOGIT_OF_NONE = -7.0
+_log = logging.getLogger("cbir")
 
 
 class Label(NamedTuple):
@@ -75,15 +80,24 @@ class Request:
         method: str | None,
         metric: str | None,
         min_confidence: float,
-        under: Sequence[PathLike],
+        among: Mask | None,
     ) -> None:
         if not 0 <= min_confidence <= 1:
             raise UsageError("the least confidence must be from 0 to 1")
         self.collection, self.method, self.metric, self._least = collection, method, metric, min_confidence
+        self._among = both(among, collection.distinct)
         self.chosen = np.ones(len(collection), bool)
-        for mask in collection.under(under), collection.distinct:
-            if mask is not None:
-                self.chosen &= mask
+
+    def choose(self, searcher: Searcher) -> None:
+        """Label only the rows that the searcher can measure, and whose files have not been deleted."""
+        among = self.collection.searched([info.name for info in searcher.descriptors[:1]], self._among)
+        self.chosen &= True if (among := both(among, searcher.searchable)) is None else among
+        states = self.collection.presence(np.flatnonzero(self.chosen).tolist())
+        if gone := [row for row, state in states.items() if state is Presence.GONE]:
+            _log.warning(
+                "left out %s; `cbir index` brings the index up to date", counted(len(gone), "deleted file")
+            )
+            self.chosen[gone] = False
 
     def answer(self, method: str, names: Sequence[str], winners: Ints, confidences: Vector) -> Labelling:
         """The labelling of the chosen rows, from each row's best label (an index into `names`) and confidence."""
@@ -122,8 +136,13 @@ def label_by_examples(request: Request, examples: Mapping[int, Sequence[str]], p
     )
     known, groups = np.array(sorted(examples)), [rows_of[name] for name in names]
     searcher = _searcher(collection, parsed := read_method(method, collection, request.metric), known)
-    # With keypoints alone, most distances are 0, and the rest are already in standard deviations.
-    scale = (0.0, 1.0) if parsed.scorer is None else _scale(searcher, known)
+    request.choose(searcher)
+    if searcher.searchable is not None and len(lacking := known[~searcher.searchable[known]]):
+        raise CbirError(
+            f"the example {shown([collection.path(lacking[0])])[0]} has no vector to compare by {method}"
+        )
+    # With keypoints alone, most distances are 1, and those of verified pictures are nearly 0.
+    scale = (1.0, 0.05) if parsed.scorer is None else _scale(searcher, known)
     leaders, own = _Leaders(len(collection)), np.full(len(collection), -np.inf)
     for rows, scores in zip(groups, _kernel_scores(searcher, groups, *scale, progress), strict=True):
         own[rows] = np.maximum(own[rows], scores[rows])
@@ -160,10 +179,12 @@ def label_by_names(request: Request, names: Sequence[str]) -> Labelling:
         raise UsageError("give the labels' names, such as cat,dog")
     if request.metric:
         raise UsageError("names are compared with pictures by cosine; a metric goes with examples")
-    collection, chosen = request.collection, request.chosen
-    descriptor = stored_name(request.method, collection) if request.method else collection.text_descriptor()
-    searcher = Searcher(collection, read_method(descriptor, collection, "cosine"), None)
-    (scale, bias), leaders = collection.describer(descriptor).logits, _Leaders(len(collection))
+    collection = request.collection
+    descriptor = collection.stored_name(request.method) if request.method else collection.text_descriptor()
+    searcher = Searcher(collection, read_method(descriptor, collection, "cosine"))
+    request.choose(searcher)
+    chosen = request.chosen
+    (scale, bias), leaders = collection.descriptor(descriptor).logits, _Leaders(len(collection))
     for distances in _distances(searcher, [Query(text=name) for name in names]):
         leaders.add(scale * (1 - distances) + bias - _LOGIT_OF_NONE)
     confidences = np.zeros(len(collection))

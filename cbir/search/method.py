@@ -3,23 +3,20 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from cbir import metrics, plugins, spec, threads
 from cbir.arrays import Floats, Mask, Vector
-from cbir.descriptors import DEFAULT, FAMILIES, Descriptor
+from cbir.descriptors import DEFAULT, Descriptor, expand_groups
 from cbir.errors import CbirError, UsageError, unknown
 from cbir.metrics import Form, Matrix, Metric
-from cbir.search.collection import Collection
-from cbir.search.query import EncodedQuery, Query, VectorExample
+from cbir.search.collection import KEYPOINTS, Collection
+from cbir.search.query import EncodedQuery, Numbers, Query
 from cbir.search.scan import measure
 
-if TYPE_CHECKING:
-    from cbir.search.matching import KeypointTerm
-
-KEYPOINTS = "keypoints"
 FUSIONS = ("gauss", "raw")
 _FOR_COLORS = ("hsv166", "rgb", "hist", "opponent", "gch")
 _FOR_PLACED_COLORS = ("layout", "pyramid", "lch", "color-regions")
@@ -40,7 +37,7 @@ class Gallery(NamedTuple):
 
     def moments(self, table: Floats) -> tuple[Floats, Floats]:
         """The (Q, 1) means and standard deviations of a (Q, N) table, over the population."""
-        sample = table if self.population is None else table[:, self.population]
+        sample = table if self.population is None or not self.population.any() else table[:, self.population]
         return sample.mean(axis=1, keepdims=True), sample.std(axis=1, keepdims=True)
 
 
@@ -179,16 +176,16 @@ def _feedback_weight(scorer: Scorer, query: EncodedQuery, mean: float, deviation
 
 
 class Method(NamedTuple):
-    """Terms that compare vectors, and perhaps keypoints, whose scores are subtracted from those distances."""
+    """Terms that compare vectors, and perhaps keypoints, which bring some rows closer and put others first."""
 
     name: str
     """The canonical text, with every metric spelt out."""
     descriptors: list[str]
     """Those of the terms that compare vectors."""
     scorer: Scorer | None
-    """None if the method is `keypoints` alone."""
-    keypoints: "KeypointTerm | None" = None
-    keypoint_weight: float = 1.0
+    """None if the method is `keypoints` alone. Then every row starts at a distance of 1."""
+    keypoint_weight: float = 0.0
+    """0 if the method has no keypoints."""
 
     @property
     def costly(self) -> bool:
@@ -197,13 +194,33 @@ class Method(NamedTuple):
     def table(self, queries: Sequence[EncodedQuery], gallery: Gallery, rows: int) -> Floats:
         """The float32 (Q, N) distances to every row of the collection."""
         table = (
-            self.scorer.table(queries, gallery) if self.scorer else np.zeros((len(queries), rows), np.float32)
+            self.scorer.table(queries, gallery) if self.scorer else np.ones((len(queries), rows), np.float32)
         )
-        if self.keypoints:  # Its scores are in standard deviations of the distances, which keep their unit.
+        if self.keypoint_weight:
             for line, query, (deviation,) in zip(table, queries, gallery.moments(table)[1], strict=True):
-                if query.keypoint_scores is not None:
-                    line -= self.keypoint_weight * (deviation or 1) * query.keypoint_scores
+                if query.votes is not None:
+                    _apply_keypoints(line, self.keypoint_weight * query.votes, query.matches, deviation or 1)
         return table
+
+
+def _apply_keypoints(distances: Vector, votes: Vector, matches: Mapping[int, int], deviation: float) -> None:
+    """Lower (N,) distances by their `votes`, and put the verified rows first, those with more `matches` before others.
+
+    Distances that are never negative stay so: what falls below the least of them is pressed into the room left above 0.
+    """
+    is_signed, least = distances.min() < 0, distances.min(initial=np.inf, where=distances > 0)
+    least = least if np.isfinite(least) else 1
+    verified, counts = list(matches), np.array(list(matches.values()))
+    # Equal counts go by the distance, which moves a row by less than one match would.
+    strengths = counts + 1 - np.arctan(distances[verified] / deviation) / np.pi
+    distances -= deviation * votes
+    if not is_signed:
+        below = np.flatnonzero(distances < least)
+        distances[below] = least / (1 + (least - distances[below]) / deviation)
+    first = distances.min()
+    distances[verified] = (
+        first - deviation * (1 - 1 / (1 + strengths)) if is_signed else first / (1 + strengths)
+    )
 
 
 def read_method(
@@ -213,9 +230,11 @@ def read_method(
     if fusion not in FUSIONS:
         raise unknown("fusion", fusion, FUSIONS)
     specs, descriptors, scorers = [], [], []
-    keypoints, keypoint_weight = None, 0.0
-    for descriptor_text, own_metric, weight in _split_terms(text, collection):
-        name, at_weight = stored_name(descriptor_text, collection), f"@{spec.show(weight)}" * (weight != 1)
+    keypoint_weight: float | None = None
+    for descriptor_text, own_metric, weight in _split_terms(
+        "+".join(expand_groups([text], collection.descriptors)), collection
+    ):
+        name, at_weight = collection.stored_name(descriptor_text), f"@{spec.show(weight)}" * (weight != 1)
         chosen = metric and metrics.canonical(metric) if own_metric is None else metrics.canonical(own_metric)
         if name in collection.vector_descriptors:
             chosen = chosen or _default_metric(name, collection)
@@ -224,20 +243,19 @@ def read_method(
             scorers.append((_scorer(name, chosen, collection, fusion), weight))
         elif name != KEYPOINTS:
             raise UsageError(f"{name} holds local features of a kind that cbir cannot match")
-        elif own_metric is not None or keypoints:
+        elif own_metric is not None or keypoint_weight is not None:
             raise UsageError(f"give {name} once in a method, and without a metric")
         else:
-            from cbir.search.matching import KeypointTerm
-
             specs.append(name + at_weight)
-            keypoints, keypoint_weight = KeypointTerm(collection, name) if weight else None, weight
+            keypoint_weight = weight
     scorer: Scorer | None = None
+    keypoint_weight = keypoint_weight or 0.0
     if any(weight for _, weight in scorers):
         scorer = scorers[0][0] if len(scorers) == 1 else Fused(scorers, raw=fusion == "raw")
         keypoint_weight /= scorers[0][1] if len(scorers) == 1 else 1
-    elif not keypoints:
+    elif not keypoint_weight:
         raise UsageError("some term of a method must have a weight above 0")
-    return Method("+".join(specs), list(dict.fromkeys(descriptors)), scorer, keypoints, keypoint_weight)
+    return Method("+".join(specs), list(dict.fromkeys(descriptors)), scorer, keypoint_weight)
 
 
 def default_method(collection: Collection, queries: Sequence[Query] = ()) -> str:
@@ -249,28 +267,15 @@ def default_method(collection: Collection, queries: Sequence[Query] = ()) -> str
     if queries and all(query.color is not None or query.at is not None for query in queries):
         placed = any("@" in str(query.color) for query in queries)
         return default_descriptor(stored, _FOR_PLACED_COLORS if placed else _FOR_COLORS)
-    if queries and isinstance(first := queries[0].subject(), VectorExample):
+    if queries and isinstance(first := queries[0].subject(), Numbers):
         return default_descriptor(collection.of_length(len(first.vector)) or stored)
     by_picture = any(query.color is None and query.at is None for query in queries)
-    return default_descriptor(stored) + f"+{KEYPOINTS}" * (by_picture and KEYPOINTS in collection.descriptors)
+    return default_descriptor(stored) + f"+{KEYPOINTS}" * (by_picture and collection.has_keypoints)
 
 
 def default_descriptor(stored: Sequence[str], preferred: Sequence[str] = ()) -> str:
     """The first of `preferred` that is stored, or else `blend`, or else the first stored."""
     return next((name for name in (*preferred, DEFAULT) if name in stored), stored[0])
-
-
-def stored_name(text: str, collection: Collection) -> str:
-    """The name under which the index stores a descriptor, however it is spelt."""
-    if text.strip() in collection.descriptors:
-        return text.strip()
-    if not plugins.is_known(text, FAMILIES):
-        raise unknown("descriptor", spec.split(text)[0], {*FAMILIES, *collection.descriptors})
-    name = Descriptor(text).name
-    if name not in collection.descriptors:
-        Descriptor.checked(text)  # Advise no command that would be refused.
-        raise CbirError(collection.lacks(name))
-    return name
 
 
 def _split_terms(text: str, collection: Collection) -> Iterator[tuple[str, str | None, float]]:
@@ -309,7 +314,7 @@ def _scorer(name: str, metric_text: str, collection: Collection, fusion: str) ->
         form = Descriptor(name).form
     else:  # Imported vectors, or those of a plug-in that is not loaded: only their signs are known.
         form = Form(histogram=not any(matrix.signed for matrix in collection.matrices(name)))
-    metric = metrics.suitable(metric_text, form, name, collection.matrices(name))
+    metric = metrics.suitable(metric_text, form, name, _population(name, collection))
     if metric.name != "parts":
         return Term(name, metric)
     terms = [
@@ -320,3 +325,12 @@ def _scorer(name: str, metric_text: str, collection: Collection, fusion: str) ->
         for part in metric.form.parts
     ]
     return Fused(terms, raw=fusion == "raw")
+
+
+def _population(name: str, collection: Collection) -> list[Matrix]:
+    """The stored vectors, for a metric that is fitted to them: each file's runs of rows that have one."""
+    pieces = []
+    for file, matrix in zip(collection.files, collection.matrices(name), strict=True):
+        edges = [-1, *file.stored[name].missing.tolist(), len(matrix)]
+        pieces += [matrix[before + 1 : after] for before, after in pairwise(edges) if after > before + 1]
+    return pieces

@@ -8,14 +8,15 @@ from cbir import threads
 from cbir.arrays import Floats, Ints
 from cbir.search.method import Gallery
 from cbir.search.query import EncodedQuery
+from cbir.search.ranking import Ranker
 from cbir.search.scan import Found, best, in_order
-from cbir.search.searcher import Ranker
 
 _EXPANSION = 8  # The number of first results that join the query.
 _SHORTLIST, _COSTLY_SHORTLIST = 700, 40
 _NEIGHBORS = 20
 _ONE_SIDED = 0.1  # The weight of an edge that only one of its ends has among its neighbours.
 _ALPHA = 0.98
+_AFTER_VERIFIED = 0.01  # The least distance, under diffusion, of a row that comes after verified ones.
 _COPY = 0.2  # A result is a copy of the query if its distance is at most this share of the eighth result's.
 
 
@@ -50,8 +51,10 @@ def diffuse(ranker: Ranker, queries: list[EncodedQuery], k: int) -> list[Found]:
             return rows, distances
         rest = 2 + (distances[count:] - distances[count - 1])
         diffused = np.concatenate([_walk_distances(ranker, query, rows[:count]), rest])
-        verified = query.matches(rows) >= 0
-        diffused[verified] = np.minimum(distances[verified], 0)
+        if (verified := np.isin(rows, list(query.matches))).any():
+            # They keep their order, in equal steps from 0 to the first of the others.
+            diffused += _AFTER_VERIFIED * (1 - diffused.clip(max=1))
+            diffused[verified] = np.linspace(0, _AFTER_VERIFIED, verified.sum(), endpoint=False)
         order, diffused = best([(np.arange(len(rows)), diffused)], k)
         return _copies_first(ranker, query, (rows, distances), (rows[order], diffused), k)
 

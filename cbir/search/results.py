@@ -1,7 +1,7 @@
 """What searches return."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -20,10 +20,28 @@ class Hit(_PathAndDistance):
     A hit unpacks and compares as the pair `(path, distance)`. The attributes below are not part of the pair.
     """
 
-    status = "current"
-    """`changed` if the file has changed since it was indexed; `out of reach` if, say, its drive is unplugged."""
-    matches = 0
+    status: str
+    """`current`; `changed` if the file has changed since it was indexed; or `out of reach`, as when unplugged."""
+    matches: int
     """If `keypoints` verified the hit, the number of matching points."""
+    row: int
+    """Its row in the index, or -1."""
+
+    def __new__(
+        cls, path: str, distance: float, status: str = "current", matches: int = 0, row: int = -1
+    ) -> Self:
+        hit = tuple.__new__(cls, (path, distance))
+        hit.status, hit.matches, hit.row = status, matches, row
+        return hit
+
+    def _replace(self, **changes: Any) -> Self:
+        return type(self)(**self._asdict() | vars(self) | changes)
+
+    __replace__ = _replace
+
+    @classmethod
+    def _make(cls, iterable: Iterable[Any]) -> Self:  # type: ignore[override]
+        return cls(*iterable, **vars(iterable) if isinstance(iterable, Hit) else {})
 
     @property
     def note(self) -> str:
@@ -47,23 +65,6 @@ class Neighbors(NamedTuple):
         for at, (rows, distances) in enumerate(found):
             neighbors.rows[at, : len(rows)], neighbors.distances[at, : len(rows)] = rows, distances
         return neighbors
-
-    def padded(self, k: int) -> "Neighbors":
-        """The same neighbours, with k places for each query."""
-        if not (missing := k - self.rows.shape[1]):
-            return self
-        margins = (0, 0), (0, missing)
-        return Neighbors(
-            np.pad(self.rows, margins, constant_values=-1),
-            np.pad(self.distances, margins, constant_values=np.inf),
-        )
-
-    def unpadded(self) -> list[tuple[Ints, Floats]]:
-        """Each query's rows and distances, without the unfilled places."""
-        found = list(zip(self.rows, self.distances, strict=True))
-        if self.rows.size and self.rows[:, -1].min() < 0:
-            return [(rows[rows >= 0], distances[rows >= 0]) for rows, distances in found]
-        return found
 
 
 class Answer(NamedTuple):

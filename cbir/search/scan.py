@@ -14,7 +14,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from cbir import threads
-from cbir.arrays import Floats, Ints, Vector, rows_in
+from cbir.arrays import Floats, Ints, Mask, Vector
 from cbir.metrics import Matrix, Metric
 from cbir.metrics.base import Bound, unrounded
 
@@ -30,10 +30,13 @@ _WORTH_THREADS = 1 << 20  # Numbers to be measured.
 _DISTANCES_AT_ONCE = 1 << 20
 _PAIRED_AT_ONCE = 1 << 18  # Numbers.
 _LONGEST_BLOCK = 1 << 19  # Rows that a thread streams at once. Long steps seldom wait for Python's lock.
-_SHORTEST_SPAN = 256  # Shorter spans are pooled, and their rows gathered.
+_WORTH_STREAMING = (
+    40  # If one row in this many passes a filter, reading them all is quicker than picking those.
+)
 _SPARSE = 10  # Gathering a number costs about this many times as much as streaming it.
 _SPARE = 22  # Promising rows that are measured beyond the k that are wanted.
 _WORTH_A_STAGE = 400  # Survivors. Fewer than this take all the remaining stages at once.
+_BARRED = np.array([np.inf, 0], np.float32)  # Added to the score of a row that fails a filter, or passes.
 _GROUP = 64  # Scores that `_lowest` takes the minimum of together.
 ROWS_A_RESULT = 500  # With fewer rows than this for each result, too many survive for pruning to pay.
 
@@ -68,8 +71,7 @@ def measure_pairs(metric: Metric, queries: Floats, matrix: Matrix, owners: Ints,
         table = measure(metric, queries[busy], matrix[first:stop])
         distances[dense] = table[(np.cumsum(busy) - 1)[owners[dense]], rows[dense] - first]
     sparse = np.flatnonzero(~dense)
-    if not matrix.is_small:
-        sparse = sparse[rows[sparse].argsort()]  # Gathering is faster in order.
+    sparse = sparse[rows[sparse].argsort()]  # Gathering is faster in order.
     for block in threads.slices(len(sparse), _PAIRED_AT_ONCE // queries.shape[1]):
         some = sparse[block]
         distances[some] = metric.gathered(queries, owners[some], matrix, rows[some])
@@ -81,15 +83,21 @@ def may_prune(metric: Metric, count: int, k: int) -> bool:
     return count > 4 * k and (metric.costly or count > _WORTH_BOUNDING)
 
 
-def blocks(spans: Sequence[range], most: int) -> list[slice | Ints]:
-    """The rows of some spans, at most `most` to a block: slices of long spans, and arrays of the short ones' rows."""
-    long = [span for span in spans if len(span) >= _SHORTEST_SPAN or len(spans) == 1]
-    pieces = (span[piece] for span in long for piece in threads.slices(len(span), most))
-    found: list[slice | Ints] = [slice(piece.start, piece.stop) for piece in pieces]
-    if len(long) < len(spans):
-        pooled = rows_in(span for span in spans if len(span) < _SHORTEST_SPAN)
-        found += [pooled[piece] for piece in threads.slices(len(pooled), most)]
-    return found
+def chosen_rows(length: int, among: Mask | None, *, or_between: bool = False) -> range | Ints:
+    """The rows of a mask. With `or_between`, all from the first to the last, unless the chosen ones are few."""
+    if among is None:
+        return range(length)
+    if not (count := np.count_nonzero(among)):
+        return range(0)
+    flags = among.tobytes()
+    extent = range(flags.find(1), flags.rfind(1) + 1)
+    return extent if len(extent) <= count * (_WORTH_STREAMING if or_between else 1) else np.flatnonzero(among)
+
+
+def blocks(rows: range | Ints, most: int) -> list[slice | Ints]:
+    """Some rows, at most `most` to a block."""
+    pieces = (rows[piece] for piece in threads.slices(len(rows), most))
+    return [slice(piece.start, piece.stop) if isinstance(piece, range) else piece for piece in pieces]
 
 
 def rows_at(block: slice | Ints, places: Ints | None = None) -> Ints:
@@ -100,16 +108,20 @@ def rows_at(block: slice | Ints, places: Ints | None = None) -> Ints:
 
 
 def nearest(
-    metric: Metric, query: Vector, matrix: Matrix, spans: Sequence[range], k: int, limit: float = math.inf
+    metric: Metric, query: Vector, matrix: Matrix, k: int, among: Mask | None = None, limit: float = math.inf
 ) -> Found:
-    """The k nearest rows within `spans` to a float32 (D,) query, leaving out any beyond `limit`."""
-    count = sum(map(len, spans))
+    """The k nearest rows of `among` to a float32 (D,) query, leaving out any beyond `limit`."""
+    count = len(matrix) if among is None else int(np.count_nonzero(among))
     # Bounds work in float32, where products of tiny values vanish.
     bounded = may_prune(metric, count, k) and np.abs(query).max() > 1e-9 and not matrix.has_tiny_rows
     if bounded and (bound := metric.bound(query.astype(np.float64), matrix)):
+        rows = chosen_rows(len(matrix), among, or_between=not metric.costly)
         with _numpy_settings():
-            return _Scan(metric, bound, query, matrix, k, limit).run(spans, count)
-    every = blocks(spans, len(matrix) if len(spans) == 1 else 1 << 16)
+            return _Scan(metric, bound, query, matrix, k, among if len(rows) > count else None, limit).run(
+                rows
+            )
+    rows = chosen_rows(len(matrix), among)
+    every = blocks(rows, len(matrix) if isinstance(rows, range) else 1 << 16)
     return best([(rows_at(rows), measure(metric, query[None], matrix[rows])[0]) for rows in every], k, limit)
 
 
@@ -132,15 +144,22 @@ class _Scan:
     """
 
     def __init__(
-        self, metric: Metric, bound: Bound, query: Vector, matrix: Matrix, k: int, limit: float
+        self,
+        metric: Metric,
+        bound: Bound,
+        query: Vector,
+        matrix: Matrix,
+        k: int,
+        among: Mask | None,
+        limit: float,
     ) -> None:
         self._metric, self._bound, self._query, self._matrix = metric, bound, query.astype(np.float64), matrix
-        self._k, self._limit = k, limit
+        self._k, self._among, self._limit = k, among, limit
         self._found = NONE
-        self._is_measured = np.zeros(len(matrix), bool)
+        self._is_measured = np.zeros(len(matrix), bool) if among is None else ~among
 
-    def run(self, spans: Sequence[range], count: int) -> Found:
-        stage, rows, totals, scores = self._stream(spans, count)
+    def run(self, every: range | Ints) -> Found:
+        stage, rows, totals, scores = self._stream(every)
         while stage + 1 < self._bound.stages and len(rows) > self._k + _SPARE:
             stages = range(stage + 1, stage + 2 if len(rows) > _WORTH_A_STAGE else self._bound.stages)
             stage, scores = stages[-1], self._gather(stages, rows, totals)
@@ -155,11 +174,12 @@ class _Scan:
             self._measure(rows[batch])
         return self._found
 
-    def _stream(self, spans: Sequence[range], count: int) -> tuple[int, Ints, Floats, Floats]:
+    def _stream(self, every: range | Ints) -> tuple[int, Ints, Floats, Floats]:
         """Do stages for every row until few survive. Returns the last stage, and those rows, totals and scores."""
-        end, shared = self._bound.stages, count >= self._bound.worth_threads
+        end, count = self._bound.stages, len(every)
+        shared = count >= self._bound.worth_threads
         most = min(_LONGEST_BLOCK, -(-count // threads.count()) if shared else count)
-        parts = [_Scored(rows) for rows in blocks(spans, most)]
+        parts = [_Scored(rows) for rows in blocks(every, most)]
         stages = range(1 if count > ROWS_A_RESULT * self._k else end)
         while True:
             parts = list((_on_threads if shared else map)(partial(self._advance, stages), parts))
@@ -183,6 +203,8 @@ class _Scan:
         totals = part.totals if stages.start else np.zeros(length, np.float32)
         self._bound.advance(stages, rows, totals)
         scores = self._bound.scores(stages[-1], rows, totals)
+        if self._among is not None:
+            scores = scores + _BARRED.take(self._among[rows].view(np.uint8))
         return _Scored(rows, totals, scores, _lowest(scores, self._k + _SPARE))
 
     def _gather(self, stages: range, rows: Ints, totals: Floats) -> Floats:
@@ -274,22 +296,6 @@ def within(found: Found, limit: float) -> Found:
         return found
     near = found[1] <= max(limit, -1e38)
     return found[0][near], found[1][near]
-
-
-def best_rows(rows: Ints, table: Floats, k: int, limit: float = math.inf) -> Found:
-    """For each of Q queries, the k nearest of n rows, from a (Q, n) table of distances.
-
-    Both results are (Q, min(k, n)). Places beyond `limit` hold row −1 at an infinite distance.
-    """
-    return masked(in_order(rows, table, k), limit)
-
-
-def masked(found: Found, limit: float) -> Found:
-    """Put row −1, at an infinite distance, in place of each row that is beyond `limit`."""
-    if limit < 1e38:
-        beyond = found[1] > max(limit, -1e38)
-        found[0][beyond], found[1][beyond] = -1, np.inf
-    return found
 
 
 def in_order(rows: Ints, distances: Floats, k: int) -> Found:

@@ -1,1 +1,1 @@
-"""The index file. No other package imports h5py."""
+"""The index file, which docs/index-format.md describes. No other package imports h5py."""

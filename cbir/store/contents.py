@@ -1,149 +1,138 @@
-"""What an index holds, apart from how it lies in the file. docs/index-format.md describes the file."""
+"""What an index holds, apart from how it lies in the file."""
 
-import os
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Literal, NamedTuple
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from cbir import plugins, spec
-from cbir.descriptors import FAMILIES, Descriptor
+from cbir.arrays import Array, Ints, Mask, mask_of
 from cbir.errors import CbirError
-from cbir.store.catalogue import Catalogue, merge
+from cbir.files.audience import EVERYONE
+from cbir.files.catalogue import EMPTY, Catalogue, merge
+from cbir.files.presence import Inspector
+from cbir.files.scope import Scope
+from cbir.files.volumes import NO_FOLDERS
+from cbir.metrics import Matrix
+from cbir.store.columns import METADATA, Column, joined
+from cbir.store.descriptor_info import IMPORTED, DescriptorInfo
+from cbir.store.inverted import InvertedFile
 
-BUILT_IN, IMPORTED = "cbir", "imported"
+T = TypeVar("T")
 
 
-class DescriptorInfo(NamedTuple):
-    """How a stored descriptor was made, and how to compare its vectors."""
+class Lazy(Mapping[str, T]):
+    """A mapping whose values are made, and checked for damage, when they are first asked for."""
 
-    name: str
-    """With its parameters, such as `hist:space=lab`."""
-    size: int
-    """The working size in pixels."""
-    weights: str
-    """The identity of any learned numbers."""
-    dimensions: int
-    """The length of a vector or, for a variable-length descriptor, the number of visual words."""
-    metric: str
-    """The default metric."""
-    kind: Literal["matrix", "variable-length"] = "matrix"
-    origin: str = BUILT_IN
-    """`cbir`, `imported`, or `plug-in NAME`."""
-    signature: tuple[float, ...] = ()
-    """For a plug-in's descriptor, a few numbers that change when its definition does."""
+    def __init__(self, makers: Mapping[str, Callable[[], T]]) -> None:
+        self._makers = {name: cache(make) for name, make in makers.items()}
 
-    @classmethod
-    def of(cls, descriptor: Descriptor, size: int | None = None) -> "DescriptorInfo":
-        """What an index stores about a descriptor that it computes. The default `size` is the descriptor's own."""
-        family, plugin = descriptor.family, plugins.defining(descriptor.family)
-        return cls(
-            descriptor.name,
-            family.size if size is None else size,
-            descriptor.weights,
-            family.local_features.words if family.local_features else descriptor.dimensions,
-            descriptor.metric,
-            "variable-length" if family.local_features else "matrix",
-            f"plug-in {plugin}" if plugin else BUILT_IN,
-            plugins.signature(descriptor) if plugin else (),
-        )
+    def __getitem__(self, name: str) -> T:
+        return self._makers[name]()
 
-    @property
-    def is_available(self) -> bool:
-        """Whether this process has the code that made the vectors."""
-        if self.origin in (BUILT_IN, IMPORTED):
-            return self.origin == BUILT_IN and spec.split(self.name)[0] in FAMILIES
-        return plugins.is_known(self.name, FAMILIES) and not FAMILIES[spec.split(self.name)[0]].built_in
+    def __contains__(self, name: object) -> bool:
+        return name in self._makers
 
-    def is_compatible(self, other: "DescriptorInfo") -> bool:
-        """Whether vectors made in these two ways may share a matrix."""
-        return (self.name, self.size, self.weights, self.dimensions) == (
-            other.name,
-            other.size,
-            other.weights,
-            other.dimensions,
-        ) and plugins.same_signature(self.signature, other.signature)
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._makers)
 
-    def describer(self, model_folders: tuple[str, ...] = ()) -> Descriptor:
-        """The descriptor that makes more such vectors. It is an error if it is missing, or has changed."""
-        name = self.name
-        if not self.is_available:
-            raise CbirError(f"cannot describe an image by {name}: {self.why_unavailable}")
-        descriptor = Descriptor(name, model_folders)
-        if descriptor.weights != self.weights:
-            change = f"with other weights ({self.weights}, not {descriptor.weights})"
-        elif self.signature and not self.is_compatible(self.of(descriptor, self.size)):
-            change = f"by another version of the {self.origin}"
-        else:
-            return descriptor
-        raise CbirError(
-            f"the index's {name} vectors were made {change}; go back to that, "
-            f"or describe the photos again with `cbir index --drop {name} -d {name}`"
-        )
+    def __len__(self) -> int:
+        return len(self._makers)
+
+
+class Stored(NamedTuple):
+    """One descriptor's vectors, or local features, for the rows of a table."""
+
+    data: Matrix | InvertedFile
+    missing: Ints = np.empty(0, np.uint32)
+    """The rows that have none, in order. Their places in `data` are blank."""
 
     @property
-    def why_unavailable(self) -> str:
-        if self.origin == IMPORTED:
-            return "its vectors were computed elsewhere and imported"
-        if self.origin == BUILT_IN:
-            return "it belongs to a newer cbir; upgrade cbir"
-        return f"it comes from the {self.origin}, which is not loaded; run `cbir --plugin FILE_OR_MODULE ...`"
-
-    def __str__(self) -> str:
-        weights = f", weights {self.weights}" if self.weights else ""
-        signature = f", signature {self.signature[0]:.4g}" if self.signature else ""
-        return f"{self.name} ({self.dimensions} numbers at {self.size} px{weights}{signature})"
+    def present(self) -> Mask:
+        return ~mask_of(self.missing, len(self.data))
 
 
-class Exclude(NamedTuple):
-    """A glob of `--exclude`."""
+@dataclass(frozen=True)
+class Table:
+    """Rows, with their vectors and columns."""
 
-    glob: str
-    exempt: tuple[bytes, ...] = ()
-    """Folders that it does not apply to, because they were merged in from an index that did not have it."""
+    catalogue: Catalogue = EMPTY
+    descriptors: Mapping[str, DescriptorInfo] = field(default_factory=dict)
+    stored: Mapping[str, Stored] = field(default_factory=dict)
+    columns: Mapping[str, Column] = field(default_factory=dict)
 
+    def __len__(self) -> int:
+        return len(self.catalogue)
 
-class Scope(NamedTuple):
-    """Where an update looks for pictures. Rows outside `folders` were listed one by one."""
+    def matrix(self, descriptor: str) -> Matrix:
+        data = self.stored[descriptor].data
+        assert isinstance(data, Matrix)
+        return data
 
-    folders: tuple[bytes, ...] = ()
-    """In the order in which they were first indexed. They may nest."""
-    excludes: tuple[Exclude, ...] = ()
-    shard: tuple[int, int] = (0, 1)
-    forgotten: tuple[bytes, ...] = ()
-    """Folders inside `folders` that were taken out with `--forget`."""
-
-    def innermost(self, path: bytes) -> bytes | None:
-        """The innermost of `folders` that holds a path."""
-        return max(filter(path.startswith, self.folders), key=len, default=None)
-
-    def moved(self, moves: Mapping[bytes, bytes]) -> "Scope":
-        """The same scope, with everything in some folders at their new places."""
-
-        def moved_glob(glob: str) -> str:
-            for old, new in moves.items():
-                for start in folder_glob(old), os.fsdecode(old):
-                    if glob.startswith(start):
-                        return folder_glob(new) + glob.removeprefix(start)
-            return glob
-
-        excludes = tuple(
-            Exclude(moved_glob(glob), moved_paths(exempt, moves)) for glob, exempt in self.excludes
-        )
-        return Scope(
-            moved_paths(self.folders, moves), excludes, self.shard, moved_paths(self.forgotten, moves)
-        )
-
-    @property
-    def globs(self) -> list[str]:
-        return [exclude.glob for exclude in self.excludes]
+    def inverted_file(self, descriptor: str) -> InvertedFile:
+        data = self.stored[descriptor].data
+        assert isinstance(data, InvertedFile)
+        return data
 
 
 class Skipped(NamedTuple):
-    """The files that could not be described. One with a stamp of 0 is tried again on the next run."""
+    """The files that could not be described. One whose `decoder` is not the current one is tried again."""
 
     files: Catalogue
     reasons: list[str]
+
+
+class Coverage(NamedTuple):
+    """What an index knows about the disk, apart from its rows."""
+
+    scope: Scope = Scope()
+    skipped: Skipped = Skipped(EMPTY, [])
+    folders: Array = NO_FOLDERS
+    """A `volumes.FOLDER` for each folder that has held indexed files."""
+    audience: int = EVERYONE
+    """The permission bits of those who may read every indexed file."""
+
+
+@dataclass(frozen=True)
+class Contents(Table):
+    """All that an index holds. The default is that of an index which does not exist yet."""
+
+    coverage: Coverage = field(default_factory=Coverage)
+    set_aside: Table = field(default_factory=Table)
+    """Imported vectors and the user's columns of files that have left the index, in case they turn up again.
+
+    These rows have records, but no paths.
+    """
+
+    @property
+    def scope(self) -> Scope:
+        return self.coverage.scope
+
+    @property
+    def own_columns(self) -> list[str]:
+        """The names of the user's columns."""
+        return [name for name in self.columns if name not in METADATA]
+
+    @property
+    def has_own_data(self) -> bool:
+        """Whether it holds what cbir cannot compute again: imported vectors, or the user's columns."""
+        return bool(self.own_columns) or any(info.origin == IMPORTED for info in self.descriptors.values())
+
+    def inspector(self, *, trust_mtime: bool, scope: Scope | None = None) -> Inspector:
+        """A fresh look at what has become of the rows' files."""
+        return Inspector(self.catalogue, scope or self.scope, self.coverage.folders, trust_mtime=trust_mtime)
+
+
+def joined_column(tables: Sequence[Table], name: str) -> Column:
+    """A column of several tables, one after another. It is unknown in those that lack it."""
+    kind, *others = dict.fromkeys(table.columns[name].kind for table in tables if name in table.columns)
+    if others:
+        raise CbirError(
+            f"the column {name!r} is of type {kind} in one index and {others[0]} in another; "
+            "annotate one of them again"
+        )
+    return joined(kind, [table.columns.get(name, len(table)) for table in tables])
 
 
 def still_skipped(lists: Sequence[Skipped], indexed: Catalogue) -> Skipped:
@@ -153,20 +142,3 @@ def still_skipped(lists: Sequence[Skipped], indexed: Catalogue) -> Skipped:
     )
     reasons = [reason for skipped in lists for reason in skipped.reasons]
     return Skipped(files, [reasons[at] for at in origin])
-
-
-def moved_paths(paths: Iterable[bytes], moves: Mapping[bytes, bytes]) -> tuple[bytes, ...]:
-    """Paths, with those in the folders that `moves` maps taken to the folders' new places."""
-
-    def moved(path: bytes) -> bytes:
-        old = path if path in moves else next(filter(path.startswith, moves), None)
-        return path if old is None else moves[old] + path[len(old) :]
-
-    return tuple(map(moved, paths))
-
-
-def folder_glob(folder: bytes) -> str:
-    """The start of an absolute glob that lies in `folder`."""
-    import glob
-
-    return glob.escape(os.fsdecode(folder))

@@ -1,31 +1,62 @@
-"""A descriptor's data in the next index, gathered from old indexes and checkpoints a piece at a time.
-
-Most updates change few rows. Then the old data is handed to the writer in long runs, without being copied.
-"""
+"""A descriptor's data in the next index, gathered from old indexes and checkpoints a piece at a time."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, pairwise, starmap
+from itertools import pairwise, starmap
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from cbir import threads
-from cbir.arrays import Array, Ints
+from cbir.arrays import Array, Ints, Mask, Numbering, pick
 from cbir.metrics import Matrix
-from cbir.metrics.quantization import FEWEST_DIMENSIONS, Quantized, code_length, quantize
+from cbir.metrics.quantization import FEWEST_DIMENSIONS, code_length, quantize
+from cbir.store.contents import Table
+from cbir.store.descriptor_info import DescriptorInfo
 from cbir.store.inverted import InvertedFile
 
 _TILE_BYTES = 32 << 20
 _POSTINGS_AT_ONCE = 1 << 20
-_LONG_RUN = 512  # Postings. Shorter runs are quicker to copy than to write one by one.
 
 Piece = tuple[str, int, Array]
 """The name of a dataset, a byte offset in it, and what goes there."""
 
 
+class Supply(NamedTuple):
+    """Where each row gets one descriptor's vector from."""
+
+    info: DescriptorInfo
+    sources: Sequence[Matrix | InvertedFile]
+    origin: Ints
+    """For each row, a row of the sources, which are numbered one after another; or -1 if it has no vector."""
+
+    @classmethod
+    def of(cls, info: DescriptorInfo, tables: Sequence[Table]) -> "Supply":
+        """For the rows of some tables, one table after another. Those that lack the descriptor give no vectors."""
+        supply = cls(info, [], np.full(sum(map(len, tables)), -1))
+        for table, span in zip(tables, Numbering(tables).spans, strict=True):
+            if stored := table.stored.get(info.name):
+                (rows,) = stored.present.nonzero()
+                supply = supply.with_vectors(span.start + rows, [stored.data], rows)
+        return supply
+
+    @property
+    def present(self) -> Mask:
+        return self.origin >= 0
+
+    def take(self, rows: Ints) -> "Supply":
+        """For some of the rows, and for a row without a vector in place of each -1."""
+        return self._replace(origin=pick(self.origin, rows))
+
+    def with_vectors(self, rows: Ints, sources: Sequence[Matrix | InvertedFile], places: Ints) -> "Supply":
+        """With some rows taking their vectors from `places` in further sources."""
+        origin = self.origin.copy()
+        origin[rows] = places + sum(map(len, self.sources))
+        return Supply(self.info, [*self.sources, *sources], origin)
+
+
 class Gather(ABC):
-    """Row i of the result is row `origin[i]` of the sources, whose rows are numbered one source after another."""
+    """The datasets that store a `Supply`."""
 
     shapes: dict[str, tuple[tuple[int, ...], np.dtype]]
     """The shape and type of each dataset."""
@@ -36,87 +67,61 @@ class Gather(ABC):
         """The contents of the datasets."""
 
 
-def gather(sources: Sequence[Matrix | InvertedFile], origin: Ints) -> Gather:
-    """The `Gather` for one or more sources of the same kind."""
-    if matrices := [source for source in sources if isinstance(source, Matrix)]:
-        return _Matrices(matrices, origin)
+def gather(supply: Supply) -> Gather:
+    info, sources, origin = supply
+    if info.kind == "matrix":
+        return _Matrices(
+            [source for source in sources if isinstance(source, Matrix)], origin, info.dimensions
+        )
     return _InvertedFiles([source for source in sources if isinstance(source, InvertedFile)], origin)
 
 
-class _Part(NamedTuple):
-    """Some rows of one source, and their places in a tile."""
-
-    source: Matrix
-    rows: slice | Ints
-    places: slice | Ints
-
-
 class _Matrices(Gather):
-    def __init__(self, sources: Sequence[Matrix], origin: Ints) -> None:
-        self._sources, self._origin, self._dimensions = sources, origin, len(sources[0].values)
-        signed = any(source.signed for source in sources)
+    def __init__(self, sources: Sequence[Matrix], origin: Ints, dimensions: int) -> None:
+        self._sources, self._origin, self._dimensions = sources, origin, dimensions
+        self._numbering = Numbering(sources)
+        signed = any(sources[part].signed for part, _, _ in self._numbering.split(origin))
         self.attributes = {"signed": np.uint8(signed)}
         self.shapes = {
-            "matrix": ((self._dimensions, len(origin)), np.dtype("<f4")),
+            "matrix": ((dimensions, len(origin)), np.dtype("<f4")),
             "sums": ((2, len(origin)), np.dtype("<f8")),
         }
-        if signed and self._dimensions >= FEWEST_DIMENSIONS:
-            self.shapes["codes"] = (len(origin), code_length(self._dimensions)), np.dtype("i1")
+        if signed and dimensions >= FEWEST_DIMENSIONS:
+            self.shapes["codes"] = (len(origin), code_length(dimensions)), np.dtype("i1")
             self.shapes["errors"] = (len(origin),), np.dtype("<f4")
 
     def pieces(self) -> Iterator[Piece]:
         total = len(self._origin)
-        edges = {
-            total,
-            *(tile.start for tile in threads.slices(total, _TILE_BYTES // (4 * self._dimensions))),
-        }
-        if len(cuts := np.flatnonzero(np.diff(self._origin) != 1) + 1) <= total // 4096:
-            edges.update(cuts.tolist())
-        for start, stop in pairwise(sorted(edges)):
-            parts = self._parts(self._origin[start:stop])
-            matrices = [part.source[part.rows] for part in parts]
-            values, sums = [each.values for each in matrices], [each.sums for each in matrices]
-            for name, arrays in ("matrix", values), ("sums", sums):
-                for number, line in enumerate(_joined(parts, arrays, axis=1)):
-                    yield name, (number * total + start) * line.itemsize, line
+        tiles = threads.slices(total, _TILE_BYTES // (4 * self._dimensions))
+        for tile, arrays in zip(tiles, threads.parallel_map(self._tile, tiles), strict=True):
+            for name, array in arrays.items():
+                if name in ("matrix", "sums"):
+                    for number, line in enumerate(array):
+                        yield name, (number * total + tile.start) * line.itemsize, line
+                else:
+                    yield name, tile.start * array[0].nbytes, array
+
+    def _tile(self, tile: slice) -> dict[str, Array]:
+        """Each dataset's part for some rows. A row without a vector gets zeros."""
+        origin = self._origin[tile]
+        values, sums = np.zeros((self._dimensions, len(origin)), "<f4"), np.zeros((2, len(origin)), "<f8")
+        arrays = {"matrix": values, "sums": sums}
+        if "codes" in self.shapes:
+            blank = quantize(values.T[:1])
+            arrays |= {name: each.repeat(len(origin), axis=0) for name, each in blank._asdict().items()}
+        for part, places, rows in self._numbering.split(origin):
+            source, into, taken = self._sources[part], _run(places), _run(rows)
+            vectors = source[taken]
+            values[:, into], sums[:, into] = vectors.values, vectors.sums
             if "codes" in self.shapes:
-                fields = zip(*map(_quantized, parts, matrices), strict=True)
-                for name, arrays in zip(Quantized._fields, map(list, fields), strict=True):
-                    array = _joined(parts, arrays, axis=0)
-                    yield name, start * array[0].nbytes, array
-
-    def _parts(self, origin: Ints) -> list[_Part]:
-        """A tile as runs of rows or, if those would be short, as the rows of each source."""
-        sources, firsts = self._sources, [0, *accumulate(map(len, self._sources))]
-        owner = np.searchsorted(firsts, origin, side="right") - 1
-        rows = origin - np.take(firsts, owner)
-        cuts = np.flatnonzero((np.diff(origin) != 1) | (np.diff(owner) != 0)) + 1
-        if len(cuts) <= len(origin) // 64:
-            return [
-                _Part(sources[owner[start]], slice(rows[start], rows[stop - 1] + 1), slice(start, stop))
-                for start, stop in pairwise([0, *cuts.tolist(), len(origin)])
-            ]
-        groups = ((own, np.flatnonzero(owner == own)) for own in np.unique(owner))
-        return [_Part(sources[own], rows[places], places) for own, places in groups]
+                quantized = [each[taken] for each in source.quantized or ()] or quantize(vectors.values.T)
+                arrays["codes"][into], arrays["errors"][into] = quantized
+        return arrays
 
 
-def _quantized(part: _Part, matrix: Matrix) -> Quantized:
-    """The codes that a part's source has stored, or else new ones for `matrix`, which holds the part's rows."""
-    if stored := part.source.quantized:
-        return Quantized(stored.codes[part.rows], stored.errors[part.rows])
-    return quantize(matrix.values.T)
-
-
-def _joined(parts: list[_Part], arrays: list[Array], axis: int) -> Array:
-    """A tile from an array for each of its parts. The rows lie along `axis`."""
-    if len(parts) == 1:
-        return arrays[0]
-    shape = list(arrays[0].shape)
-    shape[axis] = sum(array.shape[axis] for array in arrays)
-    tile = np.empty(shape, arrays[0].dtype)
-    for part, array in zip(parts, arrays, strict=True):
-        tile[(slice(None),) * axis + (part.places,)] = array
-    return tile
+def _run(rows: Ints) -> Ints | slice:
+    """Consecutive rows as a slice, which is copied several times as fast."""
+    return slice(rows[0], rows[-1] + 1) if (np.diff(rows) == 1).all() else rows
 
 
 class _Renumbered(NamedTuple):
@@ -130,78 +135,77 @@ class _InvertedFiles(Gather):
     """Merges posting lists, a block of visual words at a time, keeping each list in order of row."""
 
     def __init__(self, sources: Sequence[InvertedFile], origin: Ints) -> None:
-        self._words = sources[0].words
-        self._counts = np.concatenate([source.counts for source in sources])[origin].astype("<u4")
-        self._sources = sorted(_renumbered(sources, origin), key=lambda each: -len(each.inverted.rows))
-        total = int(self._counts.sum(dtype=np.int64))
+        self._words, self._sources, self._origin = sources[0].words, sources, origin
+        self._counts = pick(np.concatenate([source.counts for source in sources]), origin, 0).astype("<u4")
+        self._renumbered = list(_renumbered(sources, origin))
+        total, thumbnails = int(self._counts.sum(dtype=np.int64)), sources[0].thumbnails
         self.shapes = {
             "starts": ((self._words + 1,), np.dtype("<i8")),
             "counts": ((len(origin),), np.dtype("<u4")),
             "rows": ((total,), np.dtype("<u4")),
+            "thumbnails": ((len(origin), *thumbnails.shape[1:]), thumbnails.dtype),
         }
         for name, values in sources[0].fields.items():
             self.shapes[f"field_{name}"] = (total, *values.shape[1:]), values.dtype
         self.attributes = {}
 
     def pieces(self) -> Iterator[Piece]:
-        before = np.sum([source.inverted.starts for source in self._sources], axis=0)
+        before = np.sum([source.inverted.starts for source in self._renumbered], axis=0)
         cuts = np.searchsorted(before, np.arange(0, before[-1], _POSTINGS_AT_ONCE))
         blocks = list(starmap(range, pairwise(sorted({0, *cuts.tolist(), self._words}))))
         lengths: list[Ints] = [np.zeros(1, np.int64)]
         written = dict.fromkeys(self.shapes, 0)
-        for block_lengths, runs in threads.parallel_map(self._merge, blocks):
+        for block_lengths, arrays in threads.parallel_map(self._merge, blocks):
             lengths.append(block_lengths)
-            for name, run in runs:
-                yield name, written[name], run
-                written[name] += run.nbytes
+            for name, array in arrays.items():
+                yield name, written[name], array
+                written[name] += array.nbytes
         yield "starts", 0, np.concatenate(lengths).cumsum().astype("<i8")
         yield "counts", 0, self._counts
+        yield from self._thumbnails()
 
-    def _merge(self, words: range) -> tuple[Ints, list[tuple[str, Array]]]:
-        """The length of each of these words' merged lists, and the runs that each dataset gains from them."""
+    def _merge(self, words: range) -> tuple[Ints, dict[str, Array]]:
+        """The length of each of these words' merged lists, and what each dataset gains from them."""
         keys, fields = [], []
-        for inverted, new_rows in self._sources:
+        for inverted, new_rows in self._renumbered:
             starts = inverted.starts[words.start : words.stop + 1]
             postings = slice(starts[0], starts[-1])
             # A key sorts by word and then by row. A dropped posting has the key -1, and so sorts first.
             keys.append((np.arange(len(words)) << 32).repeat(np.diff(starts)))
             keys[-1] |= new_rows.take(inverted.rows[postings], mode="clip")
             fields.append({name: values[postings] for name, values in inverted.fields.items()})
-        firsts = [0, *accumulate(map(len, keys))]
         merged = np.concatenate(keys)
         order = np.argsort(merged, kind="stable")  # Timsort, which merges sorted runs in one pass.
         merged = merged.take(order)
         dropped = np.searchsorted(merged, 0)
         order, merged = order[dropped:], merged[dropped:]
+        arrays = {
+            f"field_{name}": np.concatenate([source[name] for source in fields]).take(order, axis=0)
+            for name in fields[0]
+        }
         lengths = np.diff(np.searchsorted(merged, np.arange(len(words) + 1) << 32))
+        return lengths, {"rows": merged.astype("<u4"), **arrays}
 
-        runs = [("rows", merged.astype("<u4"))]
-        cuts = np.flatnonzero(np.diff(order) != 1) + 1
-        if len(cuts) * _LONG_RUN < len(order):
-            source_starts = [np.flatnonzero(order == first) for first in firsts[1:-1]]
-            edges = np.unique(np.concatenate([[0, len(order)], cuts, *source_starts]))
-            owners = np.searchsorted(firsts, order[edges[:-1]], side="right") - 1
-            starts = order[edges[:-1]] - np.take(firsts, owners)
-            spans = list(zip(owners.tolist(), starts.tolist(), np.diff(edges).tolist(), strict=True))
-            for name in fields[0]:
-                runs += [(f"field_{name}", fields[own][name][at : at + count]) for own, at, count in spans]
-        else:
-            for name in fields[0]:
-                values = np.concatenate([source[name] for source in fields])
-                runs.append((f"field_{name}", values.take(order, axis=0)))
-        return lengths, runs
+    def _thumbnails(self) -> Iterator[Piece]:
+        (total, *shape), dtype = self.shapes["thumbnails"]
+        for tile in threads.slices(total, 1 << 14):
+            thumbnails = np.zeros((tile.stop - tile.start, *shape), dtype)
+            for part, places, rows in Numbering(self._sources).split(self._origin[tile]):
+                thumbnails[places] = self._sources[part].thumbnails[rows]
+            yield "thumbnails", tile.start * thumbnails[0].nbytes, thumbnails
 
 
 def _renumbered(sources: Sequence[InvertedFile], origin: Ints) -> Iterator[_Renumbered]:
     """The sources with their rows' new numbers. A row that is used again, for a copy of its file, is copied."""
-    firsts = [0, *accumulate(map(len, sources))]
+    numbering = Numbering(sources)
     used, first_use = np.unique(origin, return_index=True)
-    new_rows = np.full(firsts[-1], -1, np.int64)
+    new_rows = np.full(len(numbering) + 1, -1, np.int64)  # The last place takes the rows without features.
     new_rows[used] = first_use
+    for source, span in zip(sources, numbering.spans, strict=True):
+        yield _Renumbered(source, new_rows[span.start : span.stop])
     again = np.setdiff1d(np.arange(len(origin)), first_use, assume_unique=True)
-    for source, (first, beyond) in zip(sources, pairwise(firsts), strict=True):
-        yield _Renumbered(source, new_rows[first:beyond])
-        if len(copies := again[(first <= origin[again]) & (origin[again] < beyond)]):
-            rows = origin[copies] - first
-            features = np.concatenate(source.features(rows, source.record))
-            yield _Renumbered(InvertedFile.of(features, source.counts[rows], source.words), copies)
+    for part, places, rows in numbering.split(origin[again]):
+        source = sources[part]
+        features = np.concatenate(source.features(rows, source.record))
+        copies = InvertedFile.of(features, source.counts[rows], source.words, source.thumbnails[rows])
+        yield _Renumbered(copies, again[places])

@@ -20,19 +20,28 @@ class InvertedFile:
         rows: (P,) uint32, the image of each posting.
         fields: Each field of the features' record other than `word`, as a contiguous (P, ...) array.
         counts: (N,) uint32, the number of features of each image.
+        thumbnails: A record for each image, of a type that the descriptor declares; (N, 0) if it declares none.
     """
 
-    def __init__(self, starts: Ints, rows: Ints, fields: Mapping[str, Array], counts: Ints) -> None:
+    def __init__(
+        self,
+        starts: Ints,
+        rows: Ints,
+        fields: Mapping[str, Array],
+        counts: Ints,
+        thumbnails: Array | None = None,
+    ) -> None:
         self.starts, self.rows, self.fields, self.counts = starts, rows, dict(fields), counts
+        self.thumbnails: Array = np.empty((len(counts), 0), np.uint8) if thumbnails is None else thumbnails
 
     @classmethod
-    def of(cls, features: Array, counts: Ints, words: int) -> "InvertedFile":
+    def of(cls, features: Array, counts: Ints, words: int, thumbnails: Array | None = None) -> "InvertedFile":
         """Invert the records of some images, given one image after another with the number that each has."""
         order = np.argsort(features["word"], kind="stable")
         starts = np.append(0, np.bincount(features["word"], minlength=words).cumsum())
         rows = np.arange(len(counts), dtype=np.uint32).repeat(counts)[order]
         fields = {name: features[name][order] for name in features.dtype.names or () if name != "word"}
-        return cls(starts, rows, fields, np.asarray(counts, np.uint32))
+        return cls(starts, rows, fields, np.asarray(counts, np.uint32), thumbnails)
 
     def __len__(self) -> int:
         return len(self.counts)

@@ -1,202 +1,137 @@
-"""Publishing an index: write a new file, sync it, and rename it over the old one.
+"""Writing an index file.
 
 h5py lays out the file and no more. The arrays are then written to their places a piece at a time, so memory
 stays flat, and a full disk is an ordinary `OSError`.
 """
 
-import gc
 import mmap
 import os
-import shutil
-import threading
-from collections.abc import Iterable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from types import MappingProxyType
 from typing import IO, Any, NamedTuple
 
 import h5py
 import numpy as np
 
 from cbir.arrays import Array
-from cbir.errors import CbirError
-from cbir.paths import PathLike
-from cbir.store.catalogue import Catalogue
-from cbir.store.contents import DescriptorInfo, Scope, Skipped
-from cbir.store.gather import Gather
+from cbir.files.catalogue import EMPTY, Catalogue
+from cbir.paths import NAMES
+from cbir.store.columns import Column
+from cbir.store.contents import Coverage, Table
+from cbir.store.gather import Gather, Piece, Supply, gather
 from cbir.store.layout import FORMAT, VERSION, Extent, checksum, group_name
 
-_SYNC_SECONDS = 0.05
 _LIBVER = ("v108", "v108")  # The oldest HDF5 layout with checksums on its own structures.
 
 
-class Contents(NamedTuple):
-    """Everything that goes into an index file."""
+class Draft(NamedTuple):
+    """A table to be written."""
 
-    catalogue: Catalogue
-    descriptors: Mapping[DescriptorInfo, Gather]
-    scope: Scope
-    skipped: Skipped
+    catalogue: Catalogue = EMPTY
+    vectors: Sequence[Supply] = ()
+    columns: Mapping[str, Column] = MappingProxyType({})
 
-
-class Writer:
-    """The only writer of an index. Get one from `writing`.
-
-    Attributes:
-        path: The index, with links resolved.
-        checkpoint_dir: The folder beside it that holds unfinished work.
-        finished_logs: Checkpoint files to delete once the new index is in place.
-    """
-
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.checkpoint_dir = path.with_name(path.name + ".checkpoint")
-        self.finished_logs: list[Path] = []
-        self._draft = self.checkpoint_dir / "next-index"
-        self._has_draft = False
-
-    def write(self, contents: Contents) -> None:
-        """Write the next index beside the old one. It replaces the old one when the `writing` block ends."""
-        self.checkpoint_dir.mkdir(exist_ok=True)
-        with open(self._draft, "w+b") as file, _synced(file):
-            _write_file(file, self.path.parent, contents)
-        self._has_draft = True
-
-    def _publish(self) -> None:
-        if os.name == "nt":
-            gc.collect()  # Windows neither replaces nor deletes a file that any array still maps.
-        if self._has_draft:
-            if self.path.exists():
-                shutil.copymode(self.path, self._draft)
-            self._draft.replace(self.path)
-            with suppress(OSError):  # Not every system can sync a folder.
-                folder = os.open(self.path.parent, os.O_RDONLY)
-                try:
-                    os.fsync(folder)
-                finally:
-                    os.close(folder)
-        for log in self.finished_logs:
-            log.unlink(missing_ok=True)
-
-    def _tidy(self) -> None:
-        with suppress(OSError):
-            self._draft.unlink(missing_ok=True)
-            self.checkpoint_dir.rmdir()
+    @classmethod
+    def of(cls, table: Table) -> "Draft":
+        """A table as it is."""
+        return cls(
+            table.catalogue, [Supply.of(info, [table]) for info in table.descriptors.values()], table.columns
+        )
 
 
-@contextmanager
-def writing(index: PathLike) -> Iterator[Writer]:
-    """Lock an index, and publish what the block writes. The block must let go of the old index before it ends."""
-    from filelock import FileLock, Timeout
+class _Group(NamedTuple):
+    """An HDF5 group to be written."""
 
-    path, name = Path(os.path.realpath(index)), os.fspath(index)
-    if not path.parent.is_dir():
-        raise CbirError(f"cannot write {name}: there is no folder {path.parent}")
-    if path.exists() and not os.access(path, os.W_OK):  # A rename would take no notice.
-        raise CbirError(f"cannot write {name}: it is read-only; allow writing, or work on a copy")
-    try:
-        # The wait lets the workers of a writer that was just killed let go.
-        with FileLock(_lock_file(path), timeout=1):
-            writer = Writer(path)
-            try:
-                yield writer
-                writer._publish()
-            finally:
-                writer._tidy()
-    except Timeout:
-        raise CbirError(
-            f"another cbir is writing {name} and holds its lock; try again when it ends"
-        ) from None
-    except OSError as error:
-        reason = error.strerror or error
-        raise CbirError(
-            f"cannot write {name}: {reason}; finished work is kept, so put that right and run this again"
-        ) from error
+    path: str
+    attributes: Mapping[str, Any]
+    arrays: Mapping[str, Array] = MappingProxyType({})
+    gathered: Gather | None = None
+    """More datasets, which are too large to hold in memory."""
+
+    def shapes(self) -> dict[str, tuple[tuple[int, ...], np.dtype]]:
+        shapes = {name: (array.shape, array.dtype) for name, array in self.arrays.items()}
+        return (
+            shapes | (self.gathered.shapes if self.gathered else {}) | {"checksum": ((1,), np.dtype("<u8"))}
+        )
+
+    def pieces(self) -> Iterator[Piece]:
+        yield from ((name, 0, array) for name, array in self.arrays.items())
+        yield from self.gathered.pieces() if self.gathered else ()
 
 
-def has_lock_file(index: PathLike) -> bool:
-    return _lock_file(Path(os.path.realpath(index))).exists()
-
-
-def _lock_file(index: Path) -> Path:
-    """It is never deleted, or two writers could each lock a different one."""
-    return index.parent / f".{index.name}.lock"
-
-
-@contextmanager
-def _synced(file: IO[bytes]) -> Iterator[None]:
-    """Get what the block writes onto the disk. A thread syncs meanwhile, so that less is left to wait for."""
-    written = threading.Event()
-
-    def sync_meanwhile() -> None:
-        while not written.wait(_SYNC_SECONDS):
-            os.fsync(file.fileno())
-
-    with ThreadPoolExecutor(1) as thread:
-        syncing = thread.submit(sync_meanwhile)
-        try:
-            yield
-        finally:
-            written.set()
-        syncing.result()  # The system reports a failed write to one sync only.
-    file.flush()
-    os.fsync(file.fileno())
-
-
-def _write_file(file: IO[bytes], home: Path, contents: Contents) -> None:
-    catalogue, descriptors, scope, (skipped, reasons) = contents
-    arrays = {
-        "catalogue/paths": catalogue.names,
-        "catalogue/files": catalogue.records,
-        "skipped/paths": skipped.names,
-        "skipped/files": skipped.records,
-        "skipped/reasons": np.frombuffer("\0".join([*reasons, ""]).encode(errors="replace"), "u1"),
-    }
+def write_file(file: IO[bytes], home: bytes, rows: Draft, set_aside: Draft, coverage: Coverage) -> None:
+    """Write an index that is to lie in the folder `home`."""
+    reasons = np.frombuffer("\0".join([*coverage.skipped.reasons, ""]).encode(errors="replace"), "u1")
+    groups = [
+        _top_group(home, coverage),
+        _catalogue_group("skipped", coverage.skipped.files, reasons=reasons),
+        *_table_groups("", rows),
+        *(_table_groups("set_aside/", set_aside) if len(set_aside.catalogue) else ()),
+    ]
     with h5py.File(file, "w", libver=_LIBVER, alignment_threshold=1, alignment_interval=64) as hdf:
-        hdf.attrs.update(_top_attributes(home, scope))
-        groups = [hdf]
-        for name, files in ("catalogue", catalogue), ("skipped", skipped):
-            groups.append(hdf.create_group(name))
-            groups[-1].attrs.update(roots=_strings(files.roots), root_rows=np.diff(files.starts))
-        top = {name: _reserve(hdf, name, array.shape, array.dtype) for name, array in arrays.items()}
-        top["checksum"] = _reserve(hdf, "checksum", (1,), "<u8")
-        parent, places = hdf.create_group("descriptors", track_order=True), []
-        for info, gather in descriptors.items():
-            groups.append(parent.create_group(group_name(info.name)))
-            groups[-1].attrs.update(_descriptor_attributes(info), **gather.attributes)
-            shapes = gather.shapes | {"checksum": ((1,), np.dtype("<u8"))}
-            places.append({name: _reserve(groups[-1], name, *shape) for name, shape in shapes.items()})
-        attributes = [dict(group.attrs) for group in groups]
-
-    for name, array in arrays.items():
-        _write_array(file, top[name][0], array)
-    _write_checksum(file, top, *attributes)
-    for gather, extents in zip(descriptors.values(), places, strict=True):
-        for name, offset, piece in gather.pieces():
-            _write_array(file, extents[name][0] + offset, piece)
-        _write_checksum(file, extents)
+        extents, attributes = [], []
+        for group in groups:
+            made = hdf if group.path == "/" else hdf.create_group(group.path, track_order=True)
+            made.attrs.update(group.attributes)
+            extents.append({name: _reserve(made, name, *shape) for name, shape in group.shapes().items()})
+            attributes.append(dict(made.attrs))
+    for group, places in zip(groups, extents, strict=True):
+        for name, offset, piece in group.pieces():
+            _write_array(file, places[name][0] + offset, piece)
+    file.flush()
+    written = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    for places, its_attributes in zip(extents, attributes, strict=True):
+        place, _ = places.pop("checksum")
+        _write_array(file, place, np.array([checksum(written, places.values(), its_attributes)], "<u8"))
 
 
-def _top_attributes(home: Path, scope: Scope) -> dict[str, Any]:
+def _top_group(home: bytes, coverage: Coverage) -> _Group:
+    scope = coverage.scope
     exemptions = [(glob, folder) for glob, exempt in scope.excludes for folder in exempt]
-    return {
+    marks = [(at, mark) for at, its in enumerate(scope.forgotten.values()) for mark in sorted(its)]
+    attributes = {
         "format": np.bytes_(FORMAT),
         "version": VERSION,
-        "home": np.bytes_(os.fsencode(home)),
+        "home": np.bytes_(home),
         "folders": _strings(scope.folders),
         "forgotten": _strings(scope.forgotten),
         "excludes": _strings(scope.globs),
         "exempt_globs": _strings(glob for glob, _ in exemptions),
         "exempt_folders": _strings(folder for _, folder in exemptions),
         "shard": scope.shard,
+        "metadata": np.uint8(scope.metadata),
+        "audience": coverage.audience,
     }
+    arrays = {"folder_identities": coverage.folders, "forgotten_marks": np.array(marks, "<u8").reshape(-1, 2)}
+    return _Group("/", attributes, arrays)
 
 
-def _descriptor_attributes(info: DescriptorInfo) -> dict[str, Any]:
-    return {
-        key: np.bytes_(value.encode(errors="replace")) if isinstance(value, str) else value
-        for key, value in info._asdict().items()
+def _table_groups(prefix: str, draft: Draft) -> Iterator[_Group]:
+    yield _catalogue_group(prefix + "catalogue", draft.catalogue)
+    arrays: dict[str, Array] = {}
+    for number, column in enumerate(map(Column.compacted, draft.columns.values())):
+        arrays[f"values_{number}"] = column.values.view("<i8") if column.kind == "date" else column.values
+        if column.has_texts:
+            arrays[f"texts_{number}"] = column.encoded
+    kinds = _strings(column.kind for column in draft.columns.values())
+    yield _Group(prefix + "columns", {"names": _strings(draft.columns), "kinds": kinds}, arrays)
+    yield _Group(prefix + "descriptors", {"names": _strings(each.info.name for each in draft.vectors)})
+    for supply in draft.vectors:
+        gathered, missing = gather(supply), np.flatnonzero(~supply.present).astype("<u4")
+        attributes = {
+            key: np.bytes_(value.encode(errors="replace")) if isinstance(value, str) else value
+            for key, value in supply.info._asdict().items()
+        }
+        path = f"{prefix}descriptors/{group_name(supply.info.name)}"
+        yield _Group(path, attributes | gathered.attributes, {"missing": missing}, gathered)
+
+
+def _catalogue_group(path: str, catalogue: Catalogue, **more: Array) -> _Group:
+    attributes = {
+        "roots": _strings(b"" if root == NAMES else root for root in catalogue.roots),
+        "root_rows": np.array([len(span) for span in catalogue.spans], "<i8"),
     }
+    return _Group(path, attributes, {"paths": catalogue.names, "files": catalogue.records, **more})
 
 
 def _strings(texts: Iterable[str | bytes]) -> Array:
@@ -214,11 +149,3 @@ def _reserve(group: h5py.Group, name: str, shape: tuple[int, ...], dtype: np.dty
 def _write_array(file: IO[bytes], offset: int, array: Array) -> None:
     file.seek(offset)
     file.write(np.ascontiguousarray(array).reshape(-1).view("u1").data)
-
-
-def _write_checksum(file: IO[bytes], extents: Mapping[str, Extent], *attributes: Mapping[str, Any]) -> None:
-    """Fill in the dataset `checksum` from what the file now holds of the others."""
-    file.flush()
-    covered = [extent for name, extent in extents.items() if name != "checksum"]
-    value = checksum(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), covered, *attributes)
-    _write_array(file, extents["checksum"][0], np.array([value], "<u8"))

@@ -31,7 +31,9 @@ def test_the_summary_is_one_line_on_stderr(capsys):
     assert cli("index", "p", "-d", "hsv166") == 0
     output, errors = capsys.readouterr()
     assert not output
-    assert re.fullmatch(r"2 added, 0 updated, 0 removed, 0 unchanged, 0 skipped in .* \d+ images/s\n", errors)
+    assert re.fullmatch(
+        r"2 added, 0 updated, 0 removed, 0 unchanged, 0 skipped in .* [\d.]+ images/s\n", errors
+    )
 
 
 def test_a_skipped_file_is_named_and_fails_only_a_strict_run(capsys):

@@ -20,6 +20,7 @@ def test_info_lists_roots_descriptors_and_skipped_files(capsys):
             "kind": "matrix",
             "metric": "intersection",
             "origin": "cbir",
+            "missing": 0,
         }
     ]
     assert facts["skipped"] == [{"skipped": "p/a\nb.jpg", "reason": "the file is empty"}]

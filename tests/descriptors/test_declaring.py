@@ -153,6 +153,6 @@ def test_local_features():
 
     mine = declare(features, local_features=LocalFeatures(RECORD, 31))
     assert cbir.describe(ORANGE, "mine").tolist() == [(30, 0.5)] * 2
-    assert len(mine.start(load(ORANGE, 6))) == 0
+    assert len(mine(load(ORANGE, 6))) == 0
     with pytest.raises(cbir.CbirError, match="outside its vocabulary of 31"):
         mine.start(load(np.zeros((10, 31), np.uint8), 0))

@@ -73,7 +73,7 @@ def test_only_query_rows_ask_and_only_gallery_rows_answer(header, separator):
     rows = [separator.join([path, label, path.split("/")[0]]) for path, label in PARTS.items()]
     result = scored(index, put("truth.txt", header, separator.join(["lost.png", "cat", "train"]), *rows))
     assert_scores(index, result, sharing_a_class(PARTS, part("query")), part("gallery"))
-    assert len(read_labels(index, "truth.txt")) == len(PARTS)
+    assert len(read_labels(index.collection, "truth.txt")) == len(PARTS)
 
 
 def test_test_rows_ask_each_other():
@@ -154,7 +154,9 @@ def test_the_folders_of_a_split_are_one_class(folders, caplog):
         f"{part}/{label}/{n}.png": label for part in folders for label in ("cat", "train") for n in range(2)
     }
     index = make_index(classes)
-    assert read_labels(index, "folders") == {row: [classes[path]] for row, path in enumerate(index.paths)}
+    assert read_labels(index.collection, "folders") == {
+        row: [classes[path]] for row, path in enumerate(index.paths)
+    }
     assert not caplog.text
 
 

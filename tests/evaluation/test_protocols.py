@@ -35,12 +35,16 @@ def official_average_precision(ranking, relevant):
     ],
 )
 def test_corel_counts_from_0_or_1(numbers, labels, caplog):
-    assert "".join(label for (label,) in read_labels(numbered(numbers), "corel").values()) == labels
+    assert (
+        "".join(label for (label,) in read_labels(numbered(numbers).collection, "corel").values()) == labels
+    )
     assert not caplog.text
 
 
 def test_corel_says_when_it_cannot_tell_the_first_number(caplog):
-    assert [label for (label,) in read_labels(numbered([1, 99, 100, 199]), "corel").values()] == list("0011")
+    assert [
+        label for (label,) in read_labels(numbered([1, 99, 100, 199]).collection, "corel").values()
+    ] == list("0011")
     assert "0 to 99" in caplog.text
 
 

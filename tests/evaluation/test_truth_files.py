@@ -20,7 +20,7 @@ def read(text, paths, file="truth.txt", **layout):
     index = make_index(dict.fromkeys(paths, 0))
     Path(file).write_bytes(text if isinstance(text, bytes) else text.encode())
     answers = {}
-    for case in load_truth(index, file, Folders(index), Layout(**layout))[0].cases:
+    for case in load_truth(index.collection, file, Folders(index.collection), Layout(**layout))[0].cases:
         image = case.query.image
         query = Path(index.paths[image] if isinstance(image, int) else image).stem
         answers[query] = {Path(index.paths[row]).stem for row in case.relevant()[0]}
@@ -252,13 +252,13 @@ def test_names_that_are_made_of_titles_words_are_no_header(word, text):
 def test_the_chosen_column_holds_the_labels(caplog):
     index = make_index(dict.fromkeys(NUMBERED, 0))
     Path("truth.csv").write_text("path,class,Wine Region\n0.png,a|b,x\n1.png,a|c,y|x\n")
-    assert read_labels(index, "truth.csv", "wine region") == {0: ["x"], 1: ["y", "x"]}
-    assert read_labels(index, "truth.csv", "class") == {0: ["a|b"], 1: ["a|c"]}
+    assert read_labels(index.collection, "truth.csv", "wine region") == {0: ["x"], 1: ["y", "x"]}
+    assert read_labels(index.collection, "truth.csv", "class") == {0: ["a|b"], 1: ["a|c"]}
     assert "read as one label" in caplog.text
     with pytest.raises(UsageError, match="no column 'grape', only path, class, Wine Region"):
-        read_labels(index, "truth.csv", "grape")
+        read_labels(index.collection, "truth.csv", "grape")
     with pytest.raises(CbirError, match="labels no image"):
-        read_labels(index, {"0.png": ["1.png"]})
+        read_labels(index.collection, {"0.png": ["1.png"]})
 
 
 @pytest.mark.parametrize("text", REFUSED)
@@ -325,11 +325,11 @@ def test_what_labels_are_refused_for_names_no_option_that_only_eval_has():
     for text in REFUSED:
         Path("truth.txt").write_bytes(text if isinstance(text, bytes) else text.encode())
         try:
-            read_labels(index, "truth.txt")
+            read_labels(index.collection, "truth.txt")
         except CbirError as error:
             assert set(re.findall(r"--[\w-]+", str(error))) <= {"--label"}
     Path("truth.txt").write_text("0,4\n1,4\n2,5")
-    assert read_labels(index, "truth.txt") == {0: ["4"], 1: ["4"], 2: ["5"]}
+    assert read_labels(index.collection, "truth.txt") == {0: ["4"], 1: ["4"], 2: ["5"]}
 
 
 def test_labels_may_be_given_by_row():
@@ -337,7 +337,7 @@ def test_labels_may_be_given_by_row():
     labels = RowLabels({0: ["a"], 1: ["a"], 2: ["b"], 3: ["b"], 4: []})
     by_name = {"0.png": "a", "1.png": "a", "2.png": "b", "3.png": "b"}
     assert evaluate(index, labels, "gch")[0].truth == evaluate(index, by_name, "gch")[0].truth
-    assert read_labels(index, labels) == read_labels(index, by_name)
+    assert read_labels(index.collection, labels) == read_labels(index.collection, by_name)
 
 
 def test_lines_and_images_that_are_not_used_are_reported(caplog):

@@ -8,8 +8,7 @@ import pytest
 from photo_kit import clean_build, contents, fill, names, put, unprivileged, update
 
 from cbir import CbirError
-from cbir.store.presence import presence
-from cbir.store.reader import IndexFile
+from cbir.store.reader import read_index
 
 
 @pytest.mark.parametrize("drive", ["drive", "p/drive"])
@@ -23,13 +22,12 @@ def test_an_unplugged_root_keeps_its_rows_until_pruned(drive, mount_point_stays,
     put("p/new.jpg", 20)
     assert update(drive)[:5] == (1, 0, 0, 0, 5)
     assert "keeping its 3 images; --prune drops" in caplog.text
-    with pytest.raises(CbirError, match="cannot get moments"):
-        update(descriptors="moments")
+    assert update(descriptors="moments").missing == {"moments": 3}
     shutil.copy("cbir.h5", "pruned.h5")
     assert update(index="pruned.h5", prune=True).removed == 3
     os.rename(".unplugged", drive)
-    assert update().described == 0
-    assert contents() == clean_build("p", drive)
+    assert update().described == 3
+    assert contents() == clean_build("p", drive, descriptors=["hsv166", "moments"])
 
 
 def test_a_link_to_an_unplugged_drive_keeps_its_rows():
@@ -111,8 +109,8 @@ def test_an_index_moved_first_alone_and_then_with_its_photos():
 
 
 def states(index="cbir.h5", **options):
-    file = IndexFile(index)
-    found = presence(file, range(len(file.catalogue)), **options)
+    file = read_index(index)
+    found = map(file.inspector(**{"trust_mtime": False} | options).presence, range(len(file)))
     return {name: state.value for name, state in zip(names(index), found, strict=True)}
 
 
@@ -199,13 +197,18 @@ def test_a_file_is_changed_only_if_its_content_is(year):
     assert update()[:5] == (0, 1, 0, 0, 3)
 
 
-def test_a_new_descriptor_waits_for_a_file_that_cannot_be_read_now():
+def test_a_file_that_cannot_be_read_now_gets_a_new_descriptor_later():
     fill("p", 2)
     update("p")
-    before = contents()
-    with pytest.raises(CbirError, match=r"p/000\.jpg cannot get moments"):
-        update(descriptors="moments", max_megapixels=1e-6)
-    assert contents() == before
+    before = contents()["vectors"]["hsv166"]
+    summary = update(descriptors="moments", max_megapixels=1e-6)
+    assert (summary.missing, len(summary.skipped), contents()["vectors"]["hsv166"]) == (
+        {"moments": 2},
+        2,
+        before,
+    )
+    assert update().updated == 2
+    assert contents() == clean_build("p", descriptors=["hsv166", "moments"])
 
 
 def test_a_forgotten_folder_goes_whether_or_not_it_is_there():
@@ -215,8 +218,8 @@ def test_a_forgotten_folder_goes_whether_or_not_it_is_there():
     assert update(forget=["usb", "q/", "single"]).removed == 4
     assert update()[:5] == (0, 0, 0, 0, 2)
     assert contents() == clean_build("p")
-    for wrong in "q", "", "p/000.jpg":
-        with pytest.raises(CbirError, match="holds nothing in"):
+    for wrong in "nowhere", "", "p/000.jpg":
+        with pytest.raises(CbirError, match="nothing in such a folder"):
             update(forget=wrong)
 
 
@@ -232,7 +235,7 @@ def test_a_forgotten_subfolder_stays_out_until_it_is_named():
 def test_folders_are_remembered_in_the_order_first_indexed():
     fill("z", 1), fill("m", 1, first=1), fill("a", 1, first=2)
     update("z", "m"), update("a", "z")
-    assert [os.path.relpath(folder) for folder in IndexFile("cbir.h5").scope.folders] == [b"z", b"m", b"a"]
+    assert [os.path.relpath(folder) for folder in read_index("cbir.h5").scope.folders] == [b"z", b"m", b"a"]
 
 
 def test_what_is_left_out_of_a_folder_stays_out_when_it_is_renamed_or_pruned():
@@ -265,7 +268,10 @@ def test_a_lone_single_file_is_gone_if_its_folder_is_there():
     fill("home/p", 1), update("home/p", *singles, files=card)
     singles[0].unlink(), singles[1].unlink(), shutil.rmtree("unplugged")
     os.rename("card", "away"), put("card/other.jpg", 20)
-    assert [name for name, state in states().items() if state == "gone"] == ["home/extra.jpg"]
+    assert [name for name, state in states().items() if state == "gone"] == [
+        "emptied/a.jpg",
+        "home/extra.jpg",
+    ]
 
 
 @pytest.mark.parametrize(("shared", "rows_left"), [(1, 10), (4, 10), (9, 9)])

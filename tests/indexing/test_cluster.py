@@ -12,7 +12,7 @@ from photo_kit import CBIR, clean_build, contents, fill, put, update
 
 from cbir import CbirError
 from cbir.indexing.cluster import Cluster
-from cbir.store.reader import IndexFile
+from cbir.store.reader import read_index
 
 distributed = pytest.importorskip("distributed")
 
@@ -20,7 +20,7 @@ WORKER = """
 import asyncio, os, sys, distributed
 from cbir.indexing import extraction
 
-def read(path, *rest, read=extraction._decode):
+def read(path, *rest, read=extraction.open_file):
     return os.kill(os.getpid(), 9) if os.fsencode(sys.argv[2]) in path else read(path, *rest)
 
 async def work():
@@ -30,7 +30,7 @@ async def work():
         print(flush=True)
         await worker.finished()
 
-extraction._decode = read
+extraction.open_file = read
 asyncio.run(work())
 """
 
@@ -113,7 +113,7 @@ def test_workers_are_sent_a_plug_in(address):
             Path("mine.py").write_text(source.format(version))
             arguments = ["index", "p", "-d", "version", "-i", f"{version}.h5", "--scheduler", address]
             subprocess.run([*CBIR, "--plugin", "mine.py", *arguments], check=True)
-            assert IndexFile(f"{version}.h5").matrices["version"].values.T.tolist() == [[48, version]] * 3
+            assert read_index(f"{version}.h5").matrix("version").values.T.tolist() == [[48, version]] * 3
 
 
 def test_a_job_gets_its_share_of_its_worker_s_own_memory_limit(address):

@@ -19,11 +19,12 @@ import os, signal, time
 signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background jobs ignore it.
 os.environ["OPENBLAS_NUM_THREADS"] = "1"  # So that the workers are forked, with these patches.
 from cbir.cli import main
-from cbir.indexing import extraction, update
+from cbir.indexing import checkpoint, extraction
 
-read, absorb = extraction._decode, update.Update._checkpoint
-extraction._decode = lambda path, *rest: time.sleep(60) if path.endswith(b"139.jpg") else read(path, *rest)
-update.Update._checkpoint = lambda *both: (absorb(*both), os.write(1, b"checkpointed\\n"))
+stdout = os.dup(1)  # The program keeps its own for results.
+read, absorb = extraction.open_file, checkpoint.Checkpoint.append
+extraction.open_file = lambda path, *rest: time.sleep(60) if path.endswith(b"139.jpg") else read(path, *rest)
+checkpoint.Checkpoint.append = lambda *both: (absorb(*both), os.write(stdout, b"checkpointed\\n"))
 main()
 """
 
@@ -85,7 +86,7 @@ def test_an_open_index_stays_as_it_was_through_an_update():
         assert index.search("p/000.jpg") == before
 
 
-@pytest.mark.parametrize(("room", "left_to_do"), [(100, 10), (3000, 6), (7500, 0), (12000, 0), (20000, 0)])
+@pytest.mark.parametrize(("room", "left_to_do"), [(100, 10), (3200, 6), (7800, 0), (12000, 0), (20000, 0)])
 def test_a_full_disk(room, left_to_do):
     fill("p", 20)
     update("p")
@@ -106,7 +107,7 @@ def test_a_full_disk(room, left_to_do):
 def interrupted(*folders, **settings):
     """Run an update that stops just before it writes the index."""
     with pytest.MonkeyPatch.context() as patch, pytest.raises(TypeError):
-        patch.setattr("cbir.store.writer.Writer.write", None)
+        patch.setattr("cbir.store.publishing.Publisher.write", None)
         update(*folders, **settings)
 
 

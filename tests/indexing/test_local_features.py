@@ -9,11 +9,12 @@ import pytest
 from photo_kit import fill, names, put, update
 
 import cbir
-from cbir.descriptors import FAMILIES
+from cbir.descriptors import FAMILIES, Descriptor
 from cbir.descriptors.base import LocalFeatures
 from cbir.store import gather
+from cbir.store.descriptor_info import DescriptorInfo
 from cbir.store.inverted import InvertedFile
-from cbir.store.reader import IndexFile
+from cbir.store.reader import read_index
 
 RECORD, WORDS = np.dtype([("word", "<u2"), ("place", "<u2", 2), ("bits", "<u8")]), 50
 
@@ -53,7 +54,7 @@ def expected(pictures):
 
 def assert_stored(index="cbir.h5"):
     pictures = [cbir.describe(name, "spots") for name in names(index)]
-    inverted = IndexFile(index).inverted_files["spots"]
+    inverted = read_index(index).inverted_file("spots")
     assert postings(inverted) == expected(pictures) != []
     assert inverted.counts.tolist() == list(map(len, pictures))
 
@@ -81,7 +82,7 @@ def test_shards_merge():
 def test_a_torn_checkpoint_resumes(damage, monkeypatch):
     fill("p", 12)
     with monkeypatch.context() as patch, pytest.raises(TypeError):
-        patch.setattr("cbir.store.writer.Writer.write", None)
+        patch.setattr("cbir.store.publishing.Publisher.write", None)
         update("p", descriptors="spots")
     (log,) = Path("cbir.h5.checkpoint").glob("*.features")
     log.write_bytes(log.read_bytes()[:-20] + damage)
@@ -92,17 +93,16 @@ def test_a_torn_checkpoint_resumes(damage, monkeypatch):
 
 @pytest.mark.parametrize("seed", range(12))
 def test_any_choice_of_rows_is_gathered(seed, monkeypatch):
-    monkeypatch.setattr(gather, "_LONG_RUN", [0, 512][seed % 2])
     monkeypatch.setattr(gather, "_POSTINGS_AT_ONCE", [40, 1 << 20][seed // 2 % 2])
     chance = np.random.default_rng(seed)
     pictures = [random_features(100 * seed + number) for number in range(20)]
     parts = [pictures[:12], pictures[12:13], pictures[13:]]
     sources = [InvertedFile.of(np.concatenate(part), np.array([*map(len, part)]), WORDS) for part in parts]
-    origin = [np.arange(20), chance.permutation(20)[:15], chance.integers(20, size=30)][seed % 3]
-    gathered = gather.gather(sources, origin)
+    origin = [np.arange(20), chance.permutation(20)[:15], chance.integers(-1, 20, size=30)][seed % 3]
+    gathered = gather.gather(gather.Supply(DescriptorInfo.of(Descriptor("spots")), sources, origin))
     arrays = {name: np.zeros(*shape) for name, shape in gathered.shapes.items()}
     for name, offset, piece in gathered.pieces():
         arrays[name].reshape(-1).view("u1")[offset : offset + piece.nbytes] = piece.reshape(-1).view("u1")
     fields = {name: arrays[f"field_{name}"] for name in ("place", "bits")}
     inverted = InvertedFile(arrays["starts"], arrays["rows"], fields, arrays["counts"])
-    assert postings(inverted) == expected([pictures[row] for row in origin])
+    assert postings(inverted) == expected([pictures[row] if row >= 0 else pictures[0][:0] for row in origin])

@@ -11,8 +11,8 @@ from photo_kit import clean_build, contents, fill, names, put, update
 
 import cbir
 from cbir.descriptors import FAMILIES
-from cbir.store.catalogue import stamp
-from cbir.store.reader import IndexFile
+from cbir.files.status import stamp
+from cbir.store.reader import read_index
 
 
 def test_only_new_and_changed_files_are_described():
@@ -40,7 +40,7 @@ def test_a_bad_file_shifts_no_row_and_is_remembered_until_it_changes(monkeypatch
     files[1].write_bytes(files[1].read_bytes()[:999])
     assert list(update("p", jobs=2).skipped) == ["p/001.jpg"]
     expected = [cbir.describe(name, "hsv166") for name in names()]
-    assert np.array_equal(IndexFile("cbir.h5").matrices["hsv166"].values.T, expected)
+    assert np.array_equal(read_index("cbir.h5").matrix("hsv166").values.T, expected)
     with monkeypatch.context() as patch:
         patch.setattr("cbir.indexing.extraction.decode", None)
         assert "truncated" in update().skipped["p/001.jpg"]
@@ -111,7 +111,7 @@ def test_descriptors_are_added_resized_and_dropped():
     update("p")
     assert update(descriptors="moments").updated == 3
     assert update(descriptors="moments", size=16).described == 3
-    assert [column.size for column in IndexFile("cbir.h5").descriptors.values()] == [
+    assert [column.size for column in read_index("cbir.h5").descriptors.values()] == [
         FAMILIES["hsv166"].size,
         16,
     ]
@@ -124,7 +124,7 @@ def test_descriptors_are_added_resized_and_dropped():
 def test_vectors_made_with_other_weights_are_never_mixed(monkeypatch):
     def use(weights):
         monkeypatch.setitem(
-            FAMILIES, "learned", FAMILIES["hsv166"]._replace(name="learned", weights=lambda: weights)
+            FAMILIES, "learned", FAMILIES["hsv166"]._replace(name="learned", weights=lambda **_: weights)
         )
 
     fill("p", 2), use("first")

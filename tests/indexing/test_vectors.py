@@ -9,11 +9,11 @@ import pytest
 from photo_kit import clean_build, cli, contents, fill, names, put, update
 
 import cbir
-from cbir.store.reader import IndexFile
+from cbir.store.reader import read_index
 
 
 def stored(descriptor):
-    return IndexFile("cbir.h5").matrices[descriptor].values.T
+    return read_index("cbir.h5").matrix(descriptor).values.T
 
 
 def test_rows_are_stored_in_path_order():
@@ -27,7 +27,7 @@ def test_rows_are_stored_in_path_order():
 @pytest.mark.parametrize(
     ("paths", "vectors"),
     [
-        (["a", "./a"], {"mine": np.ones((2, 3))}),
+        (["a", "a"], {"mine": np.ones((2, 3))}),
         (["a", "b"], {"mine": np.ones((3, 2))}),
         (["a"], {"mine": [[np.nan]]}),
         (["a"], {"hsv166": np.ones((1, 3))}),
@@ -57,10 +57,7 @@ def test_a_descriptor_is_added_beside_foreign_vectors():
     files[0].rename("p/renamed.jpg")
     assert update(files=["p/renamed.jpg"]).moved == 1
     assert np.array_equal(stored("mine"), np.eye(3)[[1, 2, 0]])
-    before = contents()
-    with pytest.raises(cbir.CbirError, match="computed elsewhere"):
-        update(files=[put("p/new.jpg", 7)])
-    assert contents() == before
+    assert update(files=[put("p/new.jpg", 7)]).missing == {"mine": 1}
 
 
 def test_rows_that_name_no_file_outlive_an_update():
@@ -68,8 +65,8 @@ def test_rows_that_name_no_file_outlive_an_update():
     cbir.write_index("cbir.h5", ["ids/a", "gone/b.jpg"], {"hsv166": np.eye(2, 166)})
     fill("p", 1)
     assert update("p").added == 1
-    assert names() == ["gone/b.jpg", "ids/a", "p/000.jpg"]
-    assert update(prune=True).removed == 2
+    assert names() == ["p/000.jpg", "gone/b.jpg", "ids/a"]
+    assert update(prune=True).removed == 0
 
 
 def imported(name, vectors, paths, *options):
@@ -99,26 +96,24 @@ def test_import_describes_new_and_changed_files_by_the_other_descriptors(capsys)
     files = fill("p", 3)
     update("p"), imported("mine", np.eye(3), files, "-m", "l1")
     more = [put(files[1], 8), put("p/001b.jpg", 9)]
-    assert cli("index") == 1
-    assert "mine is missing for 2 new or changed files, such as p/001.jpg" in capsys.readouterr().err
     assert imported("mine", [[5, 5, 5], [6, 6, 6]], more) == 0
     assert stored("mine").tolist() == [[1, 0, 0], [5, 5, 5], [6, 6, 6], [0, 0, 1]]
     assert contents()["vectors"]["hsv166"] == clean_build("p")["vectors"]["hsv166"]
-    assert IndexFile("cbir.h5").descriptors["mine"].metric == "l1"
+    assert read_index("cbir.h5").descriptors["mine"].metric == "l1"
     assert update()[:5] == (0, 0, 0, 0, 4)
 
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (("other", np.eye(1), ["p/000.jpg"]), "no vector for 1 indexed image, such as p/001.jpg"),
         (("other", np.eye(3), ["p/000.jpg", "p/001.jpg"]), "must be 2×D"),
         (("other", np.eye(3), ["p/000.jpg", "p/001.jpg", "p/typo.jpg"]), "cannot add p/typo.jpg"),
         (("other", np.eye(2), ["p/000.jpg", "./p/000.jpg"]), "once"),
         (("other", -np.eye(2), ["p/000.jpg", "p/001.jpg"], "-m", "chi2"), "makes no sense"),
         (("other", np.array([[{}], [{}]]), ["p/000.jpg", "p/001.jpg"]), "array of numbers"),
-        (("mine", np.ones((1, 5)), ["p/000.jpg"]), "cannot take some rows"),
+        (("mine", np.ones((1, 5)), ["p/000.jpg"]), "import one for every image"),
         (("blend", np.eye(2), ["p/000.jpg", "p/001.jpg"]), "another name"),
+        (("hsv166", np.eye(2, 166), ["p/000.jpg", "p/001.jpg"]), "another name"),
     ],
 )
 def test_a_bad_import_changes_nothing(arguments, message, capsys):
@@ -164,23 +159,15 @@ def test_export_writes_only_an_npz():
     assert cli("export", "index.npz", "-i", "index.npz") == 2
 
 
-def test_a_new_file_joins_once_every_imported_descriptor_has_it(capsys):
+def test_a_new_file_gets_its_imported_vectors_one_import_at_a_time(capsys):
     files = fill("p", 2)
     update("p"), imported("one", [[1], [2]], files), imported("two", [[3], [4]], files)
     new = [put("p/new.jpg", 9)]
-    assert imported("one", [[5]], new) == 1
-    assert "without two vectors too" in capsys.readouterr().err
+    assert imported("one", [[5]], new) == 0
+    assert "two is missing for 1 image, such as p/new.jpg" in capsys.readouterr().err
     assert imported("two", [[6]], new) == 0
     assert (stored("one").tolist(), stored("two").tolist()) == ([[1], [2], [5]], [[3], [4], [6]])
     assert not os.path.exists("cbir.h5.checkpoint")
-
-
-def test_an_import_that_must_wait_for_another_still_replaces_the_old_rows():
-    files = fill("p", 2)
-    imported("one", [[1], [2]], files), imported("two", [[3], [4]], files)
-    files.append(put("p/new.jpg", 9))
-    assert (imported("one", [[10], [20], [30]], files), imported("two", [[6]], files[2:])) == (1, 0)
-    assert stored("one").tolist() == [[10], [20], [30]]
 
 
 def test_a_renamed_file_keeps_its_vector_although_no_folder_is_followed():
@@ -225,7 +212,7 @@ def test_a_vector_outlives_the_updates_before_its_photo_s_new_place_is_named(by,
         assert update(forget="p/trip").removed == 2
     os.rename("p/trip", "q")
     update(), cbir.import_vectors("mine", [[7, 0, 0, 0]], files[:1]), update()
-    assert (len(names()), caplog.text.count("keeping the imported vectors of 2 removed images")) == (2, 1)
+    assert (len(names()), caplog.text.count("of 2 removed or changed images")) == (2, 1)
     assert update("q").added == 2
     assert np.array_equal(stored("mine"), np.diag([7, 1, 1, 1]))
     assert not os.path.exists("cbir.h5.checkpoint")
@@ -253,9 +240,9 @@ def test_a_photo_that_goes_twice_comes_back_with_its_latest_vector():
 def test_vectors_that_were_set_aside_go_when_pruned_dropped_or_replaced(end):
     files = fill("p", 2)
     update("p"), cbir.import_vectors("mine", [[1], [2]], files), files[1].unlink(), update()
-    assert os.path.exists("cbir.h5.checkpoint")
+    assert len(read_index("cbir.h5").set_aside) == 1
     end()
-    assert not os.path.exists("cbir.h5.checkpoint")
+    assert len(read_index("cbir.h5").set_aside) == 0
 
 
 @pytest.mark.parametrize("has_others", [False, True])
@@ -266,8 +253,7 @@ def test_a_file_that_cannot_be_read_needs_no_imported_vector(has_others):
     cbir.import_vectors("mine", np.eye(2), files)
     Path("p/a broken download.jpg").write_text("<html>")
     new = put("p/new.jpg", 9)
-    with pytest.raises(cbir.CbirError, match=r"missing for 1 new or changed file, such as p/new\.jpg"):
-        update("p")
+    assert update("p").missing == {"mine": 1}
     cbir.import_vectors("mine", [[5, 5]], [new])
     assert list(update("p").skipped) == ["p/a broken download.jpg"]
     assert stored("mine").tolist() == [[1, 0], [0, 1], [5, 5]]

@@ -52,12 +52,12 @@ def test_a_program_with_threads_is_not_forked():
     [(1, signal.SIGSEGV, "crashed the decoder", 0), (2, signal.SIGKILL, "lack of memory", 1)],
 )
 def test_a_worker_that_dies_costs_one_file(jobs, death, reason, retried, monkeypatch):
-    def fragile(path, job, decode=extraction._decode):
+    def fragile(path, open_file=extraction.open_file):
         if b"fatal" in path or (b"005" in path and not os.path.exists("died once")):
             Path("died once").touch()
             faulthandler.disable()
             os.kill(os.getpid(), death)
-        return decode(path, job)
+        return open_file(path)
 
     class Forked(workers._Process):
         def __init__(self, fork):
@@ -65,7 +65,7 @@ def test_a_worker_that_dies_costs_one_file(jobs, death, reason, retried, monkeyp
 
     fill("p", 12), put("p/007-fatal.jpg", 50)
     with monkeypatch.context() as patch:
-        patch.setattr(extraction, "_decode", fragile)
+        patch.setattr(extraction, "open_file", fragile)
         patch.setattr(workers, "_Process", Forked)
         ((name, why),) = update("p", jobs=jobs).skipped.items()
     assert name == "p/007-fatal.jpg" and reason in why

@@ -16,7 +16,7 @@ from cbir.descriptors.keypoints import KEYPOINTS
 from cbir.images.selection import Selection
 from cbir.keypoints import features, matcher, voting
 from cbir.report.outlines import COLORS
-from cbir.search.matching import KeypointTerm, verified_pairs
+from cbir.search.keypoint_term import KeypointTerm
 
 SIZE = 300, 200
 
@@ -248,7 +248,7 @@ def test_a_limit_ends_the_search_and_rows_that_are_not_kept_do_not_use_it_up(tmp
     monkeypatch.setattr(matcher, "_SHORTLIST", 2)
     index = indexed(tmp_path, {f"{cut}.png": scene(0).crop((cut, 0, 200, 130)) for cut in range(9)})
     term = KeypointTerm(index.collection)
-    query = term.encode(scene(0))
+    query = features.of_selection(Selection(scene(0), None, None))
 
     def search(**options):
         judged = []
@@ -265,7 +265,9 @@ def test_a_limit_ends_the_search_and_rows_that_are_not_kept_do_not_use_it_up(tmp
 
 def test_a_limit_holds_for_plain_copies(tmp_path):
     term = KeypointTerm(indexed(tmp_path, {f"{number}.png": haze(0) for number in range(4)}).collection)
-    hits = term.matcher.search(term.encode(haze(0)), limit=2, keep=lambda row: row != 0)[1]
+    hits = term.matcher.search(
+        features.of_selection(Selection(haze(0), None, None)), limit=2, keep=lambda row: row != 0
+    )[1]
     assert [hit.row for hit in hits] == [1, 2]
 
 
@@ -278,7 +280,6 @@ def strip(is_tall):
     return image, boxes
 
 
-@pytest.mark.xfail(strict=True, reason="indexing does not yet describe a long picture in pieces")
 @pytest.mark.parametrize("is_tall", [True, False])
 def test_the_panels_of_a_strip_are_found_in_their_places(is_tall, tmp_path):
     image, boxes = strip(is_tall)
@@ -326,7 +327,10 @@ def test_merged_shards_give_the_same_matches(index, home):
 
 
 def test_stored_features_pair_a_picture_with_its_part(index):
-    pairs = [[Path(index.paths[row]).stem for row in rows] for *rows, _ in verified_pairs(index.collection)]
+    term = KeypointTerm(index.collection)
+    found = [term.matcher.search(query)[1] for query in term.stored(range(len(index)))]
+    stems = [Path(path).stem for path in index.paths]
+    pairs = [[stems[row], stems[hit.row]] for row, hits in enumerate(found) for hit in hits if hit.row != row]
     assert sorted(pairs) == [["3", "part"], ["part", "3"]]
 
 

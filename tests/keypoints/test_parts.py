@@ -37,7 +37,7 @@ def test_a_mirror_image_has_the_same_words_in_the_other_hand(picture):
     one, other = sift(picture, KEYPOINTS), sift(mirrored, KEYPOINTS)
     twins = (one.vectors[:, MIRROR] @ other.vectors.T).argmax(axis=1)
     assert np.median(one.points[:, 0] + other.points[twins, 0]) == pytest.approx(picture.width, abs=0.05)
-    ours, theirs = keypoints(picture)[: len(twins)], keypoints(mirrored)[twins]
+    ours, theirs = keypoints(picture).features, keypoints(mirrored).features[twins]
     assert np.mean((ours["word"] == theirs["word"]) & ((ours["frame"] ^ theirs["frame"])[:, 3] >= 128)) > 0.6
 
 
@@ -87,7 +87,7 @@ def test_words_are_the_nearest_leaves_of_the_nearest_branch(picture):
 
 def test_records_give_back_the_keypoints_and_the_thumbnail(picture):
     stored, found = keypoints(picture), sift(picture, KEYPOINTS)
-    back = features.of_records(stored, complex(records.extent_of(picture.image.size)))
+    back = features.of_records(*stored, complex(records.extent_of(picture.image.size)))
     assert abs(back.frames.points * picture.width - found.points @ (1, 1j)).max() < 0.75
     assert 2**back.frames.octaves * picture.width == pytest.approx(found.sizes, rel=0.025)
     assert np.cos(back.frames.angles - found.angles).min() > 0.999
@@ -108,7 +108,7 @@ def test_votes_are_the_postings_near_in_hamming_distance(picture, samples, monke
     monkeypatch.setattr(voting, "_POSTINGS_AT_ONCE", 16)
     stored = [cbir.describe(samples / f"{number}.jpg", "keypoints") for number in (205, 500, 202)]
     files = [
-        InvertedFile.of(np.concatenate(some), np.array(list(map(len, some))), records.THUMBNAIL_WORDS.stop)
+        InvertedFile.of(np.concatenate(some), np.array(list(map(len, some))), WORDS)
         for some in (stored[:2], stored[2:])
     ]
     query = features.of_picture(picture)
@@ -172,7 +172,7 @@ def test_vlad_is_the_normalised_sum_of_residuals(picture, samples):
 
 def test_sizes():
     assert FILE.stat().st_size < 3e6
-    assert (KEYPOINTS + len(records.THUMBNAIL_WORDS)) * (records.RECORD.itemsize - 2 + 4) < 11_100
+    assert KEYPOINTS * (records.RECORD.itemsize - 2 + 4) + records.THUMBNAIL.itemsize < 11_100
     assert vocabulary().leaves.shape[:2] == (BRANCHES, WORDS // BRANCHES)
 
 

@@ -46,7 +46,9 @@ def index(folder, monkeypatch):
 def test_a_verified_hit_comes_first(index, options):
     assert index.search("zoomed/100.png", "hsv166")[0].path != "100.jpg"
     first, *others = index.search("zoomed/100.png", **options)
-    assert (first.path, first.matches > 7, first.distance < 0) == ("100.jpg", True, True)
+    assert (first.path, first.matches > 7) == ("100.jpg", True)
+    is_fused = options.get("method", "").count("+") > 1  # Then distances are z-scores.
+    assert first.distance >= (-10 if is_fused else 0)
     assert not any(hit.matches for hit in others)
     assert first.distance < others[0].distance
 

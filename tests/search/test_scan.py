@@ -20,7 +20,6 @@ def small_steps(monkeypatch):
     for name, value in {
         "_WORTH_BOUNDING": 16,
         "_LONGEST_BLOCK": 1100,
-        "_SHORTEST_SPAN": 20,
         "_SPARE": 3,
         "_WORTH_A_STAGE": 20,
         "_GROUP": 8,
@@ -100,10 +99,15 @@ def check_pruning(metric, rows, vectors, random):
     queries = np.vstack([vectors[:16], np.zeros_like(vectors[:1])])
     for query, distances in zip(queries, scan.measure(metric, queries, rows), strict=True):
         k = int(random.choice([1, 2, 10, 60, 400]))
-        assert pairs(scan.nearest(metric, query, rows, [range(len(rows))], k)) == naive(distances, k)
+        assert pairs(scan.nearest(metric, query, rows, k)) == naive(distances, k)
         limit, spans = float(np.sort(distances)[15]), [range(100, 1400), range(2000, 2003)]
         expected = naive(distances, k, [*spans[0], *spans[1]], limit)
-        assert pairs(scan.nearest(metric, query, rows, spans, k, limit)) == expected
+        assert pairs(scan.nearest(metric, query, rows, k, mask(spans, rows), limit)) == expected
+        for step in 2, 50:  # Rows that are read in passing, and rows that are picked out.
+            chosen = range(3, len(rows), step)
+            assert pairs(scan.nearest(metric, query, rows, k, mask([chosen], rows))) == naive(
+                distances, k, chosen
+            )
 
 
 @pytest.mark.parametrize("name", ["l1", "intersection", "sqeuclidean", "linf"])
@@ -114,7 +118,7 @@ def test_ties_fall_as_in_an_independent_scan(name):
     metric, rows = prepared(name, vectors, HSV)
     for query in vectors[:4]:
         distances = np.array([ORACLES[name](query.astype(float), each) for each in vectors.astype(float)])
-        assert pairs(scan.nearest(metric, query, rows, [range(len(rows))], 30)) == naive(distances, 30)
+        assert pairs(scan.nearest(metric, query, rows, 30)) == naive(distances, 30)
 
 
 def test_emd_loses_no_result_and_solves_few_rows(monkeypatch):
@@ -123,14 +127,17 @@ def test_emd_loses_no_result_and_solves_few_rows(monkeypatch):
     expected = naive(scan.measure(metric, vectors[:1], rows)[0], 5)
     solved, solve = [], metric._cost
     monkeypatch.setattr(metric, "_cost", lambda surplus: solved.append(1) or solve(surplus))
-    assert pairs(scan.nearest(metric, vectors[0], rows, [range(len(rows))], 5)) == expected
+    assert pairs(scan.nearest(metric, vectors[0], rows, 5)) == expected
     assert len(solved) < 200
 
 
 def lines(found):
-    """Each query's (distance, row) pairs, without the padding."""
-    assert np.array_equal(found[0] < 0, np.isinf(found[1]))
-    return [pairs((rows[rows >= 0], distances[rows >= 0])) for rows, distances in zip(*found, strict=True)]
+    """Each query's (distance, row) pairs."""
+    return list(map(pairs, found))
+
+
+def mask(spans, rows):
+    return np.isin(np.arange(len(rows)), [row for span in spans for row in span])
 
 
 def close_pairs(chunks):
@@ -155,8 +162,7 @@ def test_a_batch_gives_what_measuring_every_row_gives(name, kind):
         (4, [range(start, start + 2) for start in range(0, 1400, 3)], np.inf),
     ]:
         allowed = [row for span in spans for row in span]
-        found = batch.nearest_rows(metric, queries, rows, k, spans, limit)
-        assert found[0].shape == found[1].shape == (len(queries), min(k, len(allowed)))
+        found = batch.nearest_rows(metric, queries, rows, k, mask(spans, rows), limit)
         assert lines(found) == [naive(distances, k, allowed, limit) for distances in table]
 
 
@@ -220,14 +226,16 @@ def test_pruning_changes_nothing_at_any_offset_or_scale(name):
 
 def test_equal_rows_come_in_row_order():
     metric, rows = prepared("cosine", np.full((3000, 12), 0.3), Form())
-    found, _ = batch.nearest_rows(metric, np.eye(12, dtype=np.float32).repeat(2, axis=0), rows, 5)
-    assert (found == np.arange(5)).all()
+    found = batch.nearest_rows(metric, np.eye(12, dtype=np.float32).repeat(2, axis=0), rows, 5)
+    assert [rows.tolist() for rows, _ in found] == [[0, 1, 2, 3, 4]] * 24
 
 
 def test_nothing_to_search_or_to_ask():
     metric, rows = prepared("cosine", np.ones((3, 2)), Form())
-    assert batch.nearest_rows(metric, np.ones((0, 2), np.float32), rows, 2)[0].shape == (0, 2)
-    assert batch.nearest_rows(metric, np.ones((20, 2), np.float32), rows, 2, [])[0].shape == (20, 0)
+    assert batch.nearest_rows(metric, np.ones((0, 2), np.float32), rows, 2) == []
+    assert (
+        lines(batch.nearest_rows(metric, np.ones((20, 2), np.float32), rows, 2, mask([], rows))) == [[]] * 20
+    )
     assert not list(batch.pairs_within(metric, rows[:1], 1))
     assert not list(batch.pairs_within(metric, rows[:0], 1, np.ones((20, 2), np.float32)))
 

@@ -12,6 +12,7 @@ import pytest
 from photo_kit import cli, contents, fill, names, put, unprivileged, update
 
 import cbir
+from cbir.store.layout import VERSION
 
 ROOT = Path(__file__).parents[2]
 
@@ -32,8 +33,8 @@ def test_the_documented_example_reads_it(index):
 
 def test_matrices_are_dimension_major_contiguous_and_aligned(index):
     with h5py.File(index) as hdf:
-        for group in hdf["descriptors"].values():
-            matrix = group["matrix"]
+        for name in "hsv166", "moments":
+            matrix = hdf["descriptors"][name]["matrix"]
             assert (matrix.dtype, matrix.shape[1], matrix.chunks) == ("<f4", 4, None)
             assert matrix.id.get_offset() % 64 == 0
 
@@ -78,7 +79,7 @@ def test_what_cannot_be_read_is_left_as_it_is(index, kind, capsys):
     shutil.copy(index, "good.h5")
     if kind in ("newer", "other HDF5"):
         with h5py.File(index, "r+" if kind == "newer" else "w") as hdf:
-            hdf.attrs["version"] = 3
+            hdf.attrs["version"] = VERSION + 1
     else:
         whole = index.read_bytes()
         index.write_bytes(

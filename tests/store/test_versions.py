@@ -12,7 +12,7 @@ from photo_kit import clean_build, cli, contents, names, put, update
 
 import cbir
 from cbir.store.layout import VERSION
-from cbir.store.reader import IndexFile
+from cbir.store.reader import read_index
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
@@ -25,7 +25,7 @@ def version(request):
 
 def assert_like_a_clean_build(index, *folders, **settings):
     ours = contents(index)
-    clean = clean_build(*folders, descriptors=list(IndexFile(index).descriptors), **settings)
+    clean = clean_build(*folders, descriptors=list(read_index(index).descriptors), **settings)
     for name, vectors in ours.pop("vectors").items():
         assert np.frombuffer(vectors, "f4") == pytest.approx(
             np.frombuffer(clean["vectors"][name], "f4"), abs=1e-4
@@ -38,13 +38,13 @@ def test_it_is_searched_as_it_is(version):
         assert index.search("photos/2.png", "hsv166", k=1)[0].path == "photos/2-darker.png"
         assert np.array_equal(index.vectors("moments"), hdf["descriptors/moments/matrix"][:].T)
         assert list(index.skipped) == ["photos/empty.png"]
-    assert IndexFile("cbir.h5").version == version
+    assert read_index("cbir.h5").version == version
 
 
 def test_an_update_migrates_it_without_decoding_what_it_holds(version):
     before = contents()
     assert update()[:5] == (0, 0, 0, 0, 4)
-    assert (contents(), IndexFile("cbir.h5").version) == (before, VERSION)
+    assert (contents(), read_index("cbir.h5").version) == (before, VERSION)
     put("photos/new.jpg", 9)
     assert update().described == 1
     assert_like_a_clean_build("cbir.h5", "photos")
@@ -81,7 +81,7 @@ def test_a_misread_file_that_proves_damaged_loses_its_wrong_vector(transient, mo
 def test_users_own_vectors_stay_their_own(version):
     with cbir.open_index("own.h5") as index:
         assert index.search(np.array([0.0, 3, 0]), k=1) == [("photos/1.png", 2)]
-    (info,) = IndexFile("own.h5").descriptors.values()
+    (info,) = read_index("own.h5").descriptors.values()
     assert (info.origin, info.metric, len(names("own.h5"))) == ("imported", "l2", 3)
 
 

@@ -1,8 +1,4 @@
-"""What `keypoints` stores for a picture: a record for each keypoint, and a thumbnail cut up into records.
-
-A record takes 20 bytes in the inverted file. The thumbnail's pieces are listed under words of their own, after
-those of the vocabulary, so each of these words has exactly one posting for each picture, in order of row.
-"""
+"""What `keypoints` stores for a picture: a thumbnail, and for each keypoint a record of 20 bytes."""
 
 from typing import NamedTuple
 
@@ -11,7 +7,7 @@ from PIL import Image
 
 from cbir.arrays import Array, Bytes, Floats, Mask
 from cbir.descriptors.keypoints.sift import Keypoints
-from cbir.descriptors.keypoints.vocabulary import WORDS, Codes
+from cbir.descriptors.keypoints.vocabulary import Codes
 
 RECORD = np.dtype([("word", "<u2"), ("frame", "u1", 4), ("head", "<u8"), ("tail", "<u4")])
 """`frame` holds x, y, size, and angle with handedness. `head` and `tail` are the signature."""
@@ -23,13 +19,10 @@ THUMBNAIL = np.dtype(
         ("mean", "u1", 3),
         ("luma", "u1", (SIDE, SIDE)),
         ("chroma", "u1", (8, 8, 2)),
-        ("", "V12"),
     ]
 )
 """The number of strong keypoints (at most 255), the mean Y, Cb and Cr, and the picture squeezed to a square."""
 
-_PAYLOAD = RECORD.itemsize - RECORD["word"].itemsize
-THUMBNAIL_WORDS = range(WORDS, WORDS + THUMBNAIL.itemsize // _PAYLOAD)
 _STEPS_AN_OCTAVE = 16
 
 
@@ -89,19 +82,3 @@ def thumbnail_of(image: Image.Image, strong: int) -> Array:
     thumbnail["strong"], thumbnail["mean"] = min(strong, 255), pixels.mean(axis=(0, 1)).round()
     thumbnail["luma"], thumbnail["chroma"] = pixels[..., 0], np.asarray(small.reduce(SIDE // 8))[..., 1:]
     return thumbnail
-
-
-def pack_thumbnail(thumbnail: Array) -> Array:
-    records = np.empty(len(THUMBNAIL_WORDS), RECORD)
-    records["word"] = THUMBNAIL_WORDS
-    _payloads(records)[:] = thumbnail.reshape(1).view(np.uint8).reshape(-1, _PAYLOAD)
-    return records
-
-
-def unpack_thumbnails(records: Array) -> Array:
-    """The (N,) thumbnails in the records of N pictures' `THUMBNAIL_WORDS`, one picture after another."""
-    return _payloads(records).flatten().view(THUMBNAIL)
-
-
-def _payloads(records: Array) -> Bytes:
-    return records.reshape(-1).view(np.uint8).reshape(-1, RECORD.itemsize)[:, -_PAYLOAD:]

@@ -15,7 +15,7 @@ from cbir.evaluation.truth.documents import from_documents, read_json
 from cbir.evaluation.truth.names import Names
 from cbir.evaluation.truth.protocols import PROTOCOLS, by_folder, check_for_queries, oxford, pickled_oxford
 from cbir.evaluation.truth.text import from_text
-from cbir.search.index import Index
+from cbir.search.collection import Collection
 from cbir.tables import read_text
 from cbir.text import counted
 
@@ -28,11 +28,13 @@ class RowLabels(dict[int, list[str]]):
     """Ground truth that needs no reading: the labels of some rows of the index."""
 
 
-def read_labels(index: Index, source: TruthLike, label_column: str | None = None) -> dict[int, list[str]]:
+def read_labels(
+    collection: Collection, source: TruthLike, label_column: str | None = None
+) -> dict[int, list[str]]:
     """The labels of each row that has any, from a protocol's name, a labels file or a mapping."""
     layout = Layout(None, {label_column: "label"} if label_column else {}, wants_labels=True)
     try:
-        truth = load_truth(index, source, Folders(index), layout)[0]
+        truth = load_truth(collection, source, Folders(collection), layout)[0]
     except Unclear as error:  # Only `eval` has the option that it names.
         raise CbirError(error.advice) from None
     if not truth.labels:
@@ -40,29 +42,29 @@ def read_labels(index: Index, source: TruthLike, label_column: str | None = None
     return {row: labels for row, labels in truth.labels.items() if isinstance(row, int)}
 
 
-def load_truth(index: Index, source: TruthLike, folders: Folders, layout: Layout) -> list[Truth]:
+def load_truth(collection: Collection, source: TruthLike, folders: Folders, layout: Layout) -> list[Truth]:
     """A `Truth` for each figure that the benchmark reports: most have one, and revisited Oxford has three."""
     layout.check()
     if isinstance(source, RowLabels):
         labels: dict[Image, list[str]] = {row: its for row, its in source.items() if its}
         return [from_labels("labels", labels, labels)]
     if isinstance(source, Mapping):
-        with Names(index, folders, "the ground truth") as names:
+        with Names(collection, folders, "the ground truth") as names:
             return from_documents([source], names, layout)
     file = os.fspath(source)
     protocol = PROTOCOLS.get(source.lower()) if isinstance(source, str) else None
     if (layout.form or layout.columns) and (protocol or os.path.isdir(file) or file.lower().endswith(".pkl")):
         raise UsageError(f"a form or a column is chosen for a table, and {file} has none")
     if protocol:
-        if skipped := len(index.skipped):
+        if skipped := len(collection.skipped):
             log.warning(f"the scores leave out {counted(skipped, 'skipped file')}; see `cbir info`")
         if protocol is by_folder and not layout.wants_labels:
             check_for_queries(folders)
-        return [protocol(index, folders)]
+        return [protocol(collection, folders)]
     if re.fullmatch(r"[\w-]*", file) and not os.path.exists(file):
         advice = f"choose from {', '.join(PROTOCOLS)}, or give a file or the folder of Oxford's *_query.txt"
         raise unknown("protocol or ground-truth file", file, PROTOCOLS, advice)
-    with Names(index, folders, file, file if os.path.isdir(file) else os.path.dirname(file)) as names:
+    with Names(collection, folders, file, file if os.path.isdir(file) else os.path.dirname(file)) as names:
         if os.path.isdir(file):
             return [oxford(Path(file), names)]
         if file.lower().endswith(".pkl"):

@@ -15,7 +15,7 @@ from pathlib import PurePath
 from cbir.errors import CbirError
 from cbir.evaluation.task import Folders, Image
 from cbir.images.formats import SUPPORTED, UNSUPPORTED
-from cbir.search.index import Index
+from cbir.search.collection import Collection
 from cbir.tables import words
 
 END = "\0"  # Ends each item of a cell that was a JSON list.
@@ -42,15 +42,26 @@ class Names:
     in any letter case and Unicode form, then without the extension.
     """
 
-    def __init__(self, index: Index, folders: Folders, source: str, folder: str = "") -> None:
-        self.index, self.folders, self.source = index, folders, source
+    def __init__(self, collection: Collection, folders: Folders, source: str, folder: str = "") -> None:
+        self.collection, self.folders, self.source = collection, folders, source
         self._starts = list(dict.fromkeys([os.path.realpath(folder), here := os.getcwd()]))
-        self._anchors, self._skipped, self._size = {*self._starts, *index.roots}, index.skipped, len(index)
-        self._root_names = {folded(os.path.basename(root)) for root in index.roots}
-        self._paths = [*index.paths, *folders.outside, *self._skipped]  # Indexed images keep their rows.
+        self._anchors, self._skipped, self._size = (
+            {*self._starts, *collection.roots},
+            collection.skipped,
+            len(collection),
+        )
+        self._root_names = {folded(os.path.basename(root)) for root in collection.roots}
+        self._paths = [
+            *collection.shown_paths,
+            *folders.outside,
+            *self._skipped,
+        ]  # Indexed images keep their rows.
         self._absolute = [os.path.join(here, path) for path in self._paths]
         self._row_at = {path: row for row, path in enumerate(self._absolute)}
-        self._asking = {*folders.queries.nonzero()[0], *range(len(index), len(index) + len(folders.outside))}
+        self._asking = {
+            *folders.queries.nonzero()[0],
+            *range(len(collection), len(collection) + len(folders.outside)),
+        }
         self._distractors = set(folders.distractors.nonzero()[0].tolist())
         self._matches, self._endings = cache(self._match), cache(self._list_endings)
         self._outside, self._entries = cache(self._find_outside), cache(_entries)
@@ -145,7 +156,9 @@ class Names:
         """
         for path in (os.path.join(start, name) for start in self._starts):
             row = self._row_at.get(path)
-            if row is not None or (os.path.isfile(path) and (row := self.index.row_of(path)) is not None):
+            if row is not None or (
+                os.path.isfile(path) and (row := self.collection.row_of(path)) is not None
+            ):
                 return [row]
         for stem, fold in product([False, True], repeat=2):
             parts = [p for p in posixpath.normpath(folded(name) if fold else name).split("/") if p != ".."]
@@ -180,7 +193,7 @@ class Names:
                 alike = self._entries(path).get(folded(part), [])
                 path = os.path.join(path, alike[0] if len(alike) == 1 else part)
             if has_suffix(path) and os.path.isfile(path):
-                return os.path.normpath(path) if self.index.row_of(path) is None else None
+                return os.path.normpath(path) if self.collection.row_of(path) is None else None
         return None
 
 

@@ -17,7 +17,7 @@ from cbir.evaluation.task import Case, Folders, Image, Truth
 from cbir.evaluation.truth.cases import JUNK, from_labels, graded_case
 from cbir.evaluation.truth.columns import Unclear
 from cbir.evaluation.truth.names import Names
-from cbir.search.index import Index
+from cbir.search.collection import Collection
 from cbir.search.query import Query
 from cbir.tables import read_text
 from cbir.text import counted
@@ -33,7 +33,7 @@ _SPLIT = re.compile(
 )
 
 
-def by_folder(index: Index, folders: Folders) -> Truth:
+def by_folder(collection: Collection, folders: Folders) -> Truth:
     """Images in the same folder are relevant to each other. In `--queries`, `cat` asks for the gallery's `cat`."""
     places = {image: os.path.dirname(os.path.abspath(path)) for image, path in folders.images.items()}
     ranked = {place for image, place in places.items() if not folders.asks(image)}
@@ -75,17 +75,19 @@ def check_for_queries(folders: Folders) -> None:
             raise CbirError(f"{parent} seems to hold the queries; give it as --queries")
 
 
-def corel(index: Index, folders: Folders) -> Truth:
+def corel(collection: Collection, folders: Folders) -> Truth:
     """Each hundred is a class (Wang et al. 2001): 0 to 99 and so on, or 1 to 100 in sets that count from 1."""
     numbers = _numbers(folders, "corel", "[0-9]+")
-    first = _first_number({*numbers.values(), *(n for n in map(_number, index.skipped) if n is not None)})
+    first = _first_number(
+        {*numbers.values(), *(n for n in map(_number, collection.skipped) if n is not None)}
+    )
     classes = {image: [str((number - first) // 100)] for image, number in numbers.items()}
     if len({label for (label,) in classes.values()}) < 2:
         raise CbirError("-g corel makes a class of each hundred, but all the images' numbers are in one")
     return from_labels("corel", classes, numbers)
 
 
-def ukbench(index: Index, folders: Folders) -> Truth:
+def ukbench(collection: Collection, folders: Folders) -> Truth:
     """Each four are a group, and the query counts as one of its own answers (Nistér and Stewénius 2006)."""
     groups = {image: [str(n // 4)] for image, n in _numbers(folders, "ukbench", "ukbench[0-9]+").items()}
     if short := sum(size < 4 for size in Counter(group for (group,) in groups.values()).values()):
@@ -94,7 +96,7 @@ def ukbench(index: Index, folders: Folders) -> Truth:
     return Truth("ukbench", cases, include_self=True, headline="N-S", labels=groups)
 
 
-def holidays(index: Index, folders: Folders) -> Truth:
+def holidays(collection: Collection, folders: Folders) -> Truth:
     """Each hundred is a group, whose query ends in 00 (Jégou, Douze and Schmid 2008)."""
     numbers = _numbers(folders, "holidays", "[0-9]{6}")
     asked = [image for image, number in numbers.items() if number % 100 == 0]
@@ -193,7 +195,7 @@ def pickled_oxford(file: str, names: Names) -> list[Truth]:
     except Exception as error:  # A damaged pickle can raise anything.
         raise CbirError(f"cannot read {file} as Oxford's ground truth: {error!r}") from None
     own = {case.query.image for its in cases.values() for case in its} - {*rows.values()}
-    gallery = np.array([row not in own for row in range(len(names.index))])
+    gallery = np.array([row not in own for row in range(len(names.collection))])
     return [Truth(setup, its, gallery, include_self=True, trapezoid=True) for setup, its in cases.items()]
 
 

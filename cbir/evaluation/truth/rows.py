@@ -74,7 +74,7 @@ class Table:
         asks, answers = ("query", "gallery") if {"query", "gallery"} & {*parts} else ("test", "test")
         if any(parts) and {*parts} & {"query", "gallery", "test"} != {asks, answers}:
             raise self._refused(self._with("split")[0], "needs either query and gallery rows, or test rows")
-        tags, gallery, queries = self._tags(label), np.full(len(names.index), not any(parts)), []
+        tags, gallery, queries = self._tags(label), np.full(len(names.collection), not any(parts)), []
         labels: dict[Image, list[str]] = {}
         for (where, cells), name, cell, part in zip(self._rows, image.cells, label.cells, parts, strict=True):
             if len(cells) > len(self._titles):
@@ -179,8 +179,8 @@ class Table:
         subsets = [subset for subset in ("public", "private") if subset in part_of.values()]
         asking = {asked.image for asked in judged}
         left_out = (left_out | asking if subsets else left_out - asking).difference(*judged.values())
-        gallery = np.array([row not in left_out for row in range(len(names.index))])
-        truth = from_grades(protocol, judged, names.index.paths)._replace(gallery=gallery)
+        gallery = np.array([row not in left_out for row in range(len(names.collection))])
+        truth = from_grades(protocol, judged, names.collection.shown_paths)._replace(gallery=gallery)
         if not subsets:
             return [truth]
         cases = {f"landmarks-{s}": [c for c in truth.cases if part_of[c.query] == s] for s in subsets}

@@ -1,23 +1,25 @@
-"""An open index: the Python interface to searching."""
+"""An open index: the Python interface, in front of the packages that do the work."""
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
 import numpy as np
 
-from cbir.arrays import Array, Floats
+from cbir.arrays import Array, Floats, Mask
 from cbir.errors import CbirError, ImageError, UsageError, unknown
 from cbir.images.decode import ImageLike
 from cbir.models import Weights, model_folders
-from cbir.paths import PathLike, index_path, listed, shown
+from cbir.outputs import replacing
+from cbir.paths import PathLike, index_path, listed
 from cbir.search.collection import Collection
-from cbir.search.method import default_descriptor, default_method, read_method, stored_name
+from cbir.search.filters import Filters, select
+from cbir.search.method import default_descriptor, default_method, read_method
 from cbir.search.query import ExampleLike, Query, several
 from cbir.search.results import Hit, Neighbors
 from cbir.search.searcher import Searcher
-from cbir.store.reader import open_alike
+from cbir.store.reader import read_alike
 
 if TYPE_CHECKING:
     from cbir.copies.results import Finding, Group, Transfer
@@ -28,7 +30,7 @@ if TYPE_CHECKING:
 _SEARCHERS_KEPT = 16  # Some hold a fitted metric, such as a D×D matrix, which takes a pass over the rows.
 
 
-class SearchOptions(TypedDict, total=False):
+class SearchOptions(Filters, total=False):
     metric: str | None
     """The metric of the terms that name none."""
     fusion: str
@@ -37,8 +39,6 @@ class SearchOptions(TypedDict, total=False):
     """`expand` or `diffusion`."""
     include_self: bool
     """Keep the query's own file, and liked and unliked files, in the results."""
-    under: PathLike | Iterable[PathLike] | None
-    """Give only images in these folders."""
     max_distance: float | None
 
 
@@ -51,8 +51,16 @@ def open_index(
 
     `weights` names folders that hold local copies of pretrained models, which are used in place of a download.
     """
-    files = open_alike([index_path(None)] if index is None else listed(index))
+    files = read_alike([index_path(None)] if index is None else listed(index))
     return Index(Collection(files, model_folders(weights)))
+
+
+def export_vectors(
+    file: PathLike, descriptor: str | None = None, index: PathLike | Iterable[PathLike] | None = None
+) -> int:
+    """`Index.export`, for an index that is not open."""
+    with open_index(index) as opened:
+        return opened.export(file, descriptor)
 
 
 class Index:
@@ -61,7 +69,6 @@ class Index:
     def __init__(self, collection: Collection) -> None:
         self._open: Collection | None = collection
         self._searchers = lru_cache(_SEARCHERS_KEPT)(_searcher)
-        self._paths: dict[str, list[str]] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -87,9 +94,7 @@ class Index:
     @property
     def paths(self) -> list[str]:
         """The images in row order: by path, one index file after another. Each opens from the current folder."""
-        if (here := os.getcwd()) not in self._paths:
-            self._paths = {here: shown(self.collection.paths())}
-        return self._paths[here]
+        return self.collection.shown_paths
 
     @property
     def descriptors(self) -> list[str]:
@@ -98,29 +103,44 @@ class Index:
     @property
     def roots(self) -> list[str]:
         """The absolute folders below which the images lie."""
-        roots = {root for file in self.collection.files for root in file.catalogue.roots}
-        return [os.path.normpath(os.fsdecode(root)) for root in sorted(roots)]
+        return self.collection.roots
 
     @property
     def skipped(self) -> dict[str, str]:
         """The files that could not be indexed, and why."""
-        skips = (file.skipped for file in self.collection.files)
-        return {
-            path: why for files, reasons in skips for path, why in zip(shown(files), reasons, strict=True)
-        }
+        return self.collection.skipped
 
     def vectors(self, descriptor: str | None = None) -> Floats:
-        """A read-only N×D view of a descriptor's matrix; a copy, if several files are open."""
-        stored = self.collection.vector_descriptors
-        name = stored_name(descriptor or default_descriptor(stored or self.descriptors), self.collection)
-        if name not in stored:
-            raise UsageError(f"{name} is not one vector for each picture, so it has no matrix")
-        matrices = self.collection.matrices(name)
-        return (matrices[0].values if len(matrices) == 1 else np.hstack([each.values for each in matrices])).T
+        """A read-only N×D view of a descriptor's matrix. It is a copy if several files are open, or if some rows
+        lack the vector; those hold NaN.
+        """
+        name = self._matrix_name(descriptor)
+        matrices, having = self.collection.matrices(name), self.collection.having([name])
+        values = matrices[0].values if len(matrices) == 1 else np.hstack([each.values for each in matrices])
+        return (values if having is None else np.where(having, values, np.nan)).T
+
+    def export(self, file: PathLike, descriptor: str | None = None, **filters: Unpack[Filters]) -> int:
+        """Write an `.npz` file with the arrays `paths` (n) and `vectors` (n×D, float32). Gives n."""
+        if not os.fspath(file).lower().endswith(".npz"):
+            raise UsageError(f"will not write {os.fspath(file)}: its name must end in .npz")
+        if any(os.path.realpath(file) == os.path.realpath(each.path) for each in self.collection.files):
+            raise UsageError(f"will not replace {os.fspath(file)}, which is the index")
+        name = self._matrix_name(descriptor)
+        chosen = self.collection.searched([name], select(self.collection, filters))
+        rows = np.arange(len(self)) if chosen is None else np.flatnonzero(chosen)
+        with replacing(file) as temporary, temporary.open("wb") as stream:
+            vectors = np.ascontiguousarray(self.collection.vectors(name, rows))
+            np.savez(stream, paths=np.array(self.paths, str)[rows], vectors=vectors)
+        return len(rows)
+
+    def mask(self, **filters: Unpack[Filters]) -> Mask:
+        """Which of the N rows pass some filters. Any such array can be given to a search as `among`."""
+        chosen = select(self.collection, filters)
+        return np.ones(len(self), bool) if chosen is None else chosen
 
     def row_of(self, path: PathLike) -> int | None:
         """The row of the file that `path` leads to, under any of its names."""
-        return next(iter(self.collection.rows_of(path)), None)
+        return self.collection.row_of(path)
 
     def searcher(
         self,
@@ -173,7 +193,7 @@ class Index:
             queries,
             k,
             include_self=options.get("include_self", False),
-            under=listed(options.get("under") or ()),
+            among=self._among(options),
             max_distance=options.get("max_distance"),
         ):
             if isinstance(hits, ImageError):
@@ -190,17 +210,14 @@ class Index:
     ) -> Neighbors:
         """`search_many` with arrays as its result: the (Q, k) `rows` and `distances`. It looks at no hit's file.
 
-        It is fastest when `queries` is a (Q, D) array of vectors or a (Q,) array of rows.
+        `queries` may also be a (Q,) array of rows.
         """
-        is_rows = isinstance(queries, np.ndarray) and queries.ndim == 1 and queries.dtype.kind in "iu"
-        given = np.asarray(queries) if is_rows or _is_matrix(queries) else _queries(queries)
-        return self._searcher_for(
-            method, given if isinstance(given, list) else _queries(given[:1]), options
-        ).nearest(
-            given,
+        asked = _queries(queries)
+        return self._searcher_for(method, asked, options).nearest(
+            asked,
             k,
             include_self=options.get("include_self", False),
-            under=listed(options.get("under") or ()),
+            among=self._among(options),
             max_distance=options.get("max_distance"),
         )
 
@@ -213,8 +230,8 @@ class Index:
         names: str | Iterable[str] | None = None,
         label_column: str | None = None,
         min_confidence: float = 0,
-        under: PathLike | Iterable[PathLike] | None = None,
         progress: bool = False,
+        **filters: Unpack[Filters],
     ) -> "Labelling":
         """A list with a `Label(path, label, confidence)` for every picture.
 
@@ -225,12 +242,12 @@ class Index:
 
         if (examples is None) == (names is None):
             raise UsageError("give either labelled examples (-g) or the labels' names (--names)")
-        request = Request(self.collection, method, metric, min_confidence, listed(under or ()))
+        request = Request(self.collection, method, metric, min_confidence, select(self.collection, filters))
         if examples is None:
             return label_by_names(request, names.split(",") if isinstance(names, str) else list(names or ()))
         from cbir.evaluation import read_labels
 
-        return label_by_examples(request, read_labels(self, examples, label_column), progress)
+        return label_by_examples(request, read_labels(self.collection, examples, label_column), progress)
 
     def match(
         self,
@@ -238,11 +255,11 @@ class Index:
         k: int | None = None,
         *,
         region: "Region | None" = None,
-        under: PathLike | Iterable[PathLike] | None = None,
         include_self: bool = False,
+        **filters: Unpack[Filters],
     ) -> "list[Match]":
         """The indexed pictures that verifiably share an area with an image, the most matching points first."""
-        (hits,) = self.match_each([image], k, region=region, under=under, include_self=include_self)
+        (hits,) = self.match_each([image], k, region=region, include_self=include_self, **filters)
         if isinstance(hits, ImageError):
             raise hits
         return hits
@@ -253,15 +270,15 @@ class Index:
         k: int | None = None,
         *,
         region: "Region | None" = None,
-        under: PathLike | Iterable[PathLike] | None = None,
         include_self: bool = False,
+        **filters: Unpack[Filters],
     ) -> "Iterator[list[Match] | ImageError]":
         """`match` for many images, on all cores. An image that cannot be read gives its error in place of hits."""
         from cbir.search.matching import match
 
-        folders = listed(under or ())
+        among = select(self.collection, filters)
         return match(
-            self.collection, several(images), k, region=region, under=folders, include_self=include_self
+            self.collection, several(images), k, region=region, among=among, include_self=include_self
         )
 
     def duplicates(
@@ -273,14 +290,13 @@ class Index:
         similar: bool = False,
         bursts: bool = False,
         keep: PathLike | Iterable[PathLike] = (),
-        under: PathLike | Iterable[PathLike] = (),
         progress: bool = False,
+        **filters: Unpack[Filters],
     ) -> "list[Group]":
         """Groups of copies: a file to keep, then the files that it makes spare. Nothing in `keep` is spare.
 
         With `similar` or a `threshold`, edits and look-alikes join the groups too. `Group.spare` never lists them.
-        With `bursts`, the groups are shots of one moment instead, the sharpest first. `under` limits the search to
-        some folders.
+        With `bursts`, the groups are shots of one moment instead, the sharpest first.
         """
         from cbir.copies.groups import find_groups
 
@@ -292,7 +308,7 @@ class Index:
             similar=similar,
             bursts=bursts,
             keep=listed(keep),
-            among=self.collection.under(listed(under)),
+            among=select(self.collection, filters),
             progress=progress,
         )
 
@@ -327,6 +343,17 @@ class Index:
         from cbir.copies.diff import diff
 
         return diff(self.collection, listed(places), files, method, metric, progress=progress)
+
+    def _matrix_name(self, descriptor: str | None) -> str:
+        stored = self.collection.vector_descriptors
+        name = self.collection.stored_name(descriptor or default_descriptor(stored or self.descriptors))
+        if name not in stored:
+            raise UsageError(f"{name} is not one vector for each picture, so it has no matrix")
+        return name
+
+    def _among(self, options: SearchOptions) -> Mask | None:
+        filters: Any = {name: value for name, value in options.items() if name in Filters.__annotations__}
+        return select(self.collection, filters)
 
     def _searcher_for(self, method: str | None, queries: Sequence[Query], options: SearchOptions) -> Searcher:
         if wrong := options.keys() - SearchOptions.__annotations__:

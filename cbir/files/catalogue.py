@@ -1,116 +1,63 @@
-"""The list of an index's files: compact enough for tens of millions, and sorted by path."""
+"""The list of an index's rows: compact enough for tens of millions, and sorted by path."""
 
 import heapq
 import os
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import accumulate, compress, groupby, islice, pairwise
-from operator import attrgetter, itemgetter
-from typing import IO
+from itertools import compress, groupby, islice
+from operator import itemgetter
 
 import numpy as np
-from xxhash import xxh3_64_intdigest, xxh3_128
+from xxhash import xxh3_64_intdigest
 
-from cbir.arrays import Array, Bytes, Ints, Mask, lookup
-from cbir.images.decode import open_file
+from cbir.arrays import Array, Bytes, Ints, Mask, Numbering, lookup
+from cbir.paths import NAMES, outermost
 
-SEP = os.fsencode(os.sep)
 RECORD = np.dtype(
     [
         ("path_end", "<u8"),  # Where the path ends in the block of names, after its NUL.
-        ("stamp", "<u8"),
+        ("stamp", "<u8"),  # See `status.stamp`.
         ("size", "<i8"),
         ("mtime_ns", "<i8"),
+        ("tags_stamp", "<u8"),  # Changes with the file's sidecars. 0 if its metadata has not been read.
+        ("volume", "<u4"),  # Shared by the files that were last seen together; see `presence`.
+        ("decoder", "<u2"),  # The version of the decoding that the row agrees with, or 0 if it has had none.
+        ("damaged", "<u2"),  # 1 if the picture lacks its last few rows of pixels.
         ("fingerprint", "<u8", 2),  # XXH3-128 of the content, or zeros if it has not been read.
         ("width", "<u4"),
         ("height", "<u4"),
-        ("volume", "<u4"),  # Shared by the files that were last seen together; see `presence`.
-        ("decoder", "<u4"),  # The version of the decoding that the vectors are known to agree with.
     ]
 )
-COARSE_TICK_NS = 10**7
+CONTENT = "decoder", "damaged", "fingerprint", "width", "height"
+"""The fields that come from reading a file, and so hold for every file with the same bytes."""
 _CHUNK = 1 << 16
-_INT63 = 2**63 - 1
-
-Fingerprint = tuple[int, int]
-
-changed_at: Callable[[os.stat_result], int] = attrgetter("st_mtime_ns" if os.name == "nt" else "st_ctime_ns")
-"""When a file last changed in any way. On Windows, `st_ctime` is when it was created."""
-
-
-def stamp(path: bytes, status: os.stat_result) -> int:
-    """A number that changes whenever the file at `path` may have.
-
-    The ctime defeats a restored mtime, and the inode a swap of two folders. File systems with coarse clocks,
-    such as FAT and sshfs, make up new inode numbers at each mount, so theirs are left out.
-    """
-    ctime = changed_at(status)
-    inode = status.st_ino if ctime % COARSE_TICK_NS else 0
-    return xxh3_64_intdigest(b"%b %x %x %x %x" % (path, status.st_size, status.st_mtime_ns, ctime, inode))
-
-
-def mtime(status: os.stat_result) -> int:
-    """A file's modification time as a record holds it. Times before 1970 or after 2262 wrap around."""
-    return status.st_mtime_ns & _INT63
-
-
-def fingerprint(path: bytes) -> Fingerprint:
-    """The fingerprint of a file's content, or zeros if it cannot be read."""
-    try:
-        with open_file(path) as file:
-            return fingerprint_of(file)
-    except (OSError, ValueError):
-        return 0, 0
-
-
-def fingerprint_of(file: IO[bytes]) -> Fingerprint:
-    """The XXH3-128 hash of an open file, as two 64-bit halves."""
-    file.seek(0)
-    digest = xxh3_128()
-    while chunk := file.read(1 << 18):
-        digest.update(chunk)
-    return divmod(digest.intdigest(), 1 << 64)
 
 
 def rows_with(fingerprints: Array, known: Array) -> Ints:
-    """For each of some (n, 2) fingerprints, a row of the `known` records that has it, or -1."""
-    rows = lookup(fingerprints[:, 0], known["fingerprint"][:, 0])
+    """For each of some (n, 2) fingerprints, a row of the (m, 2) `known` ones that is equal and not zero, or -1."""
+    rows = lookup(fingerprints[:, 0], known[:, 0])
     found = np.flatnonzero(rows >= 0)
-    ours, theirs = fingerprints[found], known["fingerprint"][rows[found]]
+    ours, theirs = fingerprints[found], known[rows[found]]
     rows[found[(ours != theirs).any(axis=1) | ~ours.any(axis=1)]] = -1
     return rows
 
 
-def as_folder(path: bytes) -> bytes:
-    """`path` with a closing separator, so that it is a prefix of what lies in it and of nothing else."""
-    return os.path.join(path, b"")
-
-
-def folder_of(path: bytes) -> bytes:
-    """The folder that holds an absolute path, with its closing separator."""
-    return path[: path.rindex(SEP) + 1]
-
-
-def outermost(folders: Iterable[bytes]) -> list[bytes]:
-    """The folders that lie inside no other, sorted."""
-    kept: list[bytes] = []
-    for folder in sorted(set(folders)):
-        if not (kept and folder.startswith(kept[-1])):
-            kept.append(folder)
-    return kept
+def hashes(paths: Iterable[bytes]) -> Ints:
+    """A 64-bit hash of each path, by which millions of paths are matched without a dictionary."""
+    return np.fromiter(map(xxh3_64_intdigest, paths), np.uint64)
 
 
 class Catalogue:
-    """Files, each a root folder, a path below it and a `RECORD`.
+    """Rows, each a root folder, a path below it and a `RECORD`. The rows below `NAMES` are names, not files.
 
     No root lies inside another. Each root's rows are together and sorted, so row order is path order.
     """
 
     def __init__(self, roots: Sequence[bytes], counts: Iterable[int], names: Bytes, records: Array) -> None:
         self.roots = list(roots)
-        self.starts = [0, *accumulate(map(int, counts))]
-        self.spans = [range(start, stop) for start, stop in pairwise(self.starts)]
+        self._numbering = Numbering(map(range, counts))
+        self.spans = self._numbering.spans
         """The rows of each root."""
         self._by_root = sorted(zip(self.roots, self.spans, strict=True), key=itemgetter(0))
         self.names = names
@@ -139,7 +86,7 @@ class Catalogue:
 
     def path(self, row: int) -> bytes:
         """The absolute path of a row."""
-        return self.roots[bisect_right(self.starts, row) - 1] + self._names(row, row + 1)
+        return self.roots[self._numbering.place(row)[0]] + self._names(row, row + 1)
 
     def paths(self, chosen: Mask) -> Iterator[bytes]:
         """The absolute paths of the chosen rows."""
@@ -172,6 +119,11 @@ class Catalogue:
                 inside[rows.start : rows.stop] = True
         return inside
 
+    @property
+    def is_file(self) -> Mask:
+        """Which rows are files, and not names."""
+        return ~self.under(NAMES)
+
     def count_found(self, folder: bytes, at: bytes) -> int:
         """Of a sample of the files in a folder, how many are in the folder `at`, with the same names and sizes."""
         sample = [row for rows in self.spans_under(folder) for row in rows[:: len(rows) // 8 + 1]]
@@ -180,19 +132,6 @@ class Catalogue:
             with suppress(OSError):
                 found += os.path.getsize(at + self.path(row)[len(folder) :]) == int(self.records["size"][row])
         return found
-
-    @property
-    def volume_count(self) -> int:
-        """One more than the highest volume number."""
-        return int(self.records["volume"].max(initial=0)) + 1
-
-    def number_volumes(self, folders: Iterable[bytes]) -> None:
-        """Renumber the volumes, so that files in different roots, or in different `folders`, never share one."""
-        volumes = self.records["volume"]
-        before, count = volumes.copy(), self.volume_count
-        for number, folder in enumerate(sorted({*self.roots, *folders})):  # Inner folders come later.
-            for rows in self.spans_under(folder):
-                volumes[rows.start : rows.stop] = before[rows.start : rows.stop] + number * count
 
     def rerooted(self, roots: Sequence[bytes]) -> "Catalogue":
         """The same files, with each root somewhere else."""
@@ -253,17 +192,20 @@ class CatalogueBuilder:
 EMPTY = Catalogue.of([], [])
 
 
+def nameless(records: Array) -> Catalogue:
+    """A catalogue of records whose paths are not kept."""
+    return Catalogue.of([NAMES], [NAMES] * len(records), records)
+
+
 def merge(parts: Sequence[tuple[Catalogue, Mask | None]]) -> tuple[Catalogue, Ints]:
     """One catalogue of the chosen rows of several; of equal paths, the earliest part's is kept.
 
-    Also gives the origin of each row, numbering the rows of all parts one after another. Volumes are numbered
-    in the same way, so that the first part's stay as they are and no two parts share one.
+    Also gives the origin of each row, numbering the rows of all parts one after another.
     """
-    firsts = [0, *accumulate(len(part) for part, _ in parts)]
-    first_volumes = [0, *accumulate(part.volume_count for part, _ in parts)][:-1]
+    numbering = Numbering(part for part, _ in parts)
     streams = [
-        _entries(part, chosen, first)
-        for first, (part, chosen) in zip(firsts, parts, strict=False)
+        _entries(part, np.ones(len(part), bool) if chosen is None else chosen, rows)
+        for rows, (part, chosen) in zip(numbering.spans, parts, strict=True)
         if len(part) and (chosen is None or chosen.any())
     ]
     entries = (
@@ -279,21 +221,12 @@ def merge(parts: Sequence[tuple[Catalogue, Mask | None]]) -> tuple[Catalogue, In
     origin = np.concatenate(origins)
     records = np.empty(len(origin), RECORD)
     for start in range(0, len(origin), _CHUNK):
-        wanted = origin[start : start + _CHUNK]
-        for (first, beyond), first_volume, (part, _) in zip(
-            pairwise(firsts), first_volumes, parts, strict=True
-        ):
-            mine = (first <= wanted) & (wanted < beyond)
-            taken = part.records[wanted[mine] - first]
-            taken["volume"] += np.uint32(first_volume % 2**32)
-            records[start : start + _CHUNK][mine] = taken
+        for part, places, rows in numbering.split(origin[start : start + _CHUNK]):
+            records[start + places] = parts[part][0].records[rows]
     return builder.finish(records), origin
 
 
-def _entries(part: Catalogue, chosen: Mask | None, first: int) -> Iterator[tuple[bytes, int]]:
-    chosen = np.ones(len(part), bool) if chosen is None else chosen
-    entries = zip(
-        part.paths(chosen), compress(range(first, first + len(part)), chosen.tobytes()), strict=True
-    )
+def _entries(part: Catalogue, chosen: Mask, rows: range) -> Iterator[tuple[bytes, int]]:
+    entries = zip(part.paths(chosen), compress(rows, chosen.tobytes()), strict=True)
     # Roots that have moved since they were written may be out of order.
     return entries if part.roots == sorted(part.roots) else iter(sorted(entries))

@@ -1,0 +1,214 @@
+"""Step four of an update: put the next index together from a plan and its results, and write it if it differs."""
+
+import logging
+from collections.abc import Collection
+from typing import NamedTuple
+
+import numpy as np
+
+from cbir.arrays import Array, Ints, Mask, mask_of, pick
+from cbir.files.catalogue import RECORD, Catalogue, merge, nameless, rows_with
+from cbir.images.versions import DECODER_VERSION
+from cbir.indexing.describing import Described
+from cbir.indexing.plan import Plan
+from cbir.indexing.recognition import earlier_records
+from cbir.paths import shown, shown_one
+from cbir.store.columns import Column
+from cbir.store.contents import Contents, Coverage, Skipped, joined_column
+from cbir.store.descriptor_info import IMPORTED
+from cbir.store.gather import Supply
+from cbir.store.layout import VERSION
+from cbir.store.reader import IndexFile
+from cbir.store.writer import Draft
+from cbir.text import counted
+
+_log = logging.getLogger("cbir")
+
+
+class Changes(NamedTuple):
+    """How many images an update has dealt with in each way."""
+
+    added: int
+    updated: int
+    moved: int
+    removed: int
+    unchanged: int
+
+
+class NextIndex(NamedTuple):
+    """What is to be written."""
+
+    rows: Draft
+    set_aside: Draft
+    coverage: Coverage
+    changes: Changes
+
+    @property
+    def skipped(self) -> dict[str, str]:
+        return dict(zip(shown(self.coverage.skipped.files), self.coverage.skipped.reasons, strict=True))
+
+    @property
+    def missing(self) -> dict[str, int]:
+        """How many rows lack each descriptor that some do."""
+        counts = {each.info.name: int(np.count_nonzero(~each.present)) for each in self.rows.vectors}
+        return {name: count for name, count in counts.items() if count}
+
+    def report(self) -> None:
+        """Name the files that were skipped, and count the rows that lack a vector."""
+        for name, reason in self.skipped.items():
+            _log.warning("skipped %s: %s", name, reason)
+        for supply in self.rows.vectors:
+            if len(rows := np.flatnonzero(~supply.present)):
+                info = supply.info
+                why = (
+                    "an update adds it to the files that it can read"
+                    if info.is_available
+                    else info.why_unavailable
+                )
+                _log.warning(
+                    "%s is missing for %s, such as %s, and searches by it leave those out: %s",
+                    *(
+                        info.name,
+                        counted(len(rows), "image"),
+                        shown_one(self.rows.catalogue.path(int(rows[0]))),
+                    ),
+                    f"give their vectors with `cbir import {info.name} ...`"
+                    if info.origin == IMPORTED
+                    else why,
+                )
+
+    def differs_from(self, old: Contents) -> bool:
+        """Whether it says anything that the old index does not."""
+        if not isinstance(old, IndexFile) or old.version != VERSION or old.has_moved:
+            return True
+        (scope, skipped, folders, audience), before = self.coverage, old.coverage
+        same = [
+            (scope, audience, skipped.reasons) == (before.scope, before.audience, before.skipped.reasons),
+            np.array_equal(folders, before.folders),
+            _are_equal(skipped.files, before.skipped.files),
+            _are_equal(self.rows.catalogue, old.catalogue),
+            _are_equal(self.set_aside.catalogue, old.set_aside.catalogue),
+            [each.info for each in self.rows.vectors] == list(old.descriptors.values()),
+        ]
+        return not all(same) or any(
+            not np.array_equal(each.origin, Supply.of(each.info, [old]).origin)
+            or each.sources[:1] != [old.stored[each.info.name].data]
+            for each in self.rows.vectors
+        )
+
+
+def next_index(plan: Plan, described: Described, *, prune: bool = False) -> NextIndex:
+    """The rows that have a vector or can be read. With `prune`, nothing is set aside."""
+    vectors = [_without_wrong(plan, described, supply) for supply in described.vectors.values()]
+    failed = mask_of(np.array(list(described.failures), int), len(plan.rows))
+    stays = np.any([~failed, *(supply.present for supply in vectors)], axis=0)
+    (kept,) = stays.nonzero()
+    own = {name: joined_column([plan.old, plan.old.set_aside], name) for name in plan.old.own_columns}
+    columns = {name: column.take(kept) for name, column in described.metadata.items()}
+    columns |= {name: column.take(plan.previous[kept]) for name, column in own.items()}
+    rows = Draft(plan.rows.select(stays), [supply.take(kept) for supply in vectors], columns)
+
+    # A file that is no picture may still have an imported vector. Then it lacks nothing, and is not "skipped".
+    lacks = [~each.present | plan.misread for each in vectors if each.info.is_available]
+    is_wanting = np.any([~stays, plan.needs_tags & (plan.rows.records["tags_stamp"] == 0), *lacks], axis=0)
+    skipped = _skipped(plan, described, failed & is_wanting, stays)
+    set_aside = Draft() if prune else _set_aside(plan, kept, own)
+    return NextIndex(
+        rows, set_aside, plan.coverage._replace(skipped=skipped), _changes(plan, described, stays)
+    )
+
+
+def _without_wrong(plan: Plan, described: Described, supply: Supply) -> Supply:
+    """Drop what an older release misread and this run did not replace, unless the file may be read next time."""
+    if supply.info.origin == IMPORTED or not plan.misread.any():
+        return supply
+    is_settled = plan.rows.records["decoder"] == DECODER_VERSION
+    is_settled[[row for row, failure in described.failures.items() if not failure.transient]] = True
+    is_wrong = plan.misread & is_settled & (supply.origin == plan.vectors[supply.info.name].origin)
+    return supply._replace(origin=np.where(is_wrong, -1, supply.origin))
+
+
+def _skipped(plan: Plan, described: Described, chosen: Mask, stays: Mask) -> Skipped:
+    """The chosen failures, and the files that could not even be looked at.
+
+    Only a file that has no row is remembered as damaged. The others are tried again by every update.
+    """
+    rows = np.flatnonzero(chosen)
+    failures = [described.failures[row] for row in rows.tolist()]
+    records = np.zeros(len(rows), RECORD)
+    records["stamp"] = plan.rows.records["stamp"][rows]
+    records["decoder"] = DECODER_VERSION * (
+        np.array([not each.transient for each in failures], bool) & ~stays[rows]
+    )
+    unseen, why_unseen = plan.coverage.skipped
+    files, origin = merge(
+        [(Catalogue.of(plan.rows.roots, plan.rows.paths(chosen), records), None), (unseen, None)]
+    )
+    reasons = [*(failure.reason for failure in failures), *why_unseen]
+    return Skipped(files, [reasons[at] for at in origin])
+
+
+def _set_aside(plan: Plan, kept: Ints, own: dict[str, Column]) -> Draft:
+    """The earlier rows whose imported vectors or whose values no row of the next index takes over.
+
+    Values of excluded and forgotten files are not kept, since they may tell what those were.
+    """
+    old = plan.old
+    if not old.has_own_data:
+        return Draft()
+    earlier, tables = earlier_records(old), [old, old.set_aside]
+    is_file = np.append(old.catalogue.is_file, np.ones(len(old.set_aside), bool))
+    is_lost = is_file & ~mask_of(plan.same_content[kept], len(earlier))
+    is_lost &= rows_with(earlier["fingerprint"], plan.rows.records["fingerprint"][kept]) < 0
+    imported = [Supply.of(old.descriptors[name], tables) for name in _imported(old, plan.reused)]
+    has_vector = is_lost & np.any(
+        [np.zeros(len(earlier), bool), *(each.present for each in imported)], axis=0
+    )
+    has_value = is_file & ~mask_of(
+        np.append(plan.previous[kept], np.flatnonzero(plan.left_out)), len(earlier)
+    )
+    has_value &= np.any([np.zeros(len(earlier), bool), *(column.known for column in own.values())], axis=0)
+    (rows,) = (has_vector | has_value).nonzero()
+    if new := int(np.count_nonzero(rows < len(old))):
+        _log.warning(
+            "keeping the imported vectors or your columns of %s, in case they turn up again; --prune deletes them",
+            counted(new, "removed or changed image"),
+        )
+    return Draft(
+        nameless(earlier[rows]),
+        [supply.take(np.where(has_vector[rows], rows, -1)) for supply in imported],
+        {name: column.take(np.where(has_value[rows], rows, -1)) for name, column in own.items()},
+    )
+
+
+def _imported(old: Contents, reused: Collection[str]) -> list[str]:
+    return [name for name, info in old.descriptors.items() if info.origin == IMPORTED and name in reused]
+
+
+def _changes(plan: Plan, described: Described, stays: Mask) -> Changes:
+    stayed, arrived = stays & (plan.same_path >= 0), stays & (plan.same_path < 0)
+    left = ~mask_of(plan.same_path[stayed], len(plan.old))  # The old rows whose paths the next index lacks.
+    came_from = plan.previous[arrived]
+    moved = int(np.count_nonzero(left[came_from[(came_from >= 0) & (came_from < len(left))]]))
+    before, now = (
+        pick(plan.old.catalogue.records["tags_stamp"], plan.same_path, 0),
+        plan.rows.records["tags_stamp"],
+    )
+    is_retagged = (before != now) & (before != 0) & (now != 0)
+    updated = int(
+        np.count_nonzero(stayed & ((plan.same_content != plan.same_path) | described.gained | is_retagged))
+    )
+    return Changes(
+        int(arrived.sum()) - moved, updated, moved, int(left.sum()) - moved, int(stayed.sum()) - updated
+    )
+
+
+def _are_equal(one: Catalogue, other: Catalogue) -> bool:
+    def words(records: Array) -> Array:
+        return records.view("<u8")
+
+    return (
+        (one.roots, one.spans) == (other.roots, other.spans)
+        and np.array_equal(one.names, other.names)
+        and np.array_equal(words(one.records), words(other.records))
+    )
