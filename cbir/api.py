@@ -171,11 +171,13 @@ class Index:
         unlike: ExampleLike | Iterable[ExampleLike] = (),
         text: str | None = None,
         not_text: str | Sequence[str] = (),
+        blobs: str | int | None = None,
+        relative: bool = False,
         **options: Unpack[SearchOptions],
     ) -> list[Hit]:
         """The k images closest to an image or a 1-D vector. See `Query` for the other ways to ask."""
         if not isinstance(image, Query):
-            image = Query(image, region, mask, at, color, like, unlike, text, not_text)
+            image = Query(image, region, mask, at, color, like, unlike, text, not_text, blobs, relative)
         return self.search_many([image], method, k, **options)[0]
 
     def search_many(

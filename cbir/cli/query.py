@@ -59,7 +59,15 @@ class _Source(NamedTuple):
     "--mask", type=options.FILE, metavar="FILE", help="Search with the part where this image is white."
 )
 @click.option("--at", metavar="X,Y", help="Compare only the colour at this pixel, and colours near it.")
-@click.option("--color", metavar="COLORS", help="Search by colours alone: COLOR[:SHARE][@PLACE],...")
+@click.option(
+    "--blobs", metavar="CHOICE", help="Search with regions that `cbir blobs` numbers: '1 and (2 or 3)'."
+)
+@click.option(
+    "--color",
+    metavar="COLORS",
+    help="Search by colours alone: COLOR[:SHARE][@PLACE],... A place is a name such as top, or X,Y,W,H in %.",
+)
+@click.option("--relative", is_flag=True, help="Find the places of --color anywhere, in the same order.")
 @click.option(
     "--like", multiple=True, type=options.FILE, metavar="IMAGE", help="More like this one. Repeatable."
 )
@@ -172,7 +180,9 @@ def _answers(
     index: Index, sources: list[_Source], asked: dict[str, Any], drawn: bool, failures: list[CbirError]
 ) -> Iterator[Answer]:
     """An answer for each source with each --text."""
-    shared = {name: asked[name] for name in ("mask", "color", "like", "unlike", "not_text")}
+    shared = {
+        name: asked[name] for name in ("mask", "blobs", "color", "relative", "like", "unlike", "not_text")
+    }
     for name, form in ("region", "X,Y,W,H"), ("at", "X,Y"):
         if asked[name] is not None:
             from cbir.images.selection import parse_places

@@ -16,6 +16,7 @@ from cbir.metrics import LARGEST
 from cbir.paths import shown_one
 from cbir.search.collection import KEYPOINTS, Collection
 from cbir.search.query import (
+    Blobs,
     ColorAt,
     Colors,
     EncodedQuery,
@@ -101,14 +102,18 @@ class QueryEncoder:
                 return self._whole(image)
             case Part() | ColorAt():
                 return self._selected(example)
+            case Blobs():
+                return self._blobs(example)
             case Numbers(vector):
                 checked = self.checked(vector[None])[0]
                 return _Encoding({self.names[0]: checked})
-            case Colors(text):
+            case Colors(text, relative):
                 from cbir.search.colors import color_vector, read_colors
 
                 swatches, descriptor = read_colors(text), self.collection.descriptor
-                return _Encoding({name: color_vector(swatches, descriptor(name)) for name in self.names})
+                return _Encoding(
+                    {name: color_vector(swatches, descriptor(name), relative) for name in self.names}
+                )
             case Words(text):
                 if wordless := [name for name in self.names if name not in self.text_vectors]:
                     raise UsageError(
@@ -148,7 +153,11 @@ class QueryEncoder:
 
     def _describe_ahead(self, queries: Sequence[Query]) -> None:
         """Describe together the whole pictures, from outside the index, that these queries name. That is faster."""
-        wholes = (query.image for query in queries if not (query.region or query.at) and query.mask is None)
+        wholes = (
+            query.image
+            for query in queries
+            if not (query.region or query.at or query.blobs) and query.mask is None
+        )
         if not (paths := [path for path in wholes if isinstance(path, str) and not self.rows_of(path)]):
             return
         describer, started = self.collection.describer(self.names), {}
@@ -168,8 +177,7 @@ class QueryEncoder:
             self.collection,
             _Encoding({}, self.rows_of(part.image), part if at is None else None),
         )
-        source = shown_one(collection.path(part.image)) if isinstance(part.image, int) else part.image
-        selection = Selection(source, part.region, part.mask)
+        selection = Selection(self._source(part.image), part.region, part.mask)
         for name in self.names:
             descriptor = collection.descriptor(name)
             picture = selection.picture(collection.descriptors[name].size)
@@ -182,6 +190,21 @@ class QueryEncoder:
                     picture = colored_like(picture, x, y)
             encoding.vectors[name] = descriptor(picture)
         return encoding
+
+    def _blobs(self, example: Blobs) -> _Encoding:
+        from cbir.search.blobs import blob_vector
+
+        collection, encoding = self.collection, _Encoding({}, self.rows_of(example.image))
+        for name in self.names:
+            descriptor, size = collection.descriptor(name), collection.descriptors[name].size
+            encoding.vectors[name] = blob_vector(
+                self._source(example.image), example.choice, descriptor, size
+            )
+        return encoding
+
+    def _source(self, image: ImageLike | int) -> ImageLike:
+        """What to decode for an image or a row."""
+        return shown_one(self.collection.path(image)) if isinstance(image, int) else image
 
     def rows_of(self, image: ImageLike | int) -> list[int]:
         """The rows that hold this very file."""

@@ -19,7 +19,7 @@ from cbir.search.scan import measure
 
 FUSIONS = ("gauss", "raw")
 _FOR_COLORS = ("hsv166", "rgb", "hist", "opponent", "gch")
-_FOR_PLACED_COLORS = ("layout", "pyramid", "lch", "color-regions")
+_FOR_PLACED_COLORS = ("visualseek", "layout", "pyramid", "lch", "color-regions")
 
 
 class Gallery(NamedTuple):
@@ -65,8 +65,13 @@ class Term(Scorer):
 
     def vectors(self, queries: Sequence[EncodedQuery]) -> Floats | None:
         """The (Q, D) vectors that stand for the queries, or None if some query is more than a vector."""
-        if any(self.descriptor in query.focus or not self._can_average(query) for query in queries):
-            return None
+        for query in queries:
+            if (
+                self.descriptor in query.focus
+                or not self._can_average(query)
+                or self._taught(query) is not self.metric
+            ):
+                return None
         return self.checked(np.array([self._average(query) for query in queries]))
 
     def checked(self, vectors: Floats) -> Floats:
@@ -80,23 +85,23 @@ class Term(Scorer):
         if self._dimensions:
             matrices = [matrix.dimensions(self._dimensions) for matrix in matrices]
         if (vectors := self.vectors(queries)) is not None:
-            return self._measure(vectors, matrices)
+            return _measure(self.metric, vectors, matrices)
         return np.array([self._distances(query, matrices) for query in queries], np.float32)
 
     def _distances(self, query: EncodedQuery, matrices: Sequence[Matrix]) -> Vector:
         """One query's (N,) distances."""
         if not self._can_average(query):
-            return query.weights @ self._measure(self._examples(query), matrices)
-        vector = self.checked(self._average(query)[None])
+            return query.weights @ _measure(self.metric, self._examples(query), matrices)
+        vector, metric = self.checked(self._average(query)[None]), self._taught(query)
         if self.descriptor not in query.focus:
-            return np.asarray(self._measure(vector, matrices)[0])
+            return np.asarray(_measure(metric, vector, matrices)[0])
         focus = query.focus[self.descriptor][self._dimensions or slice(None)]
         blocks = (
             Matrix(matrix.values[:, block] * focus[:, None])
             for matrix in matrices
             for block in threads.slices(len(matrix), (1 << 22) // len(focus))
         )
-        return np.concatenate([measure(self.metric, vector * focus, block)[0] for block in blocks])
+        return np.concatenate([measure(metric, vector * focus, block)[0] for block in blocks])
 
     def _can_average(self, query: EncodedQuery) -> bool:
         return len(query.weights) == 1 or not self.metric.form.encoded
@@ -115,9 +120,16 @@ class Term(Scorer):
     def _examples(self, query: EncodedQuery) -> Floats:
         return query.vectors[self.descriptor][:, self._dimensions or slice(None)]
 
-    def _measure(self, vectors: Floats, matrices: Sequence[Matrix]) -> Floats:
-        tables = [measure(self.metric, vectors, matrix) for matrix in matrices]
-        return tables[0] if len(tables) == 1 else np.hstack(tables)
+    def _taught(self, query: EncodedQuery) -> Metric:
+        """The metric, with whatever it learns from the query's feedback."""
+        if len(query.weights) == 1:
+            return self.metric
+        return self.metric.taught(self._examples(query)[query.weights > 0])
+
+
+def _measure(metric: Metric, vectors: Floats, matrices: Sequence[Matrix]) -> Floats:
+    tables = [measure(metric, vectors, matrix) for matrix in matrices]
+    return tables[0] if len(tables) == 1 else np.hstack(tables)
 
 
 class Fused(Scorer):
@@ -262,6 +274,10 @@ def default_method(collection: Collection, queries: Sequence[Query] = ()) -> str
     """The method that best suits some queries, given what is stored."""
     if any(query.phrases for query in queries):
         return collection.text_descriptor()
+    if any(query.blobs is not None for query in queries):
+        return "blobworld"
+    if any(query.relative for query in queries):
+        return "visualseek"
     if not (stored := collection.vector_descriptors):
         return next(iter(collection.descriptors))
     if queries and all(query.color is not None or query.at is not None for query in queries):

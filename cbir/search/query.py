@@ -39,10 +39,18 @@ class ColorAt(NamedTuple):
     at: "Point"
 
 
+class Blobs(NamedTuple):
+    """Some of a picture's Blobworld regions."""
+
+    image: ImageLike | int
+    choice: str | int
+
+
 class Colors(NamedTuple):
     """Colours, with their shares and places."""
 
     text: str
+    relative: bool = False
 
 
 class Words(NamedTuple):
@@ -57,7 +65,7 @@ class Numbers(NamedTuple):
     vector: Array
 
 
-Example = Part | ColorAt | Colors | Words | Numbers
+Example = Part | ColorAt | Blobs | Colors | Words | Numbers
 """One thing to search by."""
 
 
@@ -79,6 +87,10 @@ class Query(NamedTuple):
     """Search by these words. Beside an image or liked examples, the words refine the search."""
     not_text: str | Sequence[str] = ()
     """Steer away from these words, or from each of several phrases."""
+    blobs: str | int | None = None
+    """Search with these regions of the image, numbered as by `cbir.segment`: `2`, or `"1 and (2 or 3)"`."""
+    relative: bool = False
+    """Find the places of `color` anywhere in a picture, provided that they keep their order."""
 
     @property
     def phrases(self) -> list[str]:
@@ -91,13 +103,20 @@ class Query(NamedTuple):
             raise UsageError("search by an image or by colours, not both; --like adds an image to colours")
         if self.color is not None and self.phrases:
             raise UsageError("search by words or by colours, not both; the words may name the colours")
-        if self.region is not None or self.mask is not None or self.at is not None:
+        if self.relative and self.color is None:
+            raise UsageError("a relative search needs colours in places, such as 'red@left,blue@right'")
+        is_selection = self.region is not None or self.mask is not None or self.at is not None
+        if self.blobs is not None:
+            if self.image is None or is_selection:
+                raise UsageError("blobs are chosen from a whole image, without a region, mask or point")
+            return Blobs(_path_or_row(self.image), self.blobs)
+        if is_selection:
             if self.image is None:
                 raise UsageError("a region, mask or point needs an image")
             part = Part(_path_or_row(self.image), self.region, self.mask)
             return part if self.at is None else ColorAt(part, self.at)
         if self.color is not None:
-            return Colors(self.color)
+            return Colors(self.color, self.relative)
         if self.image is not None:
             return as_example(self.image)
         return None if self.text is None or several(self.like) else Words(self.text)
@@ -111,6 +130,10 @@ class Query(NamedTuple):
             from cbir.search.colors import paint, read_colors
 
             return paint(read_colors(example.text)).image
+        if isinstance(example, Blobs) and not isinstance(example.image, int):
+            from cbir.search.blobs import chosen_only
+
+            return chosen_only(example.image, example.choice, _DRAWING_SIZE)
         part = example.part if isinstance(example, ColorAt) else example
         if not isinstance(part, Part) or isinstance(part.image, int):
             return None
