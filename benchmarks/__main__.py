@@ -19,7 +19,7 @@ USUAL = [
     "updating",
     "tags",
 ]
-ON_REQUEST = ["classic", "keypoints", "labels", "neural", "huge"]
+ON_REQUEST = ["classic", "systems", "keypoints", "labels", "neural", "huge"]
 
 if __name__ == "__main__":
     suites = sys.argv[1:] or USUAL
