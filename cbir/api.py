@@ -24,8 +24,10 @@ from cbir.store.reader import read_alike
 if TYPE_CHECKING:
     from cbir.copies.results import Finding, Group, Transfer
     from cbir.images.selection import Point, Region
+    from cbir.search.eigenimages import Reconstruction
     from cbir.search.labels import Labelling
     from cbir.search.matching import Match
+    from cbir.search.ratings import Ratings
 
 _SEARCHERS_KEPT = 16  # Some hold a fitted metric, such as a D×D matrix, which takes a pass over the rows.
 
@@ -250,6 +252,30 @@ class Index:
         from cbir.evaluation import read_labels
 
         return label_by_examples(request, read_labels(self.collection, examples, label_column), progress)
+
+    def rate(
+        self,
+        examples: PathLike | Mapping[Any, Any],
+        method: str | None = None,
+        *,
+        label_column: str | None = None,
+        **filters: Unpack[Filters],
+    ) -> "Ratings":
+        """A list with a `Rating(path, rating)` for every picture, the highest first.
+
+        `examples` is a file of paths and numbers, or a mapping from paths to numbers.
+        """
+        from cbir.evaluation import read_labels
+        from cbir.search.ratings import rate
+
+        rated = read_labels(self.collection, examples, label_column)
+        return rate(self.collection, rated, method, select(self.collection, filters))
+
+    def reconstruct(self, image: ImageLike, axes: int = 40) -> "Reconstruction":
+        """An image, rebuilt from that many of the collection's eigenimages. The index must hold `eigenimage`."""
+        from cbir.search.eigenimages import reconstruct
+
+        return reconstruct(self.collection, image, axes)
 
     def match(
         self,

@@ -23,6 +23,7 @@ _COMMANDS = [
     "duplicates",
     "diff",
     "locate",
+    "reconstruct",
     "blobs",
     "import",
     "export",

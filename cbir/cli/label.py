@@ -8,7 +8,9 @@ import click
 from cbir.api import open_index
 from cbir.cli import options, output
 from cbir.cli.answers import check_targets
+from cbir.errors import UsageError
 from cbir.search.labels import Label, Labelling
+from cbir.search.ratings import Rating, Ratings
 from cbir.text import counted
 
 _FILE = click.Path(readable=False)
@@ -28,6 +30,9 @@ _MOST_CONFUSIONS = 5
 )
 @click.option("--label", "label_column", metavar="COLUMN", help="The column of LABELS that holds the labels.")
 @click.option("--names", multiple=True, metavar="A,B,...", help="Label by these words alone. Needs siglip2.")
+@click.option(
+    "--numbers", is_flag=True, help="The labels are ratings: estimate one for every picture, and rank by it."
+)
 @options.indexes_option
 @click.option(
     "-d",
@@ -56,6 +61,7 @@ def command(
     indexes: tuple[str, ...],
     weights: tuple[str, ...],
     names: tuple[str, ...],
+    numbers: bool,
     form: str | None,
     null: bool,
     html: str | None,
@@ -68,8 +74,16 @@ def command(
     \b
     cbir label -g examples.csv -f csv > labels.csv
     cbir label --names cat,dog,horse --min-confidence 0.8 --html labels.html
+    cbir label --numbers -g openness.csv -f paths | head
     """
     chosen = output.chosen_format(form, null)
+    if numbers:
+        unused = [names, html, asked.pop("metric"), asked.pop("min_confidence")]
+        if any(unused) or asked["examples"] is None:
+            raise UsageError("--numbers needs -g, and takes none of --names, -m, --min-confidence and --html")
+        with open_index(indexes or None, weights=weights) as index:
+            _write_ratings(index.rate(**asked), chosen, null)
+        return
     check_targets(html, None)
     with open_index(indexes or None, weights=weights) as index:
         labelling = index.label(names=",".join(names) if names else None, progress=True, **asked)
@@ -92,6 +106,21 @@ def _write(labelling: Labelling, form: str, null: bool) -> None:
     else:
         rows = [(each.label, each.confidence, each.path) for each in labelling]
         output.write_table(["label", "confidence", "path"], rows)
+
+
+def _write_ratings(ratings: Ratings, form: str, null: bool) -> None:
+    with output.until_reader_leaves():
+        if form == "paths":
+            output.write_paths((each.path for each in ratings), null=null)
+        elif form == "jsonl":
+            output.write_jsonl(each._asdict() for each in ratings)
+        elif form == "csv":
+            output.write_csv(Rating._fields, ratings)
+        else:
+            output.write_table(["rating", "path"], [(each.rating, each.path) for each in ratings])
+    rated = counted(sum(each.path not in ratings.examples for each in ratings), "picture")
+    output.notice(f"rated {rated} from {counted(len(ratings.examples), 'example')} by {ratings.method}")
+    output.notice(f"leave-one-out error: {ratings.error:.3g}; guessing the mean: {ratings.baseline:.3g}")
 
 
 def _summarise(labelling: Labelling) -> None:

@@ -3,6 +3,7 @@
 import logging
 import shlex
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from typing import Protocol
 
 import numpy as np
@@ -122,6 +123,14 @@ class Collection(Rows):
             self.descriptors[name].check_plugin(self.model_folders)
             self._matrices[name] = [file.matrix(name) for file in self.files]
         return self._matrices[name]
+
+    def population(self, name: str) -> list[Matrix]:
+        """The stored vectors, to fit something to: each file's runs of rows that have one, or else one empty run."""
+        pieces = []
+        for file, matrix in zip(self.files, self.matrices(name), strict=True):
+            edges = [-1, *file.stored[name].missing.tolist(), len(matrix)]
+            pieces += [matrix[before + 1 : after] for before, after in pairwise(edges) if after > before + 1]
+        return pieces or [self.matrices(name)[0][:0]]
 
     def vectors(self, name: str, rows: Sequence[int] | Ints) -> Floats:
         """The (n, D) vectors of some rows."""

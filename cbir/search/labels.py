@@ -25,7 +25,7 @@ from cbir.search.query import Query
 from cbir.search.searcher import Searcher
 from cbir.text import counted
 
-_BY_MEANING = ("dinov2", "siglip2")  # Labels usually name things, which these see better than `blend` does.
+BY_MEANING = ("dinov2", "siglip2")  # Labels usually name things, which these see better than `blend` does.
 _RIVALS = 8  # Scores kept for each picture. Those of further labels add next to nothing to a softmax.
 _FOR_SCALE, _FOR_CALIBRATION = 32, 2000  # Examples.
 # A collection holds closer look-alikes than the other labels' examples do, so what is fitted on those is too
@@ -132,7 +132,7 @@ def label_by_examples(request: Request, examples: Mapping[int, Sequence[str]], p
             "to find more pictures like some examples, use `cbir query --like`"
         )
     method = request.method or default_descriptor(
-        collection.vector_descriptors or [*collection.descriptors], _BY_MEANING
+        collection.vector_descriptors or [*collection.descriptors], BY_MEANING
     )
     known, groups = np.array(sorted(examples)), [rows_of[name] for name in names]
     searcher = _searcher(collection, parsed := read_method(method, collection, request.metric), known)

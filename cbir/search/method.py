@@ -3,7 +3,6 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -330,7 +329,7 @@ def _scorer(name: str, metric_text: str, collection: Collection, fusion: str) ->
         form = Descriptor(name).form
     else:  # Imported vectors, or those of a plug-in that is not loaded: only their signs are known.
         form = Form(histogram=not any(matrix.signed for matrix in collection.matrices(name)))
-    metric = metrics.suitable(metric_text, form, name, _population(name, collection))
+    metric = metrics.suitable(metric_text, form, name, collection.population(name))
     if metric.name != "parts":
         return Term(name, metric)
     terms = [
@@ -341,12 +340,3 @@ def _scorer(name: str, metric_text: str, collection: Collection, fusion: str) ->
         for part in metric.form.parts
     ]
     return Fused(terms, raw=fusion == "raw")
-
-
-def _population(name: str, collection: Collection) -> list[Matrix]:
-    """The stored vectors, for a metric that is fitted to them: each file's runs of rows that have one."""
-    pieces = []
-    for file, matrix in zip(collection.files, collection.matrices(name), strict=True):
-        edges = [-1, *file.stored[name].missing.tolist(), len(matrix)]
-        pieces += [matrix[before + 1 : after] for before, after in pairwise(edges) if after > before + 1]
-    return pieces

@@ -97,7 +97,10 @@ class Table:
 
     def _image_and_label(self) -> tuple[Column, Column]:
         """The one column that names images; and the one that is titled as labels, or else the only other."""
-        labels = self._with("label", "tags") or self._with("")[-1:] * (len(self._columns) == 2)
+        untitled = (
+            self._with("", "grade") if self._layout.wants_labels else self._with("")
+        )  # As in path,score.
+        labels = self._with("label", "tags") or untitled[-1:] * (len(self._columns) == 2)
         others = [column for column in self._columns if column not in labels and column.role != "split"]
         if not labels or not others:
             advice = "title the columns path,label or query,relevant, or choose the labels with --label"

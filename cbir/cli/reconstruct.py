@@ -1,0 +1,44 @@
+"""`cbir reconstruct`."""
+
+import click
+
+from cbir.api import open_index
+from cbir.cli import options, output
+
+
+@click.command("reconstruct")
+@click.argument("image", type=click.Path(readable=False))
+@options.indexes_option
+@click.option(
+    "-n", "--axes", type=click.IntRange(1), default=40, show_default=True, help="How many eigenimages to use."
+)
+@click.option(
+    "--sheet",
+    type=click.Path(readable=False),
+    metavar="FILE.png",
+    help="Draw the result and the eigenimages.",
+)
+@click.option(
+    "-f", "--format", "form", type=click.Choice(["table", "jsonl", "csv"]), default="table", show_default=True
+)
+def command(image: str, indexes: tuple[str, ...], axes: int, sheet: str | None, form: str) -> None:
+    """Rebuild IMAGE from the collection's eigenimages. Needs eigenimage in the index.
+
+    Prints how many were used, and the error: 0 if the picture is rebuilt exactly, and about 1 if nothing of it is.
+    With -f jsonl, it also prints the coefficients.
+
+    \b
+    cbir index faces -d eigenimage
+    cbir reconstruct portrait.jpg -n 20 --sheet rebuilt.png
+    """
+    with open_index(indexes or None) as index:
+        found = index.reconstruct(image, axes)
+    if sheet:
+        from cbir.report.eigenimages import write_reconstruction
+
+        write_reconstruction(found, sheet)
+    fields = {"path": image, "axes": len(found.coefficients), "error": found.error}
+    if form == "jsonl":
+        output.write_jsonl([fields | {"coefficients": found.coefficients.tolist()}])
+    else:
+        (output.write_csv if form == "csv" else output.write_table)(list(fields), [list(fields.values())])
