@@ -51,11 +51,11 @@ def test_the_manual_s_descriptor_with_its_plug_in_and_without(capsys):
     assert json.loads(capsys.readouterr().out)["method"] == "mean/l1"
     Path("p/a/000.jpg").rename("p/a/renamed.jpg")
     assert update().moved == 1
-    before = contents()
     put("p/b/new.jpg", 9)
     assert (cli("index", "--strict"), cli("query", "p/b/new.jpg")) == (1, 1)
     assert capsys.readouterr().err.count("the plug-in mine.py, which is not loaded") == 2
 
+    before = contents()
     Path("mine.py").write_text(EXAMPLES["mine.py"].replace("resample=4))", "resample=4)) / 2"))
     assert "another version of the plug-in" in run("index", status=1, CBIR_PLUGINS="mine.py")
     assert "another version of the plug-in" in run("eval", "-g", "folders", status=1, CBIR_PLUGINS="mine.py")

@@ -217,21 +217,20 @@ class Method(NamedTuple):
 def _apply_keypoints(distances: Vector, votes: Vector, matches: Mapping[int, int], deviation: float) -> None:
     """Lower (N,) distances by their `votes`, and put the verified rows first, those with more `matches` before others.
 
-    Distances that are never negative stay so: what falls below the least of them is pressed into the room left above 0.
+    What falls below the least distance is pressed into the room that is left there: down to 0, or for z-scores,
+    which may be negative, one deviation further.
     """
-    is_signed, least = distances.min() < 0, distances.min(initial=np.inf, where=distances > 0)
-    least = least if np.isfinite(least) else 1
+    if (least := distances.min()) < 0:
+        floor = least - deviation
+    else:
+        floor, least = 0, distances.min(initial=distances.max() or 1, where=distances > 0)
     verified, counts = list(matches), np.array(list(matches.values()))
     # Equal counts go by the distance, which moves a row by less than one match would.
     strengths = counts + 1 - np.arctan(distances[verified] / deviation) / np.pi
     distances -= deviation * votes
-    if not is_signed:
-        below = np.flatnonzero(distances < least)
-        distances[below] = least / (1 + (least - distances[below]) / deviation)
-    first = distances.min()
-    distances[verified] = (
-        first - deviation * (1 - 1 / (1 + strengths)) if is_signed else first / (1 + strengths)
-    )
+    below = np.flatnonzero(distances < least)
+    distances[below] = floor + (least - floor) / (1 + (least - distances[below]) / deviation)
+    distances[verified] = floor + (distances.min() - floor) / (1 + strengths)
 
 
 def read_method(
