@@ -7,26 +7,34 @@ import os
 import sys
 import threading
 import traceback
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
 from functools import cache, partial
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from cbir import spec
 from cbir.errors import CbirError, UsageError
 from cbir.paths import PathLike
+from cbir.registry import DESCRIPTORS, METRICS
 
-if TYPE_CHECKING:
-    from cbir.arrays import Floats
-    from cbir.descriptors.base import Descriptor, Family
-    from cbir.images.picture import Picture
-
-_PROJECTIONS = 4
 _loading = threading.RLock()
 _has_loaded_installed = False
+
+
+class _Family(Protocol):
+    """What this module needs of a registered descriptor."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def module(self) -> str: ...
+    @property
+    def function(self) -> Callable[..., Any]: ...
+    @property
+    def built_in(self) -> bool: ...
 
 
 class _File(NamedTuple):
@@ -100,98 +108,32 @@ def load_installed() -> None:
                 raise
 
 
-def defining(family: "Family") -> str:
+def defining(family: _Family) -> str:
     """The name of the plug-in that defines a descriptor, or "" if cbir does."""
     if family.built_in:
         return ""
     return os.path.basename(_files[family.module].path) if family.module in _files else family.module
 
 
-def source_of(descriptor: str) -> str:
-    """The source of the plug-in that defines a descriptor, as far as it is known, or "" if none is loaded."""
+def file_source(family: _Family) -> bytes | None:
+    """The source of the plug-in file that defines a descriptor, if one does."""
+    return _files[family.module].source if family.module in _files else None
+
+
+def source_of(family: _Family) -> str:
+    """The source of the plug-in that defines a descriptor, as far as it is known, or "" if cbir defines it."""
+    if family.built_in:
+        return ""
+    if source := file_source(family):
+        return source.decode(errors="replace")
     import inspect
 
-    from cbir.descriptors import FAMILIES
-
-    family = FAMILIES.get(descriptor.partition(":")[0])
-    if family and family.module in _files:
-        return _files[family.module].source.decode(errors="replace")
     with suppress(OSError, TypeError):
-        return inspect.getsource(family.function) if family and not family.built_in else ""
+        return inspect.getsource(family.function)
     return ""
 
 
-def signature(descriptor: "Descriptor") -> tuple[float, ...]:
-    """Some numbers that change when a descriptor's results do, so that an index never mixes two versions' vectors.
-
-    There are four for the vector of the descriptor's test picture, four for how that of each further picture
-    differs from it, and four for the code of a plug-in file. The last are 0 unless the pictures reveal nothing:
-    results are random, or the same for all of them, as a face detector's would be.
-    """
-    import numpy as np
-
-    def projected(picture: "Picture") -> "Floats | None":
-        result, again = descriptor(picture), descriptor(picture)
-        if descriptor.family.local_features:
-            result = np.bincount(result["word"], minlength=1)
-        elif not np.allclose(result, again, 1e-4, 1e-6):
-            return None
-        noise = np.random.RandomState(0)  # Unlike `default_rng`, its numbers are the same in every NumPy.
-        return np.asarray(noise.standard_normal((_PROJECTIONS, len(result))) @ result)
-
-    with blaming(descriptor.name, "a test picture"):
-        first = projected(picture := descriptor.test_picture())
-    numbers = np.zeros((4, _PROJECTIONS))
-    if first is not None:
-        numbers[0] = first
-        for row, other in enumerate(_further_pictures(picture.width), 1):
-            with suppress(Exception, SystemExit):  # A descriptor may be meant for pictures of one shape.
-                numbers[row] = 0 if (its := projected(other)) is None else its - first
-    if not numbers[1:].any() and (file := _files.get(descriptor.family.module)):
-        numbers[-1] = np.array([*_code_hash(file)]) * (1 + np.abs(numbers[0]).max())
-    return tuple(numbers.ravel().tolist())
-
-
-def _further_pictures(side: int) -> Iterator["Picture"]:
-    """What the first test picture is not: upright, smooth, finely textured and tinted; and small, dark and grey."""
-    import numpy as np
-    from PIL import Image
-
-    from cbir.images.picture import Picture
-
-    y, x = np.mgrid[:side, : max(1, side * 2 // 3)]
-    disc = (x - side // 4) ** 2 + (y - side // 3) ** 2 < side**2 // 30
-    grain = np.random.RandomState(0).randint(0, 32, x.shape)
-    tinted = np.dstack([255 - y * 90 // side, x * 250 // side + grain, np.where(disc, 220, grain)]).astype(
-        np.uint8
-    )
-    yield Picture(Image.fromarray(tinted))
-    corner = tinted[: max(1, side // 2), : max(1, side // 2), 2]
-    yield Picture(Image.fromarray(corner // 4).convert("RGB"))
-
-
-def _code_hash(file: _File) -> bytes:
-    """A hash that comments and layout do not change."""
-    import ast
-    from hashlib import shake_128
-
-    return shake_128(ast.unparse(ast.parse(file.source)).encode()).digest(_PROJECTIONS)
-
-
-def same_signature(one: Sequence[float], other: Sequence[float]) -> bool:
-    """Whether two signatures are of one version of a descriptor, by the test pictures that both cover."""
-    if not (one and other):
-        return not (one or other)
-    rounding = 1e-5 * max(map(abs, one[:_PROJECTIONS]))
-    for start in range(0, min(len(one), len(other)), _PROJECTIONS):
-        ours, theirs = one[start : start + _PROJECTIONS], other[start : start + _PROJECTIONS]
-        tolerance = max(1e-3 * max(map(abs, ours)), rounding)
-        if any(abs(a - b) > tolerance for a, b in zip(ours, theirs, strict=True)):
-            return False
-    return True
-
-
-def pack(families: Iterable["Family"]) -> Packed:
+def pack(families: Iterable[_Family]) -> Packed:
     """What another process needs in order to use these descriptors."""
     packed: list[_File | _Pickled] = []
     for family in families:
@@ -253,13 +195,10 @@ def _load(name: str, load: Callable[[], object]) -> None:
 
 def _run(file: _File) -> None:
     """Run a plug-in file as a module, in place of any earlier version of it."""
-    from cbir.descriptors import FAMILIES
-    from cbir.metrics import METRICS
-
     if _files.get(file.module) == file:
         return
-    for name in [name for name, family in FAMILIES.loaded.items() if family.module == file.module]:
-        del FAMILIES[name]
+    for name in [name for name, family in DESCRIPTORS.loaded.items() if family.module == file.module]:
+        del DESCRIPTORS[name]
     for name in [name for name, kind in METRICS.loaded.items() if kind.__module__ == file.module]:
         del METRICS[name]
     _files.pop(file.module, None)
@@ -272,14 +211,12 @@ def _run(file: _File) -> None:
 
 
 def _register(plugin: _Pickled) -> None:
-    from cbir.descriptors import FAMILIES
-
-    FAMILIES[plugin.name] = _unpickled(plugin.family)
+    DESCRIPTORS[plugin.name] = _unpickled(plugin.family)
 
 
 @cache
-def _unpickled(data: bytes) -> "Family":
+def _unpickled(data: bytes) -> _Family:
     import pickle
 
-    family: Family = pickle.loads(data)
+    family: _Family = pickle.loads(data)
     return family

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, MutableMapping, Sequence
 from importlib import import_module
-from typing import TypeVar
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 
@@ -38,3 +38,8 @@ class Registry(MutableMapping[str, T]):
 
     def __len__(self) -> int:
         return len(self._homes | self.loaded)
+
+
+# `descriptors` and `metrics` fill these, and give them their types. `plugins` replaces entries in them.
+DESCRIPTORS: Registry[Any] = Registry()
+METRICS: Registry[Any] = Registry()

@@ -14,6 +14,7 @@ from cbir.descriptors.netvlad import AXES, CENTRES, FILE, netvlad, patches
 from cbir.images.decode import load
 from cbir.metrics import Matrix
 from cbir.metrics.covariance import principal_axes
+from cbir.models import runtime
 from cbir.models.dinov2 import DINOV2_TOKENS
 from fitting.vocabulary import as_record, k_means
 
@@ -39,7 +40,7 @@ def fit(vectors: Floats, rng: np.random.Generator) -> Array:
 
 
 def main(folder: Path) -> None:
-    rng, network = np.random.default_rng(0), DINOV2_TOKENS.load()
+    rng, network = np.random.default_rng(0), runtime.load(DINOV2_TOKENS)
     photos = sorted(folder.rglob("*.jpg"))[::EVERY]
     inputs = (netvlad(load(photo, FAMILIES["netvlad"].size))[None] for photo in photos)
     found = [rng.permutation(patches(network.embed_pictures(each))[0])[:PATCHES].copy() for each in inputs]

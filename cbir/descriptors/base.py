@@ -16,7 +16,7 @@ from cbir.errors import CbirError, UsageError, unknown
 from cbir.images.picture import Picture
 from cbir.metrics import LARGEST, Form
 from cbir.models import Model
-from cbir.registry import Registry
+from cbir.registry import DESCRIPTORS, Registry
 
 if TYPE_CHECKING:
     from cbir.models.runtime import Network
@@ -89,7 +89,7 @@ class Family(NamedTuple):
         return bool(self.weights or self.model)
 
 
-FAMILIES: Registry[Family] = Registry()
+FAMILIES: Registry[Family] = DESCRIPTORS
 F = TypeVar("F", bound=Callable[..., ArrayLike])
 _PLAIN = Form()
 _LARGEST_TEST = 1024
@@ -362,7 +362,11 @@ class Descriptor:
     @cached_property
     def _network(self) -> "Network | None":
         """Found once, so that files which change meanwhile cannot mix the vectors of two sets of weights."""
-        return self.family.model.load(self.model_folders) if self.family.model else None
+        if not self.family.model:
+            return None
+        from cbir.models import runtime
+
+        return runtime.load(self.family.model, self.model_folders)
 
     @property
     def _text_network(self) -> "Network | None":

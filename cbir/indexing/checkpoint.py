@@ -205,7 +205,7 @@ class Checkpoint:
             VERSION,
             DECODER_VERSION,
             [f"{number:.4g}" for number in info.signature],
-            plugins.source_of(info.name),
+            plugins.source_of(Descriptor(info.name).family),
         )
         return Log(
             self._folder / f"{_key(info.name)}-{_key(settings)}-{_key(version)}-{payload.itemsize}.log",

@@ -13,11 +13,10 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 
-from cbir import plugins, threads
+from cbir import plugins, registry, threads
 from cbir.arrays import Floats, Ints, Mask, Vector
 from cbir.errors import CbirError, UsageError
 from cbir.metrics.matrix import Matrix
-from cbir.registry import Registry
 
 _FEW_NUMBERS = 1 << 14  # For these, a definition is quicker than setting up a formula.
 CANCELLED = 1e-4
@@ -233,7 +232,7 @@ def slack(dimensions: int) -> float:
     return (dimensions + 32) * 2.0**-23
 
 
-METRICS: Registry[type[Metric]] = Registry()
+METRICS: registry.Registry[type[Metric]] = registry.METRICS
 F = TypeVar("F", bound=Callable[..., Any])
 
 

@@ -8,17 +8,13 @@ and `cache` keeps those. `runtime` runs them.
 import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
-
-if TYPE_CHECKING:
-    from cbir.models.graph import Graph
-    from cbir.models.runtime import Network
+from typing import Any, NamedTuple
 
 Weights = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None
 """The `weights` argument of public functions: a folder that holds a model, or several."""
 
-Tower = Callable[["Graph"], str]
-"""Adds the nodes of one network to a graph, and gives the name of its output."""
+Tower = Callable[[Any], str]
+"""Adds the nodes of one network to a `graph.Graph`, and gives the name of its output."""
 
 MODELS: list["Model"] = []
 LAYER_NORM_EPSILON = 1e-6
@@ -85,12 +81,6 @@ class Model:
     def variable(self) -> str:
         """The environment variable that may name such a folder."""
         return f"CBIR_{self.name.upper()}"
-
-    def load(self, folders: tuple[str, ...] = ()) -> "Network":
-        """The network, from whichever of `folders` holds it or else from the hub, converted on first use."""
-        from cbir.models import runtime
-
-        return runtime.load(self, folders)
 
 
 def model_folders(weights: Weights) -> tuple[str, ...]:

@@ -32,7 +32,7 @@ _X86 = ("x86_64", "AMD64", "amd64")
 _ONE_GPU_RUN = threading.Lock()  # DirectML allows one run at a time, and stalls if two sessions run at once.
 
 
-def load(model: Model, folders: tuple[str, ...]) -> "Network":
+def load(model: Model, folders: tuple[str, ...] = ()) -> "Network":
     """The model's network, downloaded and converted if need be. No graph is opened until it is run."""
     gpus = _gpus(model)
     return _network(model, converted(model, folder_of(model, folders), gpu=bool(gpus)), gpus)

@@ -4,6 +4,7 @@ from typing import Literal, NamedTuple
 
 from cbir import plugins, spec
 from cbir.descriptors import FAMILIES, Descriptor
+from cbir.descriptors.signatures import same_signature, signature
 from cbir.errors import CbirError
 
 BUILT_IN, IMPORTED = "cbir", "imported"
@@ -40,7 +41,7 @@ class DescriptorInfo(NamedTuple):
             descriptor.metric,
             "variable-length" if family.local_features else "matrix",
             f"plug-in {plugin}" if plugin else BUILT_IN,
-            plugins.signature(descriptor) if plugin else (),
+            signature(descriptor) if plugin else (),
         )
 
     @property
@@ -57,7 +58,7 @@ class DescriptorInfo(NamedTuple):
             other.size,
             other.weights,
             other.dimensions,
-        ) and plugins.same_signature(self.signature, other.signature)
+        ) and same_signature(self.signature, other.signature)
 
     def describer(self, model_folders: tuple[str, ...] = ()) -> Descriptor:
         """The descriptor that makes more such vectors. It is an error if it is missing, or has changed."""

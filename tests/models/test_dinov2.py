@@ -80,7 +80,7 @@ def test_flat_and_tiny_pictures_have_unit_vectors(dinov2, shape):
 def test_no_two_products_can_saturate_16_bits(dinov2):
     import onnx
 
-    constants = onnx.load(DINOV2.load().folder / "image-int8.onnx").graph.initializer
+    constants = onnx.load(runtime.load(DINOV2).folder / "image-int8.onnx").graph.initializer
     weights = [onnx.numpy_helper.to_array(c) for c in constants if c.data_type == onnx.TensorProto.INT8]
     assert 2 * 255 * max(np.abs(each.astype(np.int16)).max().item() for each in weights) < 2**15
 

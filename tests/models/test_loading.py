@@ -17,6 +17,7 @@ import cbir
 from cbir.descriptors import Descriptor
 from cbir.errors import CbirError
 from cbir.images.decode import load
+from cbir.models import runtime
 from cbir.models.dinov2 import DINOV2
 from cbir.models.folders import folder_of
 from cbir.models.siglip2 import SIGLIP2
@@ -44,7 +45,7 @@ def run(statements, **environment):
 def published(own_cache):
     """The hub's folder, already converted."""
     folder = downloaded(DINOV2)
-    DINOV2.load()
+    runtime.load(DINOV2)
     return folder
 
 
@@ -138,7 +139,7 @@ def test_dask_workers_use_the_folder(folder, tmp_path):
 @pytest.mark.parametrize("named", [False, True])
 def test_a_cached_model_needs_no_hub_and_no_conversion(published, tmp_path, monkeypatch, named):
     monkeypatch.setenv("CBIR_DINOV2", str(published) if named else "")
-    assert DINOV2.load().identity == DINOV2.identity
+    assert runtime.load(DINOV2).identity == DINOV2.identity
     done = run(
         "cbir.describe(np.eye(9), 'dinov2'); print(*sys.modules)", HF_HUB_CACHE=tmp_path, HF_HUB_OFFLINE=1
     )
@@ -153,7 +154,7 @@ def test_registering_imports_nothing_heavy():
 
 
 def test_simultaneous_first_runs_after_a_killed_one_agree(published, tmp_path):
-    cache, expected = tmp_path / "cbir" / "dinov2", DINOV2.load().folder
+    cache, expected = tmp_path / "cbir" / "dinov2", runtime.load(DINOV2).folder
     (cache / "partial").mkdir(parents=True)
     (cache / "partial" / "image-float32.onnx").write_text("cut sho")
     with ThreadPoolExecutor(2) as pool:
@@ -235,7 +236,7 @@ def test_a_damaged_download_is_not_used(folder, tmp_path):
 
 @pytest.mark.parametrize("name", ["image-int8.onnx", "image-int8.weights"])
 def test_a_truncated_graph_is_named(published, tmp_path, monkeypatch, name):
-    converted = DINOV2.load().folder
+    converted = runtime.load(DINOV2).folder
     copy = shutil.copytree(converted, tmp_path / "cbir" / "dinov2" / converted.name)
     os.truncate(copy / name, 100_000)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
@@ -245,7 +246,7 @@ def test_a_truncated_graph_is_named(published, tmp_path, monkeypatch, name):
 
 def test_a_failed_run_is_one_line(published):
     with pytest.raises(CbirError, match=r"^dinov2 failed; .*$"):
-        DINOV2.load().embed_pictures(np.zeros((1, 2, 2, 3), np.uint8))
+        runtime.load(DINOV2).embed_pictures(np.zeros((1, 2, 2, 3), np.uint8))
 
 
 def test_an_unwritable_cache_is_named(tmp_path, monkeypatch):
@@ -253,7 +254,7 @@ def test_an_unwritable_cache_is_named(tmp_path, monkeypatch):
     (tmp_path / "file").touch()
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "file"))
     with pytest.raises(CbirError, match="set XDG_CACHE_HOME"):
-        DINOV2.load()
+        runtime.load(DINOV2)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")

@@ -77,7 +77,7 @@ def test_the_logits_match_transformers(siglip2, oracle):
 
 def test_the_tokeniser_matches_transformers(siglip2, tokenize):
     texts = [*CAPTIONS, LONG, "", "Dog's 2nd B-day!!", "كلب على الشاطئ", "समुद्र", "🐕🏖️ 𒀀", "<b>bold</b> İß"]
-    np.testing.assert_array_equal(SIGLIP2.load().tokenize(texts), tokenize(texts))
+    np.testing.assert_array_equal(runtime.load(SIGLIP2).tokenize(texts), tokenize(texts))
 
 
 def test_words_in_any_language_find_their_picture(siglip2, vectors):
@@ -86,11 +86,11 @@ def test_words_in_any_language_find_their_picture(siglip2, vectors):
 
 def test_case_spacing_and_decomposed_accents_make_no_difference(siglip2):
     typed = ["un café noir", "  Un\tCAFÉ\u00a0 noir\r\n", unicodedata.normalize("NFD", "un café noir")]
-    assert len(np.unique(SIGLIP2.load().tokenize(typed), axis=0)) == 1
+    assert len(np.unique(runtime.load(SIGLIP2).tokenize(typed), axis=0)) == 1
 
 
 def test_a_typed_end_marker_is_ordinary_text(siglip2):
-    (tokens,) = SIGLIP2.load().tokenize(["a <eos> b <pad>"])
+    (tokens,) = runtime.load(SIGLIP2).tokenize(["a <eos> b <pad>"])
     assert np.flatnonzero(tokens == 1).tolist() == [np.count_nonzero(tokens) - 1]
 
 
@@ -115,7 +115,7 @@ def test_a_vector_depends_on_neither_its_batch_nor_the_threads(siglip2, pictures
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_a_text_needs_neither_the_image_tower_nor_the_whole_token_table(siglip2, tmp_path):
-    folder = SIGLIP2.load().folder
+    folder = runtime.load(SIGLIP2).folder
     (copy := tmp_path / "cbir" / "siglip2" / folder.name).mkdir(parents=True)
     for file in folder.iterdir():
         (copy / file.name).touch() if file.name.startswith("image") else os.link(file, copy / file.name)
