@@ -52,6 +52,11 @@ def outermost(folders: Iterable[bytes]) -> list[bytes]:
     return kept
 
 
+def spellings(name: bytes) -> list[bytes]:
+    """The rows that a typed name may mean: that very name first, and then what format 2 made of it, a path."""
+    return [NAMES + each for each in dict.fromkeys([name, os.path.normpath(name), os.path.abspath(name)])]
+
+
 def shown(paths: Iterable[bytes]) -> list[str]:
     """Rows as results give them: a path relative if it lies below the current folder, and a name as it is."""
     here = as_folder(os.getcwdb())

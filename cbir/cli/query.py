@@ -132,6 +132,8 @@ def _sources(
     for place in places:
         if place == "-":
             yield _Source(place, piped, None)
+        elif index.collection.is_name(place):
+            yield _file(place)
         elif os.path.isdir(place):
             if not (pictures := _pictures([place], [])):
                 _report(CbirError(f"there are no pictures in {place}"), failures)
@@ -141,7 +143,8 @@ def _sources(
         else:
             yield _file(place)
     if listed:
-        yield from map(_file, _pictures([], listed))
+        pictures = set(_pictures([], listed))
+        yield from (_file(each) for each in listed if each in pictures or index.collection.is_name(each))
 
 
 def _pictures(folders: list[str], listed: list[str]) -> list[str]:

@@ -191,6 +191,8 @@ def _check_vectors(collection: Collection, variants: Sequence[_Variant], truths:
             rows := np.flatnonzero(used & ~having)
         ):
             advice = "`cbir index` adds it" if info.is_available else "import their vectors"
+            if info.is_available and not collection.is_file[rows[0]]:
+                advice = "that is a name, not a file, which `cbir index --forget` removes"
             raise CbirError(
                 f"{info.name} is missing for {counted(len(rows), 'image')}, such as "
                 f"{collection.shown_paths[rows[0]]}, so it cannot be scored; {advice}"

@@ -28,7 +28,7 @@ from cbir.paths import NAMES, as_folder, folder_of
 
 ABSENT = os.strerror(errno.ENOENT)
 OTHER_DRIVE = "it holds few or none of its indexed pictures, so it may be another drive"
-_EMPTY = "it is another, empty folder, like the mount point of a drive that is not mounted"
+_EMPTY = "it is empty, like the mount point of a drive that is not mounted"
 _NEIGHBORS = 4  # Rows on each side of a missing file that are looked for first.
 _SAMPLE = 2000  # Rows of the whole volume that are looked for next.
 _MOST_READ = 8  # Files of one volume that are hashed to learn whether it is there.

@@ -51,6 +51,11 @@ def is_picture(name: bytes) -> bool:
     return _suffix(name) in SUPPORTED
 
 
+def names_a_picture(path: bytes) -> bool:
+    """Whether a path has a picture's suffix and leads to a file. Only then is it preferred to a row of that name."""
+    return is_picture(path) and os.path.isfile(path)
+
+
 class Walk:
     """One pass through the folders of a scope. It leaves out hidden files, and whatever the scope does.
 
@@ -132,7 +137,11 @@ class Walk:
             if name.startswith(b"."):
                 if name == SPARE_MARKER and folder.parent:
                     return []
-            elif has_rules and (scope.rejects(path) or (is_link and scope.leaves_out(path))):
+            elif has_rules and (
+                scope.rejects(path)
+                or (folder.real != folder.path and scope.rejects(folder.real + name))
+                or (is_link and scope.leaves_out(path))
+            ):
                 continue
             elif is_link and os.path.isdir(path):
                 if not _leads_up(path):

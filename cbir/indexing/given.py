@@ -12,9 +12,9 @@ from cbir.arrays import Ints, mask_of
 from cbir.errors import CbirError, UsageError
 from cbir.files.catalogue import Catalogue, hashes
 from cbir.files.inventory import Inventory
-from cbir.files.walk import is_picture
+from cbir.files.walk import is_picture, names_a_picture
 from cbir.indexing.listing import Listing, match_paths
-from cbir.paths import NAMES, PathLike, located, shown_one
+from cbir.paths import NAMES, PathLike, located, shown_one, spellings
 from cbir.store.contents import Contents, still_skipped
 from cbir.text import counted
 
@@ -44,26 +44,23 @@ def list_given(old: Contents, paths: Sequence[PathLike]) -> tuple[Listing, Ints]
 
     files = inventory.files()
     untouched, same_path = match_paths(files, old.catalogue)
-    if not old.catalogue.is_file.all():  # A name whose file has turned up becomes that file.
-        for key, text in zip(keys, typed, strict=True):
-            if key not in held and NAMES + text in held and (row := files.find(key)) is not None:
-                untouched[row] = same_path[row] = held[NAMES + text]
+    respelt = _respelt(names, held, set(keys))
     inventory.wait_for_clock()
-    staying, left_out = ~mask_of(same_path, len(old)), np.zeros(len(old), bool)
+    staying, left_out = ~mask_of(np.append(same_path, respelt), len(old)), np.zeros(len(old), bool)
     skipped = still_skipped([old.coverage.skipped], files)
     listing = Listing(old.scope, inventory, files, untouched, same_path, staying, left_out, {}, skipped)
-    return listing._replace(names=Catalogue.of([NAMES], names)), hashes(keys)
+    return listing._replace(names=Catalogue.of([NAMES], names), respelt=respelt), hashes(keys)
 
 
 def _as_indexed(old: Contents, typed: list[bytes], paths: list[bytes], held: dict[bytes, int]) -> list[bytes]:
     """The path under which the index holds each file, or would; or b"" for a file that it does not take."""
-    if not held and not old.descriptors:
-        return paths
     keys, taken = [], set(paths)
     for text, path in zip(typed, paths, strict=True):
-        if NAMES + text in held and not (is_picture(text) and os.path.isfile(path)):
+        # An ID stays a name even if something in the current folder happens to be called the same.
+        is_id = NAMES + text in held or (path not in held and not os.path.dirname(text))
+        if is_id and not names_a_picture(text):
             path = NAMES + text
-        elif path not in held and os.path.lexists(path):
+        elif old.descriptors and path not in held and os.path.lexists(path):
             # The index may know it through a link, or by a link's target. Each file is taken once.
             alias = next(
                 (each for each in (os.path.abspath(text), os.path.realpath(path)) if each in held), None
@@ -78,10 +75,26 @@ def _as_indexed(old: Contents, typed: list[bytes], paths: list[bytes], held: dic
     return keys
 
 
+def _respelt(names: list[bytes], held: dict[bytes, int], given: set[bytes]) -> Ints:
+    """For each new name, the old row that has another spelling of it and is not given itself, or -1."""
+    rows = np.full(len(names), -1)
+    for at, name in enumerate(names if held else ()):
+        for other in spellings(name.removeprefix(NAMES))[1:]:
+            if other in held and other not in given:
+                rows[at] = held[other]
+                given.add(other)
+                break
+    return rows
+
+
+def _is_like_a_file(name: bytes) -> bool:
+    return is_picture(name) and b"://" not in name
+
+
 def _check_names(old: Contents, names: list[bytes]) -> None:
     """Beside indexed files, a picture's path that leads nowhere is more likely a slip than a name."""
-    like_files = [name for name in names if is_picture(name) and b"://" not in name]
-    if like_files and len(old) and old.catalogue.is_file.all():
+    like_files, is_file = list(filter(_is_like_a_file, names)), old.catalogue.is_file
+    if like_files and is_file.any() and not any(map(_is_like_a_file, old.catalogue.paths(~is_file))):
         raise CbirError(
             f"cannot add {shown_one(like_files[0])} to the index: there is no such file; "
             "a relative path starts from the current folder"

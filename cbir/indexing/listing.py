@@ -13,8 +13,9 @@ from cbir.files.inventory import Inventory
 from cbir.files.presence import ABSENT, Obstacle, Presence
 from cbir.files.scope import Scope
 from cbir.files.status import fingerprint
+from cbir.files.walk import is_picture
 from cbir.indexing.target import Target
-from cbir.paths import SEP, folder_of, outermost, shown_one
+from cbir.paths import NAMES, SEP, folder_of, located, outermost, shown_one
 from cbir.store.contents import Contents, Skipped
 from cbir.text import counted
 
@@ -41,6 +42,8 @@ class Listing(NamedTuple):
     """The files and folders that could not even be looked at."""
     names: Catalogue = EMPTY
     """New rows that are no files."""
+    respelt: Ints = np.empty(0, np.intp)
+    """For each of those, the old row that had another spelling of its name, or -1."""
 
 
 def list_disk(old: Contents, target: Target) -> Listing:
@@ -77,12 +80,12 @@ def list_disk(old: Contents, target: Target) -> Listing:
     }
     unseen = Catalogue.of(map(folder_of, unreadable), sorted(unreadable))
     return Listing(
-        forgotten.marked(scope, files.records),
+        forgotten.marked(scope, held.records["fingerprint"][~left_out]) if scope.forgotten else scope,
         inventory,
         files,
         untouched,
         same_path,
-        ~held.is_file & ~left_out,
+        ~held.is_file & ~left_out & ~mask_of(same_path, len(held)),
         left_out,
         out_of_reach,
         Skipped(unseen, [unreadable[path] for path in unseen]),
@@ -90,7 +93,10 @@ def list_disk(old: Contents, target: Target) -> Listing:
 
 
 def match_paths(found: Catalogue, old: Catalogue) -> tuple[Ints, Ints]:
-    """For each file, the old row with its stamp and the old row with its path. A stamp includes the path."""
+    """For each file, the old row with its stamp and the old row with its path. A stamp includes the path.
+
+    A picture that was imported while it could not be seen became a name. Now that it is found, it takes that row over.
+    """
     untouched = lookup(*(np.ascontiguousarray(files.records["stamp"]) for files in (found, old)))
     touched, unclaimed = untouched < 0, ~mask_of(untouched, len(old))
     if not (touched.any() and unclaimed.any()):
@@ -98,6 +104,14 @@ def match_paths(found: Catalogue, old: Catalogue) -> tuple[Ints, Ints]:
     same_path = untouched.copy()
     places = lookup(hashes(found.paths(touched)), hashes(old.paths(unclaimed)))
     same_path[touched] = pick(np.flatnonzero(unclaimed), places)
+    if (same_path < 0).any() and not old.is_file.all():
+        rows = np.flatnonzero(~old.is_file)
+        names = [name.removeprefix(NAMES) for name in old.paths(~old.is_file)]
+        paths = located(os.fsdecode(name) if is_picture(name) else "" for name in names)
+        (new,) = (same_path < 0).nonzero()
+        untouched[new] = same_path[new] = pick(
+            rows, lookup(hashes(found.paths(same_path < 0)), hashes(paths))
+        )
     return untouched, same_path
 
 

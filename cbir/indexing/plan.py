@@ -88,7 +88,7 @@ def make_plan(
         rows, origin = merge([(files, None), (old.catalogue, kept), (listing.names, None)])
     if not listing.scope.metadata:
         rows.records["tags_stamp"], needs_tags[:] = 0, False
-    seen, as_they_were = origin < len(files), np.append(np.arange(len(old)), np.full(len(listing.names), -1))
+    seen, as_they_were = origin < len(files), np.append(np.arange(len(old)), listing.respelt)
     same_path, same_content, previous = (
         np.append(each, as_they_were)[origin] for each in (listing.same_path, *found)
     )

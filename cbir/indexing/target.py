@@ -13,7 +13,7 @@ from cbir.descriptors import DEFAULT, FAMILIES, Descriptor, expand_groups
 from cbir.errors import CbirError, UsageError, unknown
 from cbir.files.catalogue import Catalogue
 from cbir.files.scope import Exclude, Scope, folder_glob
-from cbir.paths import NAMES, PathLike, as_folder, located, shown_one
+from cbir.paths import NAMES, PathLike, as_folder, located, shown_one, spellings
 from cbir.store.contents import Contents
 from cbir.store.descriptor_info import IMPORTED, DescriptorInfo
 
@@ -94,7 +94,11 @@ def _forgotten(places: Iterable[PathLike], old: Contents) -> tuple[list[bytes], 
         typed, real = os.fsencode(place), os.path.realpath(os.fsencode(place))
         paths = [os.path.abspath(typed), *located([os.path.abspath(place)]), real] if typed else []
         singles = (path for path in paths if not path.startswith(scope.folders))
-        found = [row for row in map(catalogue.find, [NAMES + typed, *singles]) if row is not None]
+        found = [
+            row
+            for row in map(catalogue.find, [*(spellings(typed) if typed else ()), *singles])
+            if row is not None
+        ]
         names = catalogue.under(as_folder(NAMES + typed)) & bool(typed)
         known = [folder for folder in map(as_folder, paths) if _knows(old, folder)]
         if found:
@@ -103,8 +107,8 @@ def _forgotten(places: Iterable[PathLike], old: Contents) -> tuple[list[bytes], 
             folders += dict.fromkeys([*known[:1], as_folder(real)])  # Links are judged by where they lead.
         elif not names.any():
             raise CbirError(
-                f"the index holds no name {os.fspath(place)}, and nothing in such a folder; `cbir info` lists "
-                "its folders, and --exclude leaves out a single file"
+                f"{os.fspath(place)} is not a folder or a name in the index; `cbir info` lists its folders, "
+                "and --exclude leaves out a single file"
             )
         rows |= names
     return folders, rows | catalogue.under(*folders)

@@ -15,7 +15,7 @@ from cbir.indexing.recognition import earlier_records
 from cbir.paths import shown, shown_one
 from cbir.store.columns import Column
 from cbir.store.contents import Contents, Coverage, Skipped, joined_column
-from cbir.store.descriptor_info import IMPORTED
+from cbir.store.descriptor_info import IMPORTED, DescriptorInfo
 from cbir.store.gather import Supply
 from cbir.store.layout import VERSION
 from cbir.store.reader import IndexFile
@@ -50,32 +50,37 @@ class NextIndex(NamedTuple):
     @property
     def missing(self) -> dict[str, int]:
         """How many rows lack each descriptor that some do."""
-        counts = {each.info.name: int(np.count_nonzero(~each.present)) for each in self.rows.vectors}
+        counts = {each.info.name: len(self._lacking(each)) for each in self.rows.vectors}
         return {name: count for name, count in counts.items() if count}
 
     def report(self) -> None:
         """Name the files that were skipped, and count the rows that lack a vector."""
         for name, reason in self.skipped.items():
             _log.warning("skipped %s: %s", name, reason)
+        lacking: dict[
+            tuple[int, int, str], list[str]
+        ] = {}  # Descriptors that the same rows lack share a notice.
         for supply in self.rows.vectors:
-            if len(rows := np.flatnonzero(~supply.present)):
-                info = supply.info
-                why = (
-                    "an update adds it to the files that it can read"
-                    if info.is_available
-                    else info.why_unavailable
+            if len(rows := self._lacking(supply)):
+                lacking.setdefault((len(rows), int(rows[0]), _remedy(supply.info)), []).append(
+                    supply.info.name
                 )
-                _log.warning(
-                    "%s is missing for %s, such as %s, and searches by it leave those out: %s",
-                    *(
-                        info.name,
-                        counted(len(rows), "image"),
-                        shown_one(self.rows.catalogue.path(int(rows[0]))),
-                    ),
-                    f"give their vectors with `cbir import {info.name} ...`"
-                    if info.origin == IMPORTED
-                    else why,
-                )
+        for (count, first, remedy), names in lacking.items():
+            subject = f"{' and '.join(names)} {'is' if len(names) == 1 else 'are'}"
+            example = shown_one(self.rows.catalogue.path(first))
+            _log.warning(
+                "%s missing for %s, such as %s, which searches leave out; %s",
+                subject,
+                counted(count, "image"),
+                example,
+                remedy,
+            )
+
+    def _lacking(self, supply: Supply) -> Ints:
+        """The rows that lack a vector and could have one. cbir cannot describe a name."""
+        return np.flatnonzero(
+            ~supply.present & (self.rows.catalogue.is_file | (supply.info.origin == IMPORTED))
+        )
 
     def differs_from(self, old: Contents) -> bool:
         """Whether it says anything that the old index does not."""
@@ -95,6 +100,16 @@ class NextIndex(NamedTuple):
             or each.sources[:1] != [old.stored[each.info.name].data]
             for each in self.rows.vectors
         )
+
+
+def _remedy(info: DescriptorInfo) -> str:
+    if info.origin == IMPORTED:
+        return f"give their vectors with `cbir import {info.name} ...`"
+    return (
+        "`cbir index` describes them once it can read their files"
+        if info.is_available
+        else info.why_unavailable
+    )
 
 
 def next_index(plan: Plan, described: Described, *, prune: bool = False) -> NextIndex:
@@ -170,8 +185,10 @@ def _set_aside(plan: Plan, kept: Ints, own: dict[str, Column]) -> Draft:
     has_value &= np.any([np.zeros(len(earlier), bool), *(column.known for column in own.values())], axis=0)
     (rows,) = (has_vector | has_value).nonzero()
     if new := int(np.count_nonzero(rows < len(old))):
+        kinds = {"imported vectors": has_vector, "column values": has_value}
         _log.warning(
-            "keeping the imported vectors or your columns of %s, in case they turn up again; --prune deletes them",
+            "keeping the %s of %s, in case they turn up again; --prune deletes them",
+            " and ".join(kind for kind, has in kinds.items() if has[: len(old)].any()),
             counted(new, "removed or changed image"),
         )
     return Draft(

@@ -14,6 +14,7 @@ from cbir.descriptors import FAMILIES, Descriptor
 from cbir.descriptors.describer import Describer
 from cbir.errors import CbirError, unknown
 from cbir.metrics import Matrix
+from cbir.paths import shown_one
 from cbir.search.rows import Rows
 from cbir.store.descriptor_info import IMPORTED
 from cbir.store.reader import IndexFile
@@ -112,9 +113,8 @@ class Collection(Rows):
         having = self.having(names)
         if having is not None and (count := np.count_nonzero(~having if among is None else among & ~having)):
             lacking = " or ".join(name for name in names if self.having([name]) is not None)
-            _log.warning(
-                "left out %s without %s; `cbir info` tells more", counted(int(count), "image"), lacking
-            )
+            example = shown_one(self.path(int(np.argmin(having if among is None else having | ~among))))
+            _log.warning("left out %s without %s, such as %s", counted(int(count), "image"), lacking, example)
         return both(among, having)
 
     def matrices(self, name: str) -> list[Matrix]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from cbir import threads
 from cbir.arrays import Array, Floats, Mask, Vector
-from cbir.errors import ImageError, UsageError
+from cbir.errors import CbirError, ImageError, UsageError
 from cbir.images.decode import ImageLike
 from cbir.metrics import LARGEST
 from cbir.paths import shown_one
@@ -35,6 +35,13 @@ _WORDS_PULL = 1.0  # How much words that refine a picture count, against 1 for t
 _WORDS_PUSH = 0.5  # How much unwanted words count.
 
 _log = logging.getLogger("cbir")
+
+
+class NoVector(ImageError):
+    """An indexed image cannot serve as a query. Like an unreadable one, it does not stop the other queries."""
+
+    def __str__(self) -> str:
+        return f"cannot search by {self.name}: {self.reason}"
 
 
 @dataclass
@@ -126,6 +133,14 @@ class QueryEncoder:
         rows, collection = self.rows_of(image), self.collection
         if not (rows and (isinstance(image, int) or collection.is_current(rows[0]))):
             assert not isinstance(image, int)
+            infos = map(collection.descriptors.__getitem__, self.names)
+            if isinstance(image, str | os.PathLike) and (
+                info := next((each for each in infos if not each.is_available), None)
+            ):
+                state = "has changed since it was indexed" if rows else "is not in the index"
+                raise CbirError(
+                    f"{os.fspath(image)} {state}, and cannot be described by {info.name}: {info.why_unavailable}"
+                )
             return _Encoding(self._described(image, self.names), rows, Part(image))
         row = image if isinstance(image, int) else rows[0]
         vectors = {
@@ -135,8 +150,8 @@ class QueryEncoder:
             path = shown_one(collection.path(row))
             info = collection.descriptors[lacking[0]]
             if not (info.is_available and os.path.isfile(path)):
-                why = "its file is out of reach" if info.is_available else info.why_unavailable
-                raise ImageError(path, f"the index has no {info.name} vector for it, and {why}")
+                why = "there is no file to describe" if info.is_available else info.why_unavailable
+                raise NoVector(path, f"it has no {info.name} vector, and {why}")
             vectors |= self._described(path, lacking)
         lacks_keypoints = collection.has_keypoints and not collection.has(KEYPOINTS, row)
         if lacks_keypoints and os.path.isfile(path := os.fsdecode(collection.path(row))):
@@ -158,7 +173,8 @@ class QueryEncoder:
             for query in queries
             if not (query.region or query.at or query.blobs) and query.mask is None
         )
-        if not (paths := [path for path in wholes if isinstance(path, str) and not self.rows_of(path)]):
+        paths = [path for path in wholes if isinstance(path, str) and not self.rows_of(path)]
+        if not (paths and all(self.collection.descriptors[name].is_available for name in self.names)):
             return
         describer, started = self.collection.describer(self.names), {}
         for path in paths:

@@ -13,7 +13,7 @@ from cbir.files.catalogue import hashes
 from cbir.files.presence import Presence
 from cbir.files.scope import Scope
 from cbir.files.status import mtime, status_of
-from cbir.paths import NAMES, PathLike, as_folder, located, shown
+from cbir.paths import NAMES, PathLike, as_folder, located, shown, spellings
 from cbir.store.reader import IndexFile
 
 _FOLDERS_KEPT = 256  # Looking through a folder for links takes longer than a search.
@@ -96,8 +96,17 @@ class Rows:
             or self._named(os.path.realpath(name))
             or self._named(os.path.abspath(typed))
             or self._same_files([name])
-            or self._named(NAMES + typed)
+            or next(filter(None, map(self._named, spellings(typed))), [])
         )
+
+    def is_name(self, text: str | bytes) -> bool:
+        """Whether the user means a row that is a name. A picture file at that path is another thing."""
+        if not any(NAMES in file.catalogue.roots for file in self.files):
+            return False
+        from cbir.files.walk import names_a_picture
+
+        typed = os.fsencode(text)
+        return any(map(self._named, spellings(typed))) and not names_a_picture(typed)
 
     def row_of(self, path: PathLike) -> int | None:
         return next(iter(self.rows_of(path)), None)
@@ -132,8 +141,8 @@ class Rows:
     def is_current(self, row: int) -> bool:
         """Whether a row's vectors may stand for its file, which is either unchanged or cannot be read."""
         state = self.presence([row], trust_mtime=False)[row]
-        if state is Presence.NO_FILE:  # A file of that name is another thing than the row.
-            return not os.path.isfile(self.path(row).removeprefix(NAMES))
+        if state is Presence.NO_FILE:
+            return self.is_name(self.path(row).removeprefix(NAMES))
         return state is not Presence.CHANGED
 
     def _below(self, *folders: bytes) -> Mask:

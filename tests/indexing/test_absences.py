@@ -219,7 +219,7 @@ def test_a_forgotten_folder_goes_whether_or_not_it_is_there():
     assert update()[:5] == (0, 0, 0, 0, 2)
     assert contents() == clean_build("p")
     for wrong in "nowhere", "", "p/000.jpg":
-        with pytest.raises(CbirError, match="nothing in such a folder"):
+        with pytest.raises(CbirError, match="not a folder or a name in the index"):
             update(forget=wrong)
 
 

@@ -35,21 +35,33 @@ def test_names_are_kept_as_they_are_from_any_folder():
     assert np.load("out.npz")["paths"].tolist() == NAMES
 
 
+def test_an_id_is_a_name_whatever_lies_in_the_current_folder(capsys):
+    os.mkdir("sku"), Path("7").touch(), Path("list").write_text("7\nsku\n")
+    cbir.import_vectors("mine", np.eye(2), ["7", "sku"])
+    assert (cli("query", "7", "sku", "-fpaths"), cli("query", "--files-from", "list", "-fpaths")) == (0, 0)
+    assert capsys.readouterr().out.split() == ["sku", "7"] * 2
+    assert (cli("query", "8"), "8 is not in the index" in capsys.readouterr().err) == (1, True)
+
+
 def test_names_stand_beside_files_and_go_one_by_one():
     files = fill("p", 2)
     update("p"), cbir.import_vectors("mine", np.eye(5), [*files, "sku-1", "sku-10", "s3://b/a.jpg"])
-    assert update(forget="sku-1").removed == 1
+    summary = update(forget="sku-1")
+    assert (summary.removed, summary.missing) == (1, {})
+    with pytest.raises(cbir.CbirError, match="no such file"):
+        cbir.import_vectors("mine", np.eye(1, 5), ["000.jpg"])
     assert names() == ["p/000.jpg", "p/001.jpg", "s3://b/a.jpg", "sku-10"]
     assert update(forget="s3://b").removed == 1
     assert (len(found("p/000.jpg", "mine")), found("p/000.jpg", "hsv166")) == (2, ["p/001.jpg"])
-    with pytest.raises(cbir.CbirError, match="holds no name sku-1"):
+    with pytest.raises(cbir.CbirError, match="sku-1 is not a folder or a name"):
         update(forget="sku-1")
 
 
-def test_a_name_becomes_its_file_with_all_its_vectors():
+@pytest.mark.parametrize("by", ["import", "index"])
+def test_a_name_becomes_its_file_with_all_its_vectors(by):
     paths = ["usb/000.jpg", "usb/001.jpg"]
     cbir.import_vectors("one", [[1], [2]], paths), cbir.import_vectors("two", [[3], [4]], paths)
-    fill("usb", 2), cbir.import_vectors("one", [[5], [6]], paths)
+    fill("usb", 2), cbir.import_vectors("one", [[5], [6]], paths) if by == "import" else update("usb")
     with cbir.open_index() as index:
         assert (index.collection.is_file.all(), index.vectors("two").tolist()) == (True, [[3], [4]])
 
