@@ -1,10 +1,11 @@
 """Recognising a forgotten folder after it, or a folder above it, has been renamed or moved.
 
-A folder's marks are hashes of the names, sizes and times of its first few pictures. They hold no name in the clear.
+It is known by its marks, which are hashes and hold no name in the clear: of its name and inode number, which a
+rename above it keeps; and of its first few pictures, by their inode numbers and by their content.
 """
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from xxhash import xxh3_64_intdigest
@@ -12,49 +13,66 @@ from xxhash import xxh3_64_intdigest
 from cbir.arrays import Array
 from cbir.files.catalogue import Catalogue
 from cbir.files.scope import Scope
-from cbir.files.status import lasting_inode, mtime, status_of
+from cbir.files.status import fingerprint, lasting_inode, status_of
 from cbir.files.walk import Folder, Walk
 
 _PICTURES = 16
 
 
 def moved_folders(scope: Scope, folders: Iterable[Folder], indexed: Catalogue) -> dict[bytes, bytes]:
-    """The new place of each forgotten folder that has left its own. Only folders without `indexed` rows qualify."""
+    """The old place of each forgotten folder that has turned up at a new one, where nothing is `indexed`."""
     lost = {old: marks for old, marks in scope.forgotten.items() if marks and not _fits(old, marks)}
-    candidates = {above.real for folder in folders for above in folder.lineage()[:-1]} if lost else ()
-    new = (path for path in sorted(candidates) if not any(indexed.spans_under(path)))
+    candidates = {above for folder in folders for above in folder.lineage()[:-1]} if lost else ()
+    new = sorted(each.real for each in candidates if not any(indexed.spans_under(each.path)))
     return {path: old for path in new for old, marks in lost.items() if _fits(path, marks)}
 
 
 def marked(scope: Scope, indexed: Array) -> Scope:
-    """A scope with fresh marks for the forgotten folders that can be seen, given the records of the indexed files.
+    """A scope with fresh marks for the forgotten folders that can be seen, given the indexed files' fingerprints.
 
-    A picture is marked with its inode number, which a rename keeps. It is also marked without, for moves between
-    drives, unless an indexed file has its size and time: that may be a copy, whose folder is not the forgotten one.
+    A picture is not marked by its content if an indexed file has the same: that file's folder is another one.
     """
 
-    def marks(folder: bytes) -> Iterable[int]:
-        for status, with_inode, without in _pictures(folder):
-            if lasting_inode(status):
-                yield with_inode
-            if status.st_size not in indexed["size"][indexed["mtime_ns"] == mtime(status)]:
-                yield without
+    def marks(folder: bytes, old: frozenset[int]) -> frozenset[int]:
+        pictures = list(islice(_pictures(folder), _PICTURES))
+        by_status = {*_own_marks(folder), *(mark for _, *its in pictures for mark in its)}
+        if by_status <= old:
+            return old
+        contents = (fingerprint(path)[0] for path, _, _ in pictures)
+        return frozenset(by_status.union(_mark(each) for each in contents if each not in indexed[:, 0]))
 
-    return scope._replace(
-        forgotten={folder: frozenset(marks(folder)) or old for folder, old in scope.forgotten.items()}
-    )
+    return scope._replace(forgotten={folder: marks(folder, old) for folder, old in scope.forgotten.items()})
 
 
 def _fits(folder: bytes, marks: frozenset[int]) -> bool:
-    """Whether a folder has at least half of the marked pictures, or they are at least half of its own."""
-    found = [not marks.isdisjoint(its) for _, *its in _pictures(folder)]
-    return any(found) and 2 * sum(found) >= min(len(found), len(marks) / 2)
+    """Whether a folder is the marked one itself, or its first pictures are mostly marked ones."""
+
+    def is_marked(path: bytes, by_inode: int, by_size: int) -> bool:
+        return by_inode in marks or (by_size in marks and _mark(fingerprint(path)[0]) in marks)
+
+    by_name, by_inode = _own_marks(folder) or (0, 0)
+    if by_name in marks:
+        return True
+    if by_inode in marks:  # It has been renamed, unless a new folder has been given a deleted one's number.
+        return any(is_marked(*picture) for picture in _pictures(folder))
+    found = [is_marked(*picture) for picture in islice(_pictures(folder), _PICTURES)]
+    return any(found) and 2 * sum(found) >= min(len(found), len(marks) // 3)
 
 
-def _pictures(folder: bytes) -> Iterable[tuple[os.stat_result, int, int]]:
-    """The status of a folder's first pictures, each with its marks with and without its inode number."""
-    for path in islice((path for _, paths in Walk(Scope((folder,))) for path in paths), _PICTURES):
+def _own_marks(folder: bytes) -> tuple[int, ...]:
+    """The marks of a folder's inode number with its name and without, if it has a lasting one."""
+    if not ((status := status_of(folder)) and (inode := lasting_inode(status))):
+        return ()
+    return _mark(os.path.basename(folder[:-1]), inode), _mark(b"", inode)
+
+
+def _pictures(folder: bytes) -> Iterator[tuple[bytes, int, int]]:
+    """A folder's pictures, each with a mark of its name, inode and time, and one of its name and size."""
+    for path in (path for _, paths in Walk(Scope((folder,))) for path in paths):
         if status := status_of(path):
-            # Copies between file systems keep whole seconds at best.
-            key = b"%b %x %x" % (path[len(folder) :], status.st_size, status.st_mtime_ns // 10**9)
-            yield status, xxh3_64_intdigest(key, status.st_ino % 2**64 or 1), xxh3_64_intdigest(key)
+            name, inode = path[len(folder) :], lasting_inode(status) or path
+            yield path, _mark(name, inode, status.st_mtime_ns), _mark(name, status.st_size)
+
+
+def _mark(*parts: bytes | int) -> int:
+    return xxh3_64_intdigest(ascii(parts).encode())

@@ -53,7 +53,7 @@ def test_pruning_and_dropping_empty_the_checkpoint(end):
 
 
 def across_drives(old, new):
-    shutil.copytree(old, new), shutil.rmtree(old)
+    shutil.copytree(old, new, copy_function=shutil.copy), shutil.rmtree(old)
 
 
 @pytest.mark.parametrize("move", [os.rename, across_drives])
@@ -67,6 +67,26 @@ def test_a_forgotten_folder_stays_out_when_it_moves(old, new, move):
     assert (update().added, update().added, len(names())) == (2, 0, 5)
     (private,) = Path().glob("[pq]/**/deep")
     assert update(private.parent).added == 3
+
+
+@pytest.mark.parametrize(("old", "new"), [("p/2019", "p/trip"), ("p/2019/private", "p/2019/x")])
+def test_even_if_it_has_gained_many_photos_since(old, new):
+    put("p/a.jpg", 0), fill("p/2019/private", 2, first=50), update("p"), update(forget="p/2019/private")
+    fill("p/2019/private", 17, first=10), os.rename(old, new)
+    assert update().added == 0
+
+
+@pytest.mark.parametrize("typed", ["p/ext/private", "ext/private"])
+def test_also_behind_a_link(typed):
+    put("p/a.jpg", 0), fill("ext/private", 2, first=5), put("ext/b.jpg", 9), os.symlink("../ext", "p/ext")
+    update("p"), update(forget=typed), os.rename("ext/private", "ext/renamed"), update()
+    assert names() == ["p/a.jpg", "p/ext/b.jpg"]
+
+
+def test_a_new_folder_is_not_taken_for_a_forgotten_one_that_was_deleted():
+    put("p/a.jpg", 0), fill("p/private", 2, first=5), update("p"), update(forget="p/private")
+    shutil.rmtree("p/private"), put("p/new/005.jpg", 20), put("p/new/006.jpg", 21)
+    assert update().added == 2
 
 
 def test_the_originals_of_a_forgotten_backup_are_not_taken_for_it():
