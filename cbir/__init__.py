@@ -13,7 +13,7 @@ Each name is imported when it is first used, so that a command loads only what i
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "2.0.0"
+__version__ = "3.0.0"
 
 _HOMES = {
     "CbirError": "errors",

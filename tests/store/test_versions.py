@@ -91,3 +91,38 @@ def test_damage_is_noticed(version):
     with open("cbir.h5", "r+b") as file:
         file.seek(offset), file.write(b"\1")
     assert cli("query", "photos/2.png", "-d", "hsv166") == 1
+
+
+@pytest.fixture
+def more(version):
+    if version == 1:
+        pytest.skip("version 1 had no local features, and set nothing aside")
+
+
+def test_local_features_and_thumbnails_are_those_of_a_clean_build(more):
+    def stored(index):
+        inverted = read_index(index).inverted_file("keypoints")
+        return [
+            each.tobytes() for each in (inverted.thumbnails, inverted.counts, inverted.starts, inverted.rows)
+        ]
+
+    update("more/photos", index="clean.h5", descriptors="keypoints")
+    assert stored("more/keypoints.h5") == stored("clean.h5")
+    assert update(index="more/keypoints.h5").described == 0
+    assert stored("more/keypoints.h5") == stored("clean.h5")
+
+
+def test_a_vector_that_was_set_aside_comes_back(more):
+    os.rename("more/photos/2.jpg", "away.jpg"), update(index="more/aside.h5")
+    assert not os.path.exists("more/aside.h5.checkpoint")
+    os.rename("away.jpg", "more/photos/2.jpg"), update(index="more/aside.h5")
+    assert np.array_equal(cbir.open_index("more/aside.h5").vectors("mine"), np.eye(3))
+
+
+def test_names_in_the_spelling_of_version_2_are_found_and_imported_as_they_were_typed():
+    typed = ["s3://bucket/a.jpg", "sku-1"]
+    cbir.write_index("names.h5", [os.path.normpath(typed[0]), os.path.abspath(typed[1])], {"mine": np.eye(2)})
+    assert [cbir.open_index("names.h5").row_of(name) for name in typed] == [1, 0]
+    assert cbir.import_vectors("other", [[5], [6]], typed, "names.h5") == 2
+    with cbir.open_index("names.h5") as index:
+        assert (index.paths, index.vectors("mine").tolist()) == (typed, [[1, 0], [0, 1]])
