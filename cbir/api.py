@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 
 import numpy as np
 
-from cbir.arrays import Array, Floats, Mask
+from cbir.arrays import Array, Floats, Ints, Mask, both
 from cbir.errors import CbirError, ImageError, UsageError, unknown
 from cbir.images.decode import ImageLike
 from cbir.models import Weights, model_folders
@@ -24,6 +24,7 @@ from cbir.store.reader import read_alike
 if TYPE_CHECKING:
     from cbir.copies.results import Finding, Group, Transfer
     from cbir.images.selection import Point, Region
+    from cbir.search.columns import Names
     from cbir.search.eigenimages import Reconstruction
     from cbir.search.labels import Labelling
     from cbir.search.matching import Match
@@ -112,6 +113,12 @@ class Index:
         """The files that could not be indexed, and why."""
         return self.collection.skipped
 
+    @property
+    def columns(self) -> dict[str, str]:
+        """The name of each column, with its type: `text`, `number`, `date` or `list`."""
+        columns = self.collection.columns
+        return {name: columns.kind(name) for name in columns.names}
+
     def vectors(self, descriptor: str | None = None) -> Floats:
         """A read-only N×D view of a descriptor's matrix. It is a copy if several files are open, or if some rows
         lack the vector; those hold NaN.
@@ -139,6 +146,16 @@ class Index:
         """Which of the N rows pass some filters. Any such array can be given to a search as `among`."""
         chosen = select(self.collection, filters)
         return np.ones(len(self), bool) if chosen is None else chosen
+
+    def rows(self, *, sort: "Names | None" = None, **filters: Unpack[Filters]) -> Ints:
+        """The rows that pass some filters, by path or by the columns `sort`. `-taken` puts the latest first."""
+        chosen = both(select(self.collection, filters), self.collection.distinct)
+        rows = np.arange(len(self)) if chosen is None else np.flatnonzero(chosen)
+        return self.collection.columns.sorted(rows, sort)
+
+    def records(self, rows: Sequence[int] | Ints, columns: "Names | None" = None) -> list[dict[str, Any]]:
+        """For each row, its path and some columns or else all, ready for JSON. An unknown value is None."""
+        return self.collection.columns.records(rows, self.collection.columns.listed(columns))
 
     def row_of(self, path: PathLike) -> int | None:
         """The row of the file that `path` leads to, under any of its names."""
@@ -388,6 +405,13 @@ class Index:
             raise unknown("option", min(wrong), SearchOptions.__annotations__)
         metric, fusion, rerank = options.get("metric"), options.get("fusion", "gauss"), options.get("rerank")
         return self.searcher(method, metric, fusion=fusion, rerank=rerank, queries=queries)
+
+    # This comes last because, from here on, `list` in an annotation would mean the method.
+    def list(
+        self, *, sort: "Names | None" = None, columns: "Names | None" = None, **filters: Unpack[Filters]
+    ) -> list[dict[str, Any]]:
+        """The `records` of the `rows` that pass some filters."""
+        return self.records(self.rows(sort=sort, **filters), columns)
 
 
 def _searcher(

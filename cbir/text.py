@@ -21,6 +21,11 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def as_text(value: object) -> str:
+    """A value for people: nothing for None, and a list's items with semicolons between them."""
+    return "" if value is None else "; ".join(map(str, value)) if isinstance(value, list) else str(value)
+
+
 def _escape(match: re.Match[str]) -> str:
     code = ord(match[0])
     return f"\\x{code - 0xDC00:02x}" if 0xDC80 <= code <= 0xDCFF else ascii(match[0])[1:-1]

@@ -18,6 +18,7 @@ _COMMANDS = [
     "index",
     "query",
     "match",
+    "list",
     "eval",
     "label",
     "duplicates",

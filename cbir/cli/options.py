@@ -4,7 +4,8 @@ import codecs
 import os
 import re
 from collections.abc import Callable, Iterable
-from typing import IO
+from functools import wraps
+from typing import IO, Any
 
 import click
 
@@ -147,3 +148,65 @@ under_option = click.option(
 )
 sheet_option = click.option("--sheet", type=FILE, metavar="FILE.png", help="Also write a contact sheet.")
 show_option = click.option("--show", is_flag=True, help="Draw the results in the terminal.")
+columns_option = click.option(
+    "--columns", multiple=True, metavar="A,B,...", help="Also give these columns, which `cbir list` shows."
+)
+
+_FILTERS = {
+    "where": click.option(
+        "--where",
+        multiple=True,
+        metavar="'COLUMN OP VALUE'",
+        help="Only the pictures of which this holds. OP is =, !=, <, <=, >, >= or ~ (contains). Repeatable.",
+    ),
+    "taken": click.option(
+        "--taken",
+        multiple=True,
+        metavar="FROM..TO",
+        help="Only those taken then: 2015, 2015-06..2015-08, ..1999.",
+    ),
+    "near": click.option(
+        "--near",
+        multiple=True,
+        callback=only_once("a filter has one centre"),
+        metavar="LAT,LON,DISTANCE",
+        help="Only those taken there: 43.5,16.4,20km.",
+    ),
+    "tag": click.option(
+        "--tag",
+        multiple=True,
+        metavar="WORDS",
+        help="Only those with all these words in their keywords, people, caption or path.",
+    ),
+    "among": click.option(
+        "--among",
+        multiple=True,
+        callback=only_once("put the paths in one list"),
+        type=FILE,
+        metavar="FILE",
+        help="Only the paths or names listed here, one a line or NUL-separated; - is stdin.",
+    ),
+    "under": under_option,
+}
+
+
+def filter_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Give a command the filters. It receives those that were used as `filters`, the keywords of `Index`'s methods."""
+
+    @wraps(command)
+    def filtered(**asked: Any) -> Any:
+        filters = {name: value for name in _FILTERS if (value := asked.pop(name)) not in (None, ())}
+        if "among" in filters:
+            filters["among"] = _read_among(filters["among"], asked)
+        return command(filters=filters, **asked)
+
+    decorated: Callable[..., Any] = filtered
+    for option in reversed(_FILTERS.values()):
+        decorated = option(decorated)
+    return decorated
+
+
+def _read_among(file: str, asked: dict[str, Any]) -> list[str]:
+    if file == "-" and "-" in (*asked.get("images", ()), *asked.get("places", ())):
+        raise click.UsageError("standard input cannot hold both an image and the list of --among")
+    return read_names(click.File("rb").convert(file, None, click.get_current_context()))

@@ -5,9 +5,10 @@ import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from numbers import Number
 
 from cbir.errors import UsageError
-from cbir.text import printable
+from cbir.text import as_text, printable
 
 Row = Sequence[object]
 
@@ -50,6 +51,13 @@ def write_table(header: Row, rows: Iterable[Row]) -> None:
         print("  ".join(pad(cell, width + len(cell) - _width(cell)) for pad, cell, width in columns).rstrip())
 
 
+def as_cells(values: Iterable[object]) -> list[object]:
+    """Values of the index's columns for a table, in which a number is to keep its own decimals."""
+    from decimal import Decimal
+
+    return [Decimal(f"{value:.12g}") if isinstance(value, float) else value for value in values]
+
+
 def _width(text: str) -> int:
     """The columns that text takes in a terminal, where a Chinese character takes two."""
     if text.isascii():
@@ -75,8 +83,10 @@ def write_csv(header: Row, rows: Iterable[Row]) -> None:
     import csv
 
     writer = csv.writer(sys.stdout)
-    writer.writerow(header)
-    writer.writerows([_inert(value) if isinstance(value, str) else value for value in row] for row in rows)
+    writer.writerow(map(_inert, header))
+    writer.writerows(
+        [_inert(value) if isinstance(value, str | list) else value for value in row] for row in rows
+    )
 
 
 def write_jsonl(objects: Iterable[Mapping[str, object]]) -> None:
@@ -105,15 +115,16 @@ def write_paths_to_act_on(paths: list[str], *, null: bool) -> None:
 def _cell(value: object) -> str:
     if isinstance(value, float):
         return f"{value:.4f}"
-    return "" if value is None else printable(str(value))
+    return printable(as_text(value))
 
 
 def _numeric(header: Row, body: list[Row]) -> list[bool]:
-    return [any(isinstance(row[column], int | float) for row in body) for column in range(len(header))]
+    return [any(isinstance(row[column], Number) for row in body) for column in range(len(header))]
 
 
-def _inert(text: str) -> str:
+def _inert(value: object) -> str:
     """A path stays a path that opens, behind `./`; other text goes behind an apostrophe."""
+    text = as_text(value)
     if text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r")):
         text = ("./" if os.path.lexists(text) else "'") + text
     return printable(text) if sys.stdout.isatty() else text

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import chain
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,6 +16,9 @@ from cbir.files.scope import Scope
 from cbir.files.status import mtime, status_of
 from cbir.paths import NAMES, PathLike, as_folder, located, shown, spellings
 from cbir.store.reader import IndexFile
+
+if TYPE_CHECKING:
+    from cbir.search.columns import Columns
 
 _FOLDERS_KEPT = 256  # Looking through a folder for links takes longer than a search.
 
@@ -65,6 +69,12 @@ class Rows:
         records = [file.catalogue.records for file in self.files]
         return records[0] if len(records) == 1 else np.concatenate(records)
 
+    @cached_property
+    def columns(self) -> "Columns":
+        from cbir.search.columns import Columns
+
+        return Columns(self)
+
     def record(self, row: int) -> np.void:
         part, row = self.numbering.place(row)
         record: np.void = self.files[part].catalogue.records[row]
@@ -86,17 +96,17 @@ class Rows:
 
     def same_path(self, row: int) -> list[int]:
         """The rows that have the same path as this one, in order. Each file may hold one."""
-        return [row] if len(self.files) == 1 else self._named(self.path(row))
+        return [row] if len(self.files) == 1 else self.with_path(self.path(row))
 
     def rows_of(self, path: PathLike) -> list[int]:
         """The rows of the file that `path` leads to, under any of its names; or else the rows of that name."""
         typed, name = os.fsencode(path), next(located([path]))
         return (
-            self._named(name)
-            or self._named(os.path.realpath(name))
-            or self._named(os.path.abspath(typed))
+            self.with_path(name)
+            or self.with_path(os.path.realpath(name))
+            or self.with_path(os.path.abspath(typed))
             or self._same_files([name])
-            or next(filter(None, map(self._named, spellings(typed))), [])
+            or next(filter(None, map(self.with_path, spellings(typed))), [])
         )
 
     def is_name(self, text: str | bytes) -> bool:
@@ -106,7 +116,7 @@ class Rows:
         from cbir.files.walk import names_a_picture
 
         typed = os.fsencode(text)
-        return any(map(self._named, spellings(typed))) and not names_a_picture(typed)
+        return any(map(self.with_path, spellings(typed))) and not names_a_picture(typed)
 
     def row_of(self, path: PathLike) -> int | None:
         return next(iter(self.rows_of(path)), None)
@@ -162,7 +172,7 @@ class Rows:
             os.path.realpath(path) if os.path.islink(path) else path
             for path in located(map(os.fsdecode, others))
         }
-        rows += chain.from_iterable(map(self._named, targets.difference(map(self.path, rows))))
+        rows += chain.from_iterable(map(self.with_path, targets.difference(map(self.path, rows))))
         return np.array(rows, np.intp)
 
     def _same_files(self, paths: Iterable[bytes]) -> list[int]:
@@ -185,7 +195,8 @@ class Rows:
     def _sizes(self) -> Ints:
         return np.concatenate([file.catalogue.records["size"].astype(np.uint32) for file in self.files])
 
-    def _named(self, path: bytes) -> list[int]:
+    def with_path(self, path: bytes) -> list[int]:
+        """The rows whose `path` is exactly this."""
         found = (file.catalogue.find(path) for file in self.files)
         return [
             first + row for first, row in zip(self.numbering.firsts, found, strict=True) if row is not None
