@@ -22,13 +22,13 @@ from cbir.search.searcher import Searcher
 from cbir.store.reader import read_alike
 
 if TYPE_CHECKING:
+    from cbir.analysis.labels import Labelling
+    from cbir.analysis.ratings import Ratings
     from cbir.copies.results import Finding, Group, Transfer
     from cbir.images.selection import Point, Region
     from cbir.search.columns import Names
     from cbir.search.eigenimages import Reconstruction
-    from cbir.search.labels import Labelling
     from cbir.search.matching import Match
-    from cbir.search.ratings import Ratings
 
 _SEARCHERS_KEPT = 16  # Some hold a fitted metric, such as a D×D matrix, which takes a pass over the rows.
 
@@ -259,7 +259,7 @@ class Index:
         `examples` is a file of labels, `folders`, or a mapping from paths to labels. Without examples, `names`
         gives the labels as words, in a list or separated by commas.
         """
-        from cbir.search.labels import Request, label_by_examples, label_by_names
+        from cbir.analysis.labels import Request, label_by_examples, label_by_names
 
         if (examples is None) == (names is None):
             raise UsageError("give either labelled examples (-g) or the labels' names (--names)")
@@ -282,8 +282,8 @@ class Index:
 
         `examples` is a file of paths and numbers, or a mapping from paths to numbers.
         """
+        from cbir.analysis.ratings import rate
         from cbir.evaluation import read_labels
-        from cbir.search.ratings import rate
 
         rated = read_labels(self.collection, examples, label_column)
         return rate(self.collection, rated, method, select(self.collection, filters))

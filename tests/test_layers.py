@@ -9,7 +9,7 @@ LAYERS = [
     {"cli", "server"},
     {"report"},
     {"api"},
-    {"evaluation", "copies"},
+    {"evaluation", "copies", "analysis"},
     {"indexing"},
     {"search"},
     {"keypoints"},

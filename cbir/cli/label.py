@@ -5,12 +5,12 @@ from typing import Any
 
 import click
 
+from cbir.analysis.labels import Label, Labelling
+from cbir.analysis.ratings import Rating, Ratings
 from cbir.api import open_index
 from cbir.cli import options, output
 from cbir.cli.answers import check_targets
 from cbir.errors import UsageError
-from cbir.search.labels import Label, Labelling
-from cbir.search.ratings import Rating, Ratings
 from cbir.text import counted
 
 _FILE = click.Path(readable=False)

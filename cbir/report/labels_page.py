@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
+from cbir.analysis.labels import Label, Labelling
 from cbir.paths import PathLike
 from cbir.report.page import MAX_PICTURES, write_page
-from cbir.search.labels import Label, Labelling
 
 
 class Section(NamedTuple):

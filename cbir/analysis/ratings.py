@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cbir import threads
+from cbir.analysis.labels import BY_MEANING, Request
 from cbir.arrays import Floats, Mask, Vector
 from cbir.descriptors import Descriptor
 from cbir.errors import CbirError, UsageError
@@ -18,7 +19,6 @@ from cbir.metrics import LARGEST, Matrix
 from cbir.metrics.covariance import principal_axes
 from cbir.paths import shown
 from cbir.search.collection import Collection
-from cbir.search.labels import BY_MEANING, Request
 from cbir.search.method import Method, default_descriptor
 from cbir.search.searcher import Searcher
 

@@ -10,8 +10,8 @@ from scipy.stats import spearmanr
 from sklearn.linear_model import RidgeCV
 
 import cbir
+from cbir.analysis.ratings import PENALTIES, fit_ridge
 from cbir.cli import label
-from cbir.search.ratings import PENALTIES, fit_ridge
 
 HORIZONS = np.random.default_rng(0).permutation(60) + 2
 
