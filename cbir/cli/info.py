@@ -1,5 +1,7 @@
 """`cbir info`."""
 
+from typing import Any
+
 import click
 
 from cbir.cli import options, output
@@ -20,7 +22,13 @@ def command(index_path: str, form: str) -> None:
     from cbir.store.overview import overview
     from cbir.store.reader import read_index
 
-    facts = overview(read_index(index_path))
+    index = read_index(index_path)
+    _write(overview(index), index_path, form)
+    for info in index.descriptors.values():
+        info.check_plugin()
+
+
+def _write(facts: dict[str, Any], index_path: str, form: str) -> None:
     if form == "jsonl":
         output.write_jsonl([facts])
         return
@@ -39,7 +47,7 @@ def command(index_path: str, form: str) -> None:
     if facts["shard"]:
         print("shard", facts["shard"])
     columns = [column for column in facts["columns"] if column["values"]]
-    damaged = [{"lacks its last rows": path} for path in facts["damaged"]]
+    damaged = [{"damaged": path} for path in facts["damaged"]]
     for listing in facts["roots"], facts["descriptors"], columns, damaged, facts["skipped"]:
         if listing:
             print()

@@ -23,7 +23,7 @@ RECORD = np.dtype(
         ("tags_stamp", "<u8"),  # Changes with the file's sidecars. 0 if its metadata has not been read.
         ("volume", "<u4"),  # Shared by the files that were last seen together; see `presence`.
         ("decoder", "<u2"),  # The version of the decoding that the row agrees with, or 0 if it has had none.
-        ("damaged", "<u2"),  # 1 if the picture lacks its last few rows of pixels.
+        ("damaged", "<u2"),  # 1 if a small part of the picture is missing or corrupt.
         ("fingerprint", "<u8", 2),  # XXH3-128 of the content, or zeros if it has not been read.
         ("width", "<u4"),
         ("height", "<u4"),

@@ -3,7 +3,7 @@
 import fnmatch
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from types import MappingProxyType
 from typing import NamedTuple
@@ -46,11 +46,13 @@ class Scope(NamedTuple):
         if not (self.excludes or self.forgotten):
             return False
         real = os.path.realpath(path)
+        if real == path:
+            return any(map(self.rejects, self._lineage(path)))
         # A glob is about the indexed folders, so it does not apply to the folders above a link's target elsewhere.
-        concerned = (*self.folders, *self.forgotten)
-        return self._is_below_left_out(path) or (
-            real != path and (real + SEP).startswith(concerned) and self._is_below_left_out(real)
-        )
+        is_concerned = (real + SEP).startswith((*self.folders, *self.forgotten))
+        typed = list(self._lineage(path))
+        resolved = self._lineage(real) if is_concerned else map(os.path.realpath, typed)
+        return any(map(self.rejects, [*typed, *resolved]))
 
     def rejects(self, path: bytes) -> bool:
         """Whether `path` itself is a forgotten folder, or matches a glob that applies there."""
@@ -80,15 +82,13 @@ class Scope(NamedTuple):
             forgotten=dict(zip(moved_paths(self.forgotten, moves), self.forgotten.values(), strict=True)),
         )
 
-    def _is_below_left_out(self, path: bytes) -> bool:
-        """Whether `path` or a folder above it is rejected, short of the folders that were named."""
+    def _lineage(self, path: bytes) -> Iterator[bytes]:
+        """A path and the folders above it, short of the folders that were named."""
         while path.rstrip(SEP) + SEP not in self.folders:
-            if self.rejects(path):
-                return True
+            yield path
             path, child = os.path.dirname(path), path
             if path == child:
                 break
-        return False
 
 
 def moved_paths(paths: Iterable[bytes], moves: Mapping[bytes, bytes]) -> tuple[bytes, ...]:

@@ -15,7 +15,7 @@ SPARE_MARKER = b".cbir-spare"
 
 _CLUTTER = {b"@eadir", b"#recycle", b"#snapshot", b"@recycle", b"$recycle.bin", b"recycler", b"recycled"}
 _CLUTTER |= {b"__macosx", b"system volume information", b"lost+found"}
-_COUNTED = UNSUPPORTED | set(b"7z bz2 gz rar tar tgz xz zip zst".split())
+_COUNTED = UNSUPPORTED | set(b"7z bz2 cbr cbz gz rar tar tgz xz zip zst".split())
 _COMMONEST = b".jpg", b".JPG", b".png", b".HEIC"  # These need no closer look at their suffix.
 
 

@@ -102,7 +102,9 @@ def _import(
     old = publisher.read()
     before = old.descriptors.get(name)
     if plugins.is_known(name, FAMILIES) if before is None else before.origin != IMPORTED:
-        raise UsageError(f"{name} is a descriptor that cbir computes; give your vectors another name")
+        raise UsageError(
+            f"{name} is the name of a descriptor of cbir or a plug-in; give your vectors another name"
+        )
     info = _imported_info(name, matrix, before.size if before else None)
     if metric is not None:
         metrics.suitable(metric, Form(histogram=not matrix.signed), name, [matrix[:1]])

@@ -105,12 +105,13 @@ def _forgotten(places: Iterable[PathLike], old: Contents) -> tuple[list[bytes], 
             rows[found[0]] = True
         elif known or (old.descriptors and os.path.isdir(typed) and _is_linked_into(old, as_folder(real))):
             folders += dict.fromkeys([*known[:1], as_folder(real)])  # Links are judged by where they lead.
-        elif not names.any():
+        elif names.any():
+            rows |= names
+        else:
             raise CbirError(
                 f"{os.fspath(place)} is not a folder or a name in the index; `cbir info` lists its folders, "
                 "and --exclude leaves out a single file"
             )
-        rows |= names
     return folders, rows | catalogue.under(*folders)
 
 

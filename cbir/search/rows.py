@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from cbir.arrays import Array, Ints, Mask, Numbering
-from cbir.errors import CbirError
+from cbir.errors import CbirError, UsageError
 from cbir.files.catalogue import hashes
 from cbir.files.presence import Presence
 from cbir.files.scope import Scope
 from cbir.files.status import mtime, status_of
-from cbir.paths import NAMES, PathLike, as_folder, located, shown, spellings
+from cbir.paths import NAMES, SEP, PathLike, as_folder, located, shown, spellings
 from cbir.store.reader import IndexFile
 
 if TYPE_CHECKING:
@@ -122,15 +122,18 @@ class Rows:
         return next(iter(self.rows_of(path)), None)
 
     def under(self, folders: Iterable[PathLike]) -> Mask:
-        """Which rows lie in any of these folders or are linked from there, or have names that start that way."""
+        """Which rows lie in any of these folders or are linked from there.
+
+        A folder that holds no indexed file stands for the names that start with it, such as `s3://bucket/2019`.
+        """
         chosen = np.zeros(len(self), bool)
         for folder in folders:
             typed = os.fsencode(folder)
             real, absolute = as_folder(os.path.realpath(typed)), as_folder(os.path.abspath(typed))
-            relative = as_folder(os.path.normpath(typed)).removeprefix(as_folder(b"."))
-            inside = self._below(
-                real, absolute, *(NAMES + each for each in (as_folder(typed), relative, absolute))
-            )
+            if not typed:
+                raise UsageError("the folder to search in is empty text; name one")
+            if not (inside := self._below(real, absolute)).any():
+                inside = self._below(*map(as_folder, spellings(typed.rstrip(SEP))))
             if not inside.any() and not os.path.isdir(folder):
                 raise CbirError(f"there is no folder {os.fspath(folder)}, on the disk or in the index")
             chosen |= inside

@@ -92,5 +92,9 @@ class DescriptorInfo(NamedTuple):
 
     def __str__(self) -> str:
         weights = f", weights {self.weights}" if self.weights else ""
-        signature = f", signature {self.signature[0]:.4g}" if self.signature else ""
+        signature = (
+            f", from the version of the {self.origin} that is signed {self.signature[0]:.4g}"
+            if self.signature
+            else ""
+        )
         return f"{self.name} ({self.dimensions} numbers at {self.size} px{weights}{signature})"

@@ -9,10 +9,8 @@ from cbir.store.reader import IndexFile
 
 
 def overview(index: IndexFile) -> dict[str, Any]:
-    """Plain data. The whole file is checked for damage, and the vectors of loaded plug-ins for being current."""
+    """Plain data. The whole file is checked for damage."""
     index.verify()
-    for info in index.descriptors.values():
-        info.check_plugin()
     catalogue, scope, (skipped, reasons) = index.catalogue, index.scope, index.coverage.skipped
     (number, shards), roots = scope.shard, sorted({*scope.folders, *catalogue.roots} - {NAMES})
     return {

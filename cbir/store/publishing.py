@@ -19,7 +19,7 @@ from cbir.store.contents import Contents, Coverage
 from cbir.store.reader import read_index
 from cbir.store.writer import Draft, write_file
 
-_NO_LOCKS = errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP
+_NO_LOCKS = errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP, errno.EINVAL
 _READER_SECONDS = 10  # How long to wait, on Windows, for other programs to close the index.
 _DRAFTS = "next-index"
 _log = logging.getLogger("cbir")
@@ -67,7 +67,7 @@ class Publisher:
         is_first = not self._lock_file.exists()
         try:
             # The wait lets the workers of a writer that was just killed let go.
-            self._held.enter_context(FileLock(self._lock_file, timeout=1))
+            self._held.enter_context(FileLock(self._lock_file, timeout=1, fallback_to_soft=False))
         except Timeout:
             raise self._busy() from None
         except (OSError, NotImplementedError) as error:

@@ -15,13 +15,14 @@ from cbir.store import publishing
 
 
 @pytest.mark.parametrize("number", [errno.ENOLCK, errno.ENOSYS])
-def test_without_locks(number, monkeypatch):
+def test_without_locks(number, monkeypatch, caplog):
     def refuse(*_):
         raise OSError(number, os.strerror(number))
 
-    monkeypatch.setattr(fcntl, "flock", refuse)
     fill("p", 2), update("p"), put("p/new.jpg", 9)
+    monkeypatch.setattr(fcntl, "flock", refuse)
     assert update()[:5] == (1, 0, 0, 0, 2)
+    assert "has no locks" in caplog.text
 
 
 @pytest.mark.parametrize("inodes", [itertools.repeat(0), itertools.repeat(7), itertools.count(1)])

@@ -83,6 +83,11 @@ def test_also_behind_a_link(typed):
     assert names() == ["p/a.jpg", "p/ext/b.jpg"]
 
 
+def test_a_glob_of_its_real_path_excludes_a_folder_behind_a_link():
+    put("p/a.jpg", 0), fill("ext/private", 2, first=5), put("ext/b.jpg", 9), os.symlink("../ext", "p/ext")
+    assert (update("p").added, update(exclude=os.path.abspath("ext/private")).removed) == (4, 2)
+
+
 def test_a_new_folder_is_not_taken_for_a_forgotten_one_that_was_deleted():
     put("p/a.jpg", 0), fill("p/private", 2, first=5), update("p"), update(forget="p/private")
     shutil.rmtree("p/private"), put("p/new/005.jpg", 20), put("p/new/006.jpg", 21)

@@ -51,6 +51,7 @@ def test_names_stand_beside_files_and_go_one_by_one():
     with pytest.raises(cbir.CbirError, match="no such file"):
         cbir.import_vectors("mine", np.eye(1, 5), ["000.jpg"])
     assert names() == ["p/000.jpg", "p/001.jpg", "s3://b/a.jpg", "sku-10"]
+    assert found("p/000.jpg", "mine", under=".") == ["p/001.jpg"]
     assert update(forget="s3://b").removed == 1
     assert (len(found("p/000.jpg", "mine")), found("p/000.jpg", "hsv166")) == (2, ["p/001.jpg"])
     with pytest.raises(cbir.CbirError, match="sku-1 is not a folder or a name"):
