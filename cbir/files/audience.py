@@ -3,16 +3,19 @@
 import os
 import stat
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
-from cbir.files.inventory import Inventory
 from cbir.files.status import status_of
 from cbir.paths import as_folder
+
+if TYPE_CHECKING:  # Opening an index needs this module, but walks no folder.
+    from cbir.files.inventory import Inventory
 
 EVERYONE, GROUP, OWNER = 0o777, 0o770, 0o700
 """The permission bits that an index may have."""
 
 
-def audience(inventory: Inventory, home: bytes) -> int:
+def audience(inventory: "Inventory", home: bytes) -> int:
     """The permission bits for a new file in the folder `home` that only those can read who can read these files.
 
     A folder above both the photos and the new file guards them alike, and so does not count.
@@ -32,7 +35,7 @@ def audience(inventory: Inventory, home: bytes) -> int:
     return GROUP if all(group_may and group == our_group for group_may, group in limits) else OWNER
 
 
-def _folders(inventory: Inventory, home: bytes) -> Iterator[os.stat_result]:
+def _folders(inventory: "Inventory", home: bytes) -> Iterator[os.stat_result]:
     """The status of each folder on the way to a file, other than those on the way to `home`."""
     listed = {above.real: above.status for folder in inventory.folders for above in folder.lineage()}
     targets = (os.path.realpath(link) for folder in inventory.folders for link in folder.links)

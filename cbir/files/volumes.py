@@ -5,13 +5,16 @@ unplugged drive.
 """
 
 import os
+from typing import TYPE_CHECKING
 
 import numpy as np
 from xxhash import xxh3_64_intdigest, xxh32_intdigest
 
 from cbir.arrays import Array, Ints
-from cbir.files.inventory import Inventory
 from cbir.files.status import lasting_inode
+
+if TYPE_CHECKING:  # Opening an index needs this module, but walks no folder.
+    from cbir.files.inventory import Inventory
 
 FOLDER = np.dtype([("volume", "<u8"), ("identity", "<u8")])
 NO_FOLDERS = np.empty(0, FOLDER)
@@ -32,7 +35,7 @@ def folder_identity(path: bytes, status: os.stat_result) -> int:
     return xxh3_64_intdigest(b"%b %x %x" % (path, drive, inode))
 
 
-def number_volumes(inventory: Inventory, records: Array, inherited: Ints) -> Array:
+def number_volumes(inventory: "Inventory", records: Array, inherited: Ints) -> Array:
     """Replace the group numbers in an inventory's `records` by volume numbers. Gives the volumes' `FOLDER` list.
 
     `inherited` is the old volume of each file that is still the same, or -1. A group takes such a number, so that
