@@ -12,7 +12,7 @@ from cbir.errors import CbirError, ImageError, UsageError, unknown
 from cbir.images.decode import ImageLike
 from cbir.models import Weights, model_folders
 from cbir.outputs import replacing
-from cbir.paths import PathLike, index_path, listed
+from cbir.paths import PathLike, index_to_read, listed
 from cbir.search.collection import Collection
 from cbir.search.filters import Filters, select
 from cbir.search.method import default_descriptor, default_method, read_method
@@ -50,11 +50,11 @@ def open_index(
     *,
     weights: Weights = None,
 ) -> "Index":
-    """Open an index for searching, or several as one. The default is `$CBIR_INDEX`, or else `cbir.h5`.
+    """Open an index for searching, or several as one. The default is `$CBIR_INDEX`, or else the nearest `cbir.h5`.
 
     `weights` names folders that hold local copies of pretrained models, which are used in place of a download.
     """
-    files = read_alike([index_path(None)] if index is None else listed(index))
+    files = read_alike([index_to_read(None)] if index is None else listed(index))
     return Index(Collection(files, model_folders(weights)))
 
 

@@ -2,11 +2,13 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import TypeVar, cast
 
 PathLike = str | os.PathLike[str]
 T = TypeVar("T", bound=PathLike)
 
+DEFAULT_INDEX = "cbir.h5"
 SEP = os.fsencode(os.sep)
 NAMES = b"<name>" + SEP
 """Stands before the name of a row that is no file, so that no absolute path can be mistaken for it."""
@@ -14,7 +16,14 @@ NAMES = b"<name>" + SEP
 
 def index_path(given: PathLike | None) -> str:
     """The index that was named, or else the default one."""
-    return os.fspath(given) if given is not None else os.environ.get("CBIR_INDEX") or "cbir.h5"
+    return os.fspath(given) if given is not None else os.environ.get("CBIR_INDEX") or DEFAULT_INDEX
+
+
+def index_to_read(given: PathLike | None) -> str:
+    """The same, for a command that only reads: the default is also looked for in the folders above, as git does."""
+    if (path := index_path(given)) != DEFAULT_INDEX or given is not None or os.path.exists(path):
+        return path
+    return next((str(found) for folder in Path.cwd().parents if (found := folder / path).is_file()), path)
 
 
 def listed(one_or_many: T | Iterable[T]) -> list[T]:

@@ -68,7 +68,7 @@ def _roles(_context: click.Context, _option: click.Parameter, values: Sequence[s
     help=f"What a column is, by its title or its number from 1: {', '.join(TITLES)}. Repeatable.",
 )
 @click.option("--include-self", is_flag=True, help="Count a query's own picture as a right answer.")
-@options.index_option
+@options.index_to_read_option
 @click.option(
     "-d",
     "--descriptor",

@@ -9,7 +9,7 @@ from cbir.text import counted, printable
 
 
 @click.command("info")
-@options.index_option
+@options.index_to_read_option
 @click.option(
     "-f", "--format", "form", type=click.Choice(["table", "jsonl"]), default="table", show_default=True
 )

@@ -5,13 +5,15 @@ import os
 import re
 from collections.abc import Callable, Iterable
 from functools import wraps
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 import click
 
 from cbir.descriptors import FAMILIES
 from cbir.metrics import METRICS
-from cbir.paths import index_path
+from cbir.paths import index_path, index_to_read
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 
 class Numbers(click.ParamType):  # type: ignore[type-arg, unused-ignore]
@@ -70,16 +72,22 @@ def read_names(listing: IO[bytes] | None) -> list[str]:
 
 FILE = click.Path(readable=False, allow_dash=True)
 
-index_option = click.option(
-    "-i",
-    "--index",
-    "index_path",
-    type=click.Path(readable=False),
-    multiple=True,
-    callback=lambda *given: index_path(only_once("`cbir merge` joins indexes")(*given)),
-    metavar="FILE",
-    help="The index.  [default: $CBIR_INDEX, or else cbir.h5]",
-)
+
+def _one_index(default: Callable[[str | None], str]) -> Callable[[F], F]:
+    return click.option(
+        "-i",
+        "--index",
+        "index_path",
+        type=click.Path(readable=False),
+        multiple=True,
+        callback=lambda *given: default(only_once("`cbir merge` joins indexes")(*given)),
+        metavar="FILE",
+        help="The index.  [default: $CBIR_INDEX, or else cbir.h5]",
+    )
+
+
+index_option = _one_index(index_path)
+index_to_read_option = _one_index(index_to_read)
 method_option = click.option(
     "-d",
     "--descriptor",

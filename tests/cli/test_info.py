@@ -1,4 +1,5 @@
 import json
+import os
 from pathlib import Path
 
 from photo_kit import cli, fill, scratch, update  # noqa: F401
@@ -32,3 +33,9 @@ def test_info_lists_roots_descriptors_and_skipped_files(capsys):
 def test_a_missing_index(capsys):
     assert cli("info") == 1
     assert "there is no index at cbir.h5; make one with `cbir index FOLDER`" in capsys.readouterr().err
+
+
+def test_commands_that_only_read_find_the_index_in_a_folder_above(capsys):
+    fill("p/inner", 2), update("p"), os.chdir("p/inner")
+    assert (cli("query", "000.jpg", "-f", "paths"), capsys.readouterr().out) == (0, "001.jpg\n")
+    assert (cli("info"), cli("info", "-i", "cbir.h5"), cli("index")) == (0, 1, 2)
