@@ -48,35 +48,42 @@ def spectral_peaks(levels: Floats) -> Floats:
     """
     import cv2
 
-    side = cv2.getOptimalDFTSize(max(levels.shape))
-    window, gains = _window_and_gains(*levels.shape, side)
-    padded = np.zeros((side, side), np.float32)
+    # The plane is padded towards a square, to sample both axes alike. A strip's short side is only doubled.
+    height, width = (cv2.getOptimalDFTSize(min(max(levels.shape), 2 * length)) for length in levels.shape)
+    window, gains = _window(*levels.shape), _gradient_gains(height, width)
+    padded = np.zeros((height, width), np.float32)
     padded[: len(levels), : levels.shape[1]] = levels * window
     spectrum = np.asarray(cv2.dft(padded, flags=cv2.DFT_COMPLEX_OUTPUT), np.float32)
     power = (spectrum[..., 0] ** 2 + spectrum[..., 1] ** 2) * gains
     # A side that was padded has wider lobes.
-    lobe = [round(_LOBE * side / length) | 1 for length in levels.shape[::-1]]
+    lobe = [round(_LOBE * width / levels.shape[1]) | 1, round(_LOBE * height / len(levels)) | 1]
     margin = max(lobe)
     wrapped = cv2.copyMakeBorder(power, margin, margin, margin, margin, cv2.BORDER_WRAP)
     highest = cv2.dilate(wrapped, np.ones((2 * lobe[1] - 1, 2 * lobe[0] - 1), np.uint8))
     inner = (slice(margin, -margin),) * 2
-    rows, columns = np.divmod(np.flatnonzero(power == highest[inner]), side)
+    rows, columns = np.divmod(np.flatnonzero(power == highest[inner]), width)
     # Each wave has two peaks, at opposite frequencies, unless it lies at the highest ones, where they coincide.
-    places, opposites = rows * side + columns, -rows % side * side + -columns % side
+    places, opposites = rows * width + columns, -rows % height * width + -columns % width
     lobes = cv2.boxFilter(wrapped, -1, lobe, normalize=False)[inner][rows, columns]
     shares = lobes * (1 + np.sign(opposites - places)) / (power.sum() or 1)
     strongest = np.argsort(-shares, kind="stable")[: min(PEAKS, np.count_nonzero(shares > 0))]
-    peaks, frequencies = np.zeros((PEAKS, 3)), np.fft.fftfreq(side)
-    peaks[: len(strongest)] = np.column_stack([frequencies[columns], frequencies[rows], shares])[strongest]
+    across, down = np.fft.fftfreq(width)[columns], np.fft.fftfreq(height)[rows]
+    peaks = np.zeros((PEAKS, 3))
+    peaks[: len(strongest)] = np.column_stack([across, down, shares])[strongest]
     return peaks
 
 
 @lru_cache(maxsize=8)
-def _window_and_gains(height: int, width: int, side: int) -> tuple[Floats, Floats]:
-    """The (H, W) Hann window, and the (side, side) gains in power of the differences between neighbouring pixels."""
-    window = np.outer(np.hanning(height + 2)[1:-1], np.hanning(width + 2)[1:-1])
-    gains = np.sin(np.pi * np.fft.fftfreq(side)) ** 2
-    return window.astype(np.float32), np.add.outer(gains, gains).astype(np.float32)
+def _window(height: int, width: int) -> Floats:
+    """The (H, W) Hann window."""
+    return np.outer(np.hanning(height + 2)[1:-1], np.hanning(width + 2)[1:-1]).astype(np.float32)
+
+
+@lru_cache(maxsize=8)
+def _gradient_gains(height: int, width: int) -> Floats:
+    """The (H, W) factors that turn a plane's power spectrum into that of its gradient."""
+    down, across = (np.sin(np.pi * np.fft.fftfreq(length)) ** 2 for length in (height, width))
+    return np.asarray(np.add.outer(down, across), np.float32)
 
 
 def autoregression(levels: Floats, reach: int) -> Vector:

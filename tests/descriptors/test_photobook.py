@@ -1,5 +1,7 @@
 """Photobook's shape and texture, on drawn cases. Its appearance is in tests/metrics/test_collection.py."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from descriptor_kit import distances, grey, scene, stripes, vector
@@ -95,6 +97,19 @@ def test_the_strongest_peak_is_the_wave(period, degrees, height):
     wave = np.exp(1j * np.radians(degrees)) / period
     assert min(abs(across + 1j * down - sign * wave) for sign in (1, -1)) < 1 / 128
     assert 0.9 < share <= 1.0001
+
+
+@pytest.mark.parametrize("upright", [False, True])
+def test_a_long_strip_has_its_wave_and_takes_memory_for_its_own_pixels_only(upright):
+    strip = np.tile(stripes(8, 0)[:12], (1, 16, 1))
+    vector("wold", strip[:, :24])  # The imports would count.
+    tracemalloc.start()
+    *frequencies, share = vector("wold", strip.swapaxes(0, 1) if upright else strip)[:3]
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert np.abs(frequencies) == pytest.approx([0, 1 / 8] if upright else [1 / 8, 0], abs=1e-3)
+    assert share > 0.9
+    assert peak < 200 * strip.size
 
 
 def test_periodicity_tells_patterns_from_grain():
