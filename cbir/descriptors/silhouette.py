@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cbir.arrays import Array, Bytes, Floats, Ints
+from cbir.arrays import Array, Bytes, Floats, Ints, Mask
 from cbir.images.picture import Picture, shared
 
 
@@ -12,12 +12,13 @@ from cbir.images.picture import Picture, shared
 def silhouette(picture: Picture) -> Bytes:
     """An (H, W) plane that is 1 on the object, and never empty.
 
-    The object is the query's mask, or else the opaque part. In a picture with neither, it is the largest region that
-    differs from the border's median colour, by Otsu's threshold, with its holes filled. A flat picture is all object.
+    The object is the query's mask, or else the part that transparency cuts out. In a picture with neither, it is the
+    largest region that differs from the border's median colour, by Otsu's threshold, with its holes filled. A flat
+    picture is all object.
     """
     import cv2
 
-    for given in picture.mask, picture.opaque:
+    for given in picture.mask, _cut_out(picture):
         if given is not None and given.any() and not given.all():
             return np.asarray(given, np.uint8)
     planes = picture.planes
@@ -34,6 +35,19 @@ def silhouette(picture: Picture) -> Bytes:
     filled = np.zeros(levels.shape, np.uint8)
     cv2.drawContours(filled, [_largest_outline(differs)], 0, 1, cv2.FILLED)
     return filled
+
+
+def _cut_out(picture: Picture) -> Mask | None:
+    """The opaque part, unless it is a line drawing: most of its pixels lie in no opaque 2×2 block.
+
+    Reducing a picture leaves so thin a line opaque only here and there.
+    """
+    import cv2
+
+    if picture.opaque is None:
+        return None
+    solid = cv2.morphologyEx(picture.opaque.astype(np.uint8), cv2.MORPH_OPEN, np.ones((2, 2), np.uint8))
+    return picture.opaque if 2 * np.count_nonzero(solid) >= np.count_nonzero(picture.opaque) else None
 
 
 def outline(picture: Picture) -> Floats:

@@ -7,6 +7,7 @@ from PIL import Image, ImageDraw
 from scipy import special
 from skimage import measure
 
+import cbir
 from cbir.descriptors.silhouette import silhouette
 from cbir.metrics.sketch import encode
 
@@ -49,6 +50,16 @@ def test_the_object_is_the_mask_or_the_opaque_part_or_the_largest_filled_region(
     np.testing.assert_array_equal(silhouette(picture(rgb)), square)
     np.testing.assert_array_equal(silhouette(picture(rgb, opaque=other)), other)
     np.testing.assert_array_equal(silhouette(picture(rgb, opaque=other, mask=~other)), ~other)
+
+
+@pytest.mark.parametrize("pen", [1, 3, 4])
+@pytest.mark.parametrize("ink", ["black", "white"])
+def test_a_thin_outline_on_transparency_has_the_shape_that_it_encloses(pen, ink):
+    corners = [(200, 100), (420, 130), (390, 640), (850, 700), (820, 900), (130, 860)]
+    drawn, filled = Image.new("RGBA", (1000, 1000)), Image.new("RGB", (1000, 1000), "white")
+    ImageDraw.Draw(drawn).line([*corners, corners[0]], ink, pen)
+    ImageDraw.Draw(filled).polygon(corners, "black")
+    np.testing.assert_allclose(cbir.describe(drawn, "zernike"), cbir.describe(filled, "zernike"), atol=0.02)
 
 
 @pytest.mark.parametrize("text", ["hu", "zernike", "region-shape", "contour-shape"])
