@@ -13,7 +13,7 @@ import numpy as np
 from cbir import threads
 from cbir.analysis.labels import BY_MEANING, Request
 from cbir.arrays import Floats, Mask, Vector
-from cbir.descriptors import Descriptor
+from cbir.descriptors import Descriptor, expand_groups
 from cbir.errors import CbirError, UsageError
 from cbir.metrics import LARGEST, Matrix
 from cbir.metrics.covariance import principal_axes
@@ -111,8 +111,9 @@ def _descriptors(collection: Collection, method: str | None) -> list[str]:
         for name in collection.vector_descriptors
         if not (collection.descriptors[name].is_available and Descriptor(name).form.encoded)
     ]
+    method = method or default_descriptor(usable or [*collection.descriptors], BY_MEANING)
     names = []
-    for text in (method or default_descriptor(usable or [*collection.descriptors], BY_MEANING)).split("+"):
+    for text in expand_groups(method.split("+"), collection.descriptors):
         if text.strip() not in collection.descriptors and re.search("[/@]", text):
             raise UsageError(f"ratings are fitted to the vectors themselves; give {text} no metric or weight")
         if (name := collection.stored_name(text)) not in usable:

@@ -1,5 +1,6 @@
 """Names that stand for several descriptors, as in `cbir index -d mpeg7` and `cbir eval -d mpeg7`."""
 
+import re
 from collections.abc import Container, Iterable
 
 from cbir import plugins
@@ -24,12 +25,23 @@ GROUPS = {
 
 
 def expand_groups(names: Iterable[str], stored: Container[str] = ()) -> list[str]:
-    """The names, with each group's replaced by its members, and without repeats.
+    """The names or methods, with each group replaced by its members, and without repeats.
 
+    Each member gets the group's options, metric and weight. In a sum such as `mpeg7+lbp`, the members are added.
     A name that is `stored` in the index, or that a plug-in has taken, means that descriptor and not a group.
     """
     expanded: list[str] = []
     for name in names:
-        group = GROUPS.get(name.strip().lower().replace("mpeg-7", "mpeg7"))
-        expanded += group if group and name not in stored and not plugins.is_known(name, FAMILIES) else [name]
+        terms = [name] if name in stored else name.split("+")
+        members = [member for term in terms for member in _members(term, stored)]
+        expanded += members if len(terms) == 1 else ["+".join(members)]
     return list(dict.fromkeys(expanded))
+
+
+def _members(term: str, stored: Container[str]) -> list[str]:
+    """The terms that `NAME[:OPTIONS][/METRIC][@WEIGHT]` stands for."""
+    name = re.split("[:/@]", term)[0]
+    group = GROUPS.get(name.strip().lower().replace("mpeg-7", "mpeg7"))
+    if not group or term.strip() in stored or name.strip() in stored or plugins.is_known(name, FAMILIES):
+        return [term]
+    return [member + term.removeprefix(name) for member in group]

@@ -97,6 +97,15 @@ def test_groups():
     assert expand_groups(["shapes"], stored={"shapes"}) == ["shapes"]
 
 
+def test_a_group_stands_wherever_a_descriptor_can():
+    assert expand_groups(["photobook:light=grey-world"]) == [
+        f"{name}:light=grey-world" for name in GROUPS["photobook"]
+    ]
+    assert expand_groups(["lire/l2"]) == [f"{name}/l2" for name in GROUPS["lire"]]
+    assert expand_groups(["rgb/l1+photobook@2"]) == ["rgb/l1+eigenimage@2+modal-shape@2+wold@2"]
+    assert expand_groups(["shapes/l1+rgb", "lire+x"], {"shapes", "lire+x"}) == ["shapes/l1+rgb", "lire+x"]
+
+
 def test_a_group_is_indexed_evaluated_and_dropped(samples, tmp_path):
     path = tmp_path / "i.h5"
     cbir.build_index(samples, path, descriptors=["mpeg7", "hsv166"], jobs=1)
