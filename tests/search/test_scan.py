@@ -68,7 +68,7 @@ def collection(kind, random, count):
 
 
 CASES = [(name, kind) for name in BOUNDED for kind in ("full", "counts")]
-CASES += [(name, kind) for name in ANY_VECTORS for kind in ("noise", "signed", "scaled", "sphere")]
+CASES += [(name, kind) for name in [*ANY_VECTORS, "dot"] for kind in ("noise", "signed", "scaled", "sphere")]
 
 
 @pytest.mark.parametrize(("name", "kind"), CASES)
