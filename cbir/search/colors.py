@@ -30,6 +30,8 @@ Box = tuple[float, float, float, float]
 """Left, top, right and bottom, from 0 to 1."""
 
 _MOST_ARRANGED = 6  # Colours. The ways to give them regions grow exponentially.
+_FAVORING_RARE_COLORS = ("scalable-color", "color-structure")
+"""These magnify small shares. To them, a flat painting is like any photo with few colours, whichever those are."""
 
 
 class Swatch(NamedTuple):
@@ -44,10 +46,7 @@ def read_colors(text: str) -> list[Swatch]:
     """The swatches of `COLOR[:SHARE][@PLACE],...`. Colours without a share divide what is left of 100."""
     # A comma starts a new colour, unless it is within brackets or comes before a number.
     items = re.split(r",(?![^(]*\)|\s*[-.\d])", str(text).lower())
-    named = [
-        (_rgb(name), dict(zip(rest[::2], map(str.strip, rest[1::2]), strict=True)))
-        for name, *rest in (re.split(r"([:@])", item) for item in items)
-    ]
+    named = list(map(_read_item, items))
     shares = [_share(extras[":"]) if ":" in extras else None for _, extras in named]
     given = [share for share in shares if share is not None]
     whole = 1 if 0 < sum(given) < 1 else 100
@@ -58,6 +57,17 @@ def read_colors(text: str) -> list[Swatch]:
         Swatch(rgb, share or rest, _box(extras["@"]) if "@" in extras else None)
         for (rgb, extras), share in zip(named, shares, strict=True)
     ]
+
+
+def _read_item(item: str) -> tuple[tuple[int, ...], dict[str, str]]:
+    """The colour of `COLOR[:SHARE][@PLACE]`, and the text that follows each of `:` and `@`."""
+    name, *rest = re.split(r"([:@])", item)
+    extras = dict(zip(rest[::2], map(str.strip, rest[1::2]), strict=True))
+    if 2 * len(extras) < len(rest):
+        raise UsageError(
+            f"{item.strip()!r} has two places or two shares; put a comma between colours, and # before hex digits"
+        )
+    return _rgb(name), extras
 
 
 def paint(swatches: Sequence[Swatch]) -> Picture:
@@ -86,11 +96,16 @@ def color_vector(swatches: Sequence[Swatch], descriptor: Descriptor, relative: b
 
     If `relative`, only the places' sizes and their order matter.
     """
+    painting, placed = paint(swatches), any(swatch.place for swatch in swatches)
+    if descriptor.lit(painting) is not painting:
+        raise UsageError(
+            f"{descriptor.name} cannot search by colour, since it changes a picture's colours; "
+            f"use {descriptor.family.name} without light="
+        )
     if descriptor.family.name == "visualseek":
         return _as_regions(swatches, relative)
     if relative:
         raise UsageError(f"{descriptor.name} cannot search by an arrangement; use -d visualseek")
-    painting, placed = paint(swatches), any(swatch.place for swatch in swatches)
 
     def confuses(*texts: str) -> bool:
         one, other = (_described(paint(read_colors(text)), placed, descriptor) for text in texts)
@@ -99,7 +114,10 @@ def color_vector(swatches: Sequence[Swatch], descriptor: Descriptor, relative: b
         )
 
     # A network's vector for flat colours resembles those of drawings, whatever their colours.
-    if (descriptor.family.learned and not descriptor.family.by_histogram) or confuses("red", "blue"):
+    is_network = descriptor.family.learned and not descriptor.family.by_histogram
+    # Red has the mean of R, G and B that blue has, and the luma that this green has.
+    is_color_blind = not is_network and (confuses("red", "blue") or confuses("red", "#008200"))
+    if is_network or is_color_blind or descriptor.family.name in _FAVORING_RARE_COLORS:
         raise UsageError(f"{descriptor.name} cannot search by colour; add one that can: cbir index -d hsv166")
     marks = painting.planes if painting.mask is None else painting.planes + painting.mask
     for axis, (here, there) in enumerate([_DOWN, _ACROSS], 1):

@@ -8,14 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cbir import spec
 from cbir.arrays import Floats, Vector
 from cbir.errors import UsageError
 from cbir.images.decode import ImageLike, load
 from cbir.metrics.covariance import principal_axes
 from cbir.search.collection import Collection
-
-_NAME = "eigenimage"
+from cbir.search.method import stored_variant
 
 
 class Reconstruction(NamedTuple):
@@ -40,8 +38,7 @@ def reconstruct(collection: Collection, image: ImageLike, axes: int) -> Reconstr
     """Rebuild a picture from that many of the collection's eigenimages, or from all if it has fewer."""
     if axes < 1:
         raise UsageError("the number of eigenimages must be at least 1")
-    stored = [name for name in collection.descriptors if spec.split(name)[0] == _NAME]
-    name = collection.stored_name(min(stored, default=_NAME))
+    name = collection.stored_name(stored_variant("eigenimage", collection))
     vector = collection.descriptor(name)(load(image, collection.descriptors[name].size))
     mean, eigenimages, _ = principal_axes(collection.population(name), axes)
     coefficients, square = eigenimages @ (vector - mean), (math.isqrt(len(mean)),) * 2

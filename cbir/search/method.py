@@ -17,8 +17,8 @@ from cbir.search.query import EncodedQuery, Numbers, Query
 from cbir.search.scan import measure
 
 FUSIONS = ("gauss", "raw")
-_FOR_COLORS = ("hsv166", "rgb", "hist", "opponent", "gch")
-_FOR_PLACED_COLORS = ("visualseek", "layout", "pyramid", "lch", "color-regions")
+_FOR_COLORS = ("hsv166", "rgb", "hist", "opponent", "gch", DEFAULT, "jcd", "cedd", "fcth", "dominant-color")
+_FOR_PLACED_COLORS = ("visualseek", "layout", "pyramid", "lch", "color-regions", "color-layout")
 
 
 class Gallery(NamedTuple):
@@ -273,7 +273,7 @@ def default_method(collection: Collection, queries: Sequence[Query] = ()) -> str
     if any(query.phrases for query in queries):
         return collection.text_descriptor()
     if any(query.blobs is not None for query in queries):
-        return "blobworld"
+        return stored_variant("blobworld", collection)
     if any(query.relative for query in queries):
         return "visualseek"
     if not (stored := collection.vector_descriptors):
@@ -290,6 +290,11 @@ def default_method(collection: Collection, queries: Sequence[Query] = ()) -> str
 def default_descriptor(stored: Sequence[str], preferred: Sequence[str] = ()) -> str:
     """The first of `preferred` that is stored, or else `blend`, or else the first stored."""
     return next((name for name in (*preferred, DEFAULT) if name in stored), stored[0])
+
+
+def stored_variant(family: str, collection: Collection) -> str:
+    """The stored name of a descriptor: the plain one if the index has it, and else the first that has options."""
+    return min((name for name in collection.descriptors if name.partition(":")[0] == family), default=family)
 
 
 def _split_terms(text: str, collection: Collection) -> Iterator[tuple[str, str | None, float]]:

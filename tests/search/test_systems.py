@@ -9,7 +9,8 @@ from PIL import Image, ImageDraw
 
 import cbir
 from cbir.cli import run
-from cbir.search.colors import paint, read_colors
+from cbir.descriptors import Descriptor
+from cbir.search.colors import color_vector, paint, read_colors
 
 SCENES = {
     "red-blue": {"red": (10, 10), "blue": (40, 10)},
@@ -93,6 +94,9 @@ def test_boxes_are_painted_with_the_smaller_on_top():
     ("asked", "message"),
     [
         ({"color": "red@10,10,20"}, "X,Y,W,H"),
+        ({"color": "red@10,10,20,20; green@bottom"}, "two places"),
+        ({"color": "red@left,00ff00@right"}, "# before hex"),
+        ({"color": "red:30 blue:70", "method": "layout"}, "two shares"),
         ({"color": "red@-5,10,20,20"}, "X,Y,W,H"),
         ({"color": "red@0.1,0.1,0.5,0.5"}, "in percent"),
         ({"color": "red@10,10,0,20"}, "too small"),
@@ -120,6 +124,27 @@ def test_wrong_queries_are_refused(index, asked, message):
 def test_an_index_without_the_descriptor_says_how_to_add_it(sample_index, asked, needed):
     with pytest.raises(cbir.CbirError, match=f"-d {needed}"):
         cbir.open_index(sample_index).search(**asked)
+
+
+@pytest.mark.parametrize(
+    "text", ["homogeneous-texture", "scalable-color", "color-structure", "visualseek:light=grey-world"]
+)
+def test_descriptors_that_would_not_find_the_colours_refuse_them(text):
+    swatches = read_colors("red@center,green")
+    assert color_vector(swatches, Descriptor("jcd")).any()
+    with pytest.raises(cbir.UsageError, match="cannot search by colour"):
+        color_vector(swatches, Descriptor(text))
+
+
+def test_the_default_method_is_a_stored_descriptor_that_can_answer(tmp_path):
+    for name, (left, right) in {"a": ("red", "blue"), "b": ("blue", "red"), "c": ("lime", "lime")}.items():
+        image = Image.new("RGB", (60, 40), right)
+        image.paste(left, (0, 0, 30, 40))
+        image.save(tmp_path / f"{name}.png")
+    cbir.build_index(tmp_path, tmp_path / "i.h5", descriptors=["mpeg7", "blobworld:light=grey-world"], jobs=1)
+    with cbir.open_index(tmp_path / "i.h5") as index:
+        asked = [{"color": "lime"}, {"color": "blue@left,red@right"}, {"image": 0, "blobs": "1 and 2"}]
+        assert [Path(index.search(**each)[0].path).stem for each in asked] == ["c", "b", "b"]
 
 
 def test_blobs_are_listed_in_full_size_pixels(example):
