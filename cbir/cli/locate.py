@@ -2,7 +2,7 @@
 
 import click
 
-from cbir.cli import output
+from cbir.cli import records
 
 
 @click.command("locate")
@@ -15,9 +15,7 @@ from cbir.cli import output
     metavar="FILE.png",
     help="Also draw where the colours are, in the last scene.",
 )
-@click.option(
-    "-f", "--format", "form", type=click.Choice(["table", "jsonl", "csv"]), default="table", show_default=True
-)
+@records.format_option
 def command(model: str, scenes: tuple[str, ...], heat_map: str | None, form: str) -> None:
     """Find the object pictured in MODEL within SCENE, by its colours. No index is needed.
 
@@ -32,16 +30,12 @@ def command(model: str, scenes: tuple[str, ...], heat_map: str | None, form: str
     """
     from cbir.search.tracking import track
 
-    records = []
+    lines = []
     for scene, location in zip(scenes, track(model, scenes), strict=True):
         fields = {name: value for name, value in location._asdict().items() if name != "heat"}
-        records.append(fields | {"path": scene} if len(scenes) > 1 else fields)
+        lines.append(fields | {"path": scene} if len(scenes) > 1 else fields)
     if heat_map:
         from cbir.report.heat_map import write_heat_map
 
         write_heat_map(location, scenes[-1], heat_map)
-    if form == "jsonl":
-        output.write_jsonl(records)
-    else:
-        write = output.write_csv if form == "csv" else output.write_table
-        write(list(records[0]), [list(record.values()) for record in records])
+    records.write(lines, form)

@@ -3,7 +3,7 @@
 import click
 
 from cbir.api import open_index
-from cbir.cli import options, output
+from cbir.cli import options, records
 
 
 @click.command("reconstruct")
@@ -18,9 +18,7 @@ from cbir.cli import options, output
     metavar="FILE.png",
     help="Draw the result and the eigenimages.",
 )
-@click.option(
-    "-f", "--format", "form", type=click.Choice(["table", "jsonl", "csv"]), default="table", show_default=True
-)
+@records.format_option
 def command(image: str, indexes: tuple[str, ...], axes: int, sheet: str | None, form: str) -> None:
     """Rebuild IMAGE from the collection's eigenimages. Needs eigenimage in the index.
 
@@ -39,6 +37,5 @@ def command(image: str, indexes: tuple[str, ...], axes: int, sheet: str | None, 
         write_reconstruction(found, sheet)
     fields = {"path": image, "axes": len(found.coefficients), "error": found.error}
     if form == "jsonl":
-        output.write_jsonl([fields | {"coefficients": found.coefficients.tolist()}])
-    else:
-        (output.write_csv if form == "csv" else output.write_table)(list(fields), [list(fields.values())])
+        fields["coefficients"] = found.coefficients.tolist()
+    records.write([fields], form)

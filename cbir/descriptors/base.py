@@ -38,6 +38,10 @@ class Light(Enum):
     COLOR_AND_SHIFT = "colour change and shift"
 
 
+INTENSITY_CHANGES = frozenset({Light.INTENSITY, Light.SHIFT, Light.INTENSITY_AND_SHIFT})
+"""The changes that treat R, G and B alike."""
+
+
 class LocalFeatures(NamedTuple):
     """What a variable-length descriptor gives for a picture: a 1-D array of records, in place of a vector."""
 

@@ -8,11 +8,20 @@ from PIL import Image
 from cbir.arrays import Array, Floats, Ints
 from cbir.images.picture import Picture, shared
 
+_FLAT = 1e-3  # A deviation, in levels of luma, that is only rounding.
+
 
 @shared
 def luma(picture: Picture) -> Floats:
     """The float32 (H, W) luma, from 0 to 255."""
     return np.asarray(picture.image.convert("F"))
+
+
+def standardized(levels: Floats) -> Floats:
+    """Levels of luma, scaled to mean 0 and deviation 1. Flat ones give zeros."""
+    centred = levels - levels.mean()
+    deviation = centred.std()
+    return np.asarray(centred / deviation) if deviation > _FLAT else np.zeros_like(centred)
 
 
 def luma_thousandths(planes: Array) -> Ints:
@@ -28,7 +37,7 @@ def video_luma(picture: Picture) -> Ints:
 
 
 def at_least(picture: Picture, side: int) -> Picture:
-    """The picture with its pixels repeated as often as makes both sides at least `side` long."""
+    """The picture, enlarged by repeating its pixels until each side is at least `side` long."""
     width, height = (length * math.ceil(side / length) for length in picture.image.size)
     if (width, height) == picture.image.size:
         return picture

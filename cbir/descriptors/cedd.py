@@ -108,7 +108,7 @@ def _fcth_shares(picture: Picture) -> Floats:
 
 
 def _luma(planes: Array) -> Floats:
-    """In float64 and in this order, since the floor of a grey's luma depends on the rounding."""
+    """Luma, summed in float64 and in LIRE's order. Other rounding would floor some greys to another level."""
     red, green, blue = planes
     luma: Floats = 0.114 * blue
     luma += 0.587 * green

@@ -5,8 +5,8 @@ from functools import cache
 import numpy as np
 
 from cbir.arrays import Array, Floats, Mask, Vector
-from cbir.descriptors.base import descriptor
-from cbir.descriptors.shape import SHAPE_INVARIANCES, SHAPE_SIZE
+from cbir.descriptors.base import INTENSITY_CHANGES, descriptor
+from cbir.descriptors.shape import SHAPE_SIZE
 from cbir.descriptors.silhouette import circularity, eccentricity_and_angle, outline, resampled
 from cbir.images.picture import Picture
 from cbir.metrics import Form
@@ -23,7 +23,7 @@ _LEAST_BEND = 0.3
     metric="contour-shape",
     size=SHAPE_SIZE,
     form=Form(encoded=True, own="contour-shape"),
-    invariant_to=SHAPE_INVARIANCES,
+    invariant_to=INTENSITY_CHANGES,
 )
 def contour_shape(picture: Picture) -> Vector:
     """MPEG-7's contour shape: the highest peaks in the curvature scale space of the object's outline.

@@ -4,7 +4,7 @@ import numpy as np
 
 from cbir.arrays import Floats, Vector
 from cbir.descriptors.base import descriptor
-from cbir.descriptors.pooling import masked
+from cbir.descriptors.pooling import coarse_colors
 from cbir.images.picture import Picture
 from cbir.images.spaces import SPACES
 from cbir.metrics import Form
@@ -26,14 +26,9 @@ def dominant_color(picture: Picture) -> Vector:
     Deng, Manjunath, Kenney, Moore and Shin, "An efficient color representation for image retrieval", IEEE TIP
     10(1), 2001.
     """
-    pixels = masked(picture.planes, picture.mask)
-    red, green, blue = (pixels >> 4).astype(np.uint16)
-    bins = (red << 8 | green << 4 | blue).astype(np.intp)
-    amounts = np.bincount(bins)
-    used = np.flatnonzero(amounts)
-    means = np.array([np.bincount(bins, channel)[used] for channel in pixels]) / amounts[used]
-    colors = SPACES["luv"].convert(np.rint(means).astype(np.uint8)).astype(np.float64)
-    shares, centres = _merged(*_clusters(colors, amounts[used] / len(bins)))
+    _, amounts, means = coarse_colors(picture)
+    colors = SPACES["luv"].convert(means).astype(np.float64)
+    shares, centres = _merged(*_clusters(colors, amounts / amounts.sum()))
     records = np.zeros((_MOST_COLORS, 4))
     records[: len(shares)] = np.c_[shares, centres][np.argsort(-shares, kind="stable")]
     return records.ravel()

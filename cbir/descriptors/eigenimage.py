@@ -5,18 +5,14 @@ from typing import Annotated
 import numpy as np
 
 from cbir.arrays import Vector
-from cbir.descriptors.base import Light, descriptor
-from cbir.descriptors.blocks import luma
+from cbir.descriptors.base import INTENSITY_CHANGES, descriptor
+from cbir.descriptors.blocks import luma, standardized
 from cbir.descriptors.pooling import cell_means
 from cbir.images.picture import Picture
 from cbir.spec import between
 
-_FLAT = 1e-3  # A deviation, in levels of luma, that is only rounding.
 
-
-@descriptor(
-    "eigenimage", metric="pca", invariant_to={Light.INTENSITY, Light.SHIFT, Light.INTENSITY_AND_SHIFT}
-)
+@descriptor("eigenimage", metric="pca", invariant_to=INTENSITY_CHANGES)
 def eigenimage(picture: Picture, side: Annotated[int, between(2, 64)] = 32) -> Vector:
     """Photobook's appearance, for aligned pictures of one kind of thing, such as faces: a standardised grey thumbnail.
 
@@ -27,6 +23,4 @@ def eigenimage(picture: Picture, side: Annotated[int, between(2, 64)] = 32) -> V
     Pentland, Picard and Sclaroff, "Photobook: content-based manipulation of image databases", IJCV 18(3), 1996.
     """
     levels = luma(picture)
-    thumbnail = cell_means(levels - levels.mean(), side, side).ravel().astype(np.float64)
-    deviation = thumbnail.std()
-    return (thumbnail - thumbnail.mean()) / deviation if deviation > _FLAT else np.zeros_like(thumbnail)
+    return standardized(cell_means(levels - levels.mean(), side, side).ravel().astype(np.float64))

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from cbir.arrays import Array, Floats, Vector
-from cbir.descriptors.base import Light, descriptor
+from cbir.descriptors.base import INTENSITY_CHANGES, descriptor
 from cbir.descriptors.pooling import cell_means
 from cbir.images.picture import Picture
 from cbir.spec import between
@@ -24,7 +24,7 @@ _SAMPLES = (192, 144, 144, 96)
     "gist",
     metric="sqeuclidean",
     size=256,
-    invariant_to={Light.INTENSITY, Light.SHIFT, Light.INTENSITY_AND_SHIFT},
+    invariant_to=INTENSITY_CHANGES,
 )
 def gist(
     picture: Picture,

@@ -16,7 +16,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 
 from cbir.arrays import Floats, Ints, Vector
-from cbir.descriptors.base import F, Light, descriptor
+from cbir.descriptors.base import INTENSITY_CHANGES, F, Light, descriptor
 from cbir.descriptors.pooling import (
     Bins,
     Norm,
@@ -181,9 +181,7 @@ def _hue_quantizers(bins: int, **_: Any) -> Quantizers:
     return _quantizers("hsv", (bins, 1, 1))
 
 
-@_histogram_descriptor(
-    "hue", _hue_quantizers, invariant_to={Light.INTENSITY, Light.SHIFT, Light.INTENSITY_AND_SHIFT}
-)
+@_histogram_descriptor("hue", _hue_quantizers, invariant_to=INTENSITY_CHANGES)
 def hue(picture: Picture, bins: Annotated[int, between(1, 360)] = 36, norm: Norm = "l1") -> Vector:
     """Histogram of hue, each pixel weighted by its saturation.
 

@@ -6,7 +6,7 @@ from typing import Annotated
 import numpy as np
 
 from cbir.arrays import Array, Bytes, Ints, Vector
-from cbir.descriptors.base import Light, descriptor
+from cbir.descriptors.base import INTENSITY_CHANGES, descriptor
 from cbir.descriptors.pooling import Norm, count, normalized, pixel_mask
 from cbir.images.picture import Picture
 from cbir.metrics import Form
@@ -21,7 +21,7 @@ NEIGHBORS = ((0, 0), (0, 1), (0, 2), (1, 2), (2, 2), (2, 1), (2, 0), (1, 0))
     metric="hellinger",
     size=256,
     form=Form(histogram=True),
-    invariant_to={Light.INTENSITY, Light.SHIFT, Light.INTENSITY_AND_SHIFT},
+    invariant_to=INTENSITY_CHANGES,
 )
 def lbp(picture: Picture, scales: Annotated[int, between(1, 6)] = 3, norm: Norm = "l1") -> Vector:
     """Uniform local binary patterns of luma, at full, half and quarter scale.

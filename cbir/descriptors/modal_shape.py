@@ -3,8 +3,8 @@
 import numpy as np
 
 from cbir.arrays import Vector
-from cbir.descriptors.base import descriptor
-from cbir.descriptors.shape import SHAPE_INVARIANCES, SHAPE_SIZE
+from cbir.descriptors.base import INTENSITY_CHANGES, descriptor
+from cbir.descriptors.shape import SHAPE_SIZE
 from cbir.descriptors.silhouette import outline, resampled
 from cbir.images.picture import Picture
 from cbir.metrics import Form
@@ -18,7 +18,7 @@ _POINTS = 256
     metric="modal-shape",
     size=SHAPE_SIZE,
     form=Form(encoded=True, own="modal-shape"),
-    invariant_to=SHAPE_INVARIANCES,
+    invariant_to=INTENSITY_CHANGES,
 )
 def modal_shape(picture: Picture) -> Vector:
     """Photobook's shape: points round the object's outline, compared by the energy that bends one into the other.

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 
-from cbir.arrays import Array, Floats, Ints, Mask
+from cbir.arrays import Array, Bytes, Floats, Ints, Mask
 from cbir.descriptors.base import check_dimensions
 from cbir.errors import UsageError
 from cbir.images.picture import Picture
@@ -97,6 +97,21 @@ def count(colors: Ints, size: int, mask: Mask | None, weights: Floats | None = N
     """The (size,) histogram of (H, W) bin numbers within `mask`. A pixel counts 1, or else its weight."""
     amounts = None if weights is None else masked(weights, mask).ravel()
     return np.bincount(masked(colors, mask).ravel(), amounts, size).astype(np.float64, copy=False)
+
+
+def coarse_colors(picture: Picture) -> tuple[Ints, Floats, Bytes]:
+    """The picture's colours, reduced to the K of 16×16×16 RGB bins that hold a pixel of its mask.
+
+    Gives each pixel's (H, W) number among those colours, their (K,) counts, and their (3, K) mean RGB. The numbers
+    of pixels outside the mask mean nothing.
+    """
+    red, green, blue = (picture.planes >> 4).astype(np.uint16)
+    bins = (red << 8 | green << 4 | blue).astype(np.intp)
+    amounts = count(bins, 4096, picture.mask)
+    used, numbers = np.flatnonzero(amounts), np.zeros(4096, np.intp)
+    numbers[used] = np.arange(len(used))
+    sums = np.array([count(bins, 4096, picture.mask, plane)[used] for plane in picture.planes])
+    return numbers.take(bins), amounts[used], np.rint(sums / amounts[used]).astype(np.uint8)
 
 
 def normalized(counts: Floats, norm: Norm) -> Floats:

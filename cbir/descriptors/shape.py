@@ -6,18 +6,17 @@ from math import factorial
 import numpy as np
 
 from cbir.arrays import Floats, Ints, Vector
-from cbir.descriptors.base import Light, descriptor
+from cbir.descriptors.base import INTENSITY_CHANGES, descriptor
 from cbir.descriptors.silhouette import central_moments, circularity, eccentricity_and_angle, polar
 from cbir.images.picture import Picture
 
 SHAPE_SIZE = 256
-SHAPE_INVARIANCES = {Light.INTENSITY, Light.SHIFT, Light.INTENSITY_AND_SHIFT}
 
 _HU_DEGREES = np.array([1, 2, 2, 2, 4, 3, 4])
 _ZERNIKE_DEGREE = 8
 
 
-@descriptor("hu", metric="l2", size=SHAPE_SIZE, invariant_to=SHAPE_INVARIANCES)
+@descriptor("hu", metric="l2", size=SHAPE_SIZE, invariant_to=INTENSITY_CHANGES)
 def hu(picture: Picture) -> Vector:
     """Hu's seven moment invariants of the object's shape, which ignore its place, size and rotation.
 
@@ -32,7 +31,7 @@ def hu(picture: Picture) -> Vector:
     return np.asarray(np.sign(invariants) * np.abs(invariants) ** (1 / _HU_DEGREES))
 
 
-@descriptor("qbic-shape", metric="scaled-l2", size=SHAPE_SIZE, invariant_to=SHAPE_INVARIANCES)
+@descriptor("qbic-shape", metric="scaled-l2", size=SHAPE_SIZE, invariant_to=INTENSITY_CHANGES)
 def qbic_shape(picture: Picture) -> Vector:
     """QBIC's shape: the object's area, circularity, eccentricity, direction and moment invariants.
 
@@ -48,7 +47,7 @@ def qbic_shape(picture: Picture) -> Vector:
     return np.concatenate([[area, circularity(picture), eccentricity], direction, hu(picture)])
 
 
-@descriptor("zernike", metric="l2", size=SHAPE_SIZE, invariant_to=SHAPE_INVARIANCES)
+@descriptor("zernike", metric="l2", size=SHAPE_SIZE, invariant_to=INTENSITY_CHANGES)
 def zernike(picture: Picture) -> Vector:
     """The magnitudes of the object's Zernike moments, which ignore its place, size, rotation and mirroring.
 
@@ -78,7 +77,7 @@ def _zernike_polynomials() -> tuple[Floats, Ints]:
     return coefficients, np.array(pairs)[:, 1]
 
 
-@descriptor("region-shape", metric="l1", size=SHAPE_SIZE, invariant_to=SHAPE_INVARIANCES)
+@descriptor("region-shape", metric="l1", size=SHAPE_SIZE, invariant_to=INTENSITY_CHANGES)
 def region_shape(picture: Picture) -> Vector:
     """MPEG-7's region shape: the object's angular radial transform, which ignores its place, size and rotation.
 

@@ -4,7 +4,7 @@ import numpy as np
 from PIL import Image
 
 from cbir.arrays import Floats, Mask, Vector
-from cbir.descriptors.base import Light, descriptor
+from cbir.descriptors.base import INTENSITY_CHANGES, descriptor
 from cbir.descriptors.lbp import halved
 from cbir.images.picture import Picture
 from cbir.metrics import Form
@@ -15,7 +15,7 @@ from cbir.metrics.sketch import SIDE, encode
     "sketch",
     metric="sketch",
     form=Form(encoded=True, own="sketch"),
-    invariant_to={Light.INTENSITY, Light.SHIFT, Light.INTENSITY_AND_SHIFT},
+    invariant_to=INTENSITY_CHANGES,
 )
 def sketch(picture: Picture) -> Vector:
     """QBIC's sketch: a 64×64 map of thin edges, to compare a line drawing with photos.

@@ -6,7 +6,7 @@ import numpy as np
 
 from cbir.arrays import Floats, Vector
 from cbir.descriptors.base import descriptor
-from cbir.descriptors.pooling import count
+from cbir.descriptors.pooling import coarse_colors
 from cbir.images.picture import Picture
 from cbir.images.spaces import SPACES
 from cbir.metrics import Form
@@ -22,10 +22,10 @@ _LEAST_SHARE = 0.003
 def visualseek(picture: Picture) -> Vector:
     """VisualSEEk's regions, for queries by coloured boxes: the colour, area, place and box of up to 24 patches.
 
-    Returns what `cbir.metrics.visualseek.encode` makes of them. The commonest colour and those near it are a set. Its
-    pixels are median filtered, and their connected pieces are regions. Then comes the commonest colour that is in no
-    set yet. Regions may overlap. The paper tries sets of HSV bins; this way to choose them, and keeping each set's
-    largest region before any set's second, are our choices.
+    Returns the regions' records, as `cbir.metrics.visualseek.encode` lays them out. The commonest colour and those
+    near it form a set. The map of that set's pixels is median filtered, and its connected pieces are regions. This
+    repeats with the commonest colour that is in no set yet, so regions may overlap. Every set's largest region is
+    kept before any set's second. Both rules are our choice; the paper tries many sets of HSV bins.
 
     Smith and Chang, "VisualSEEk: a fully automated content-based image query system", ACM Multimedia 1996.
     """
@@ -38,24 +38,17 @@ def _regions(picture: Picture) -> Iterator[Floats]:
     """For each set of colours, the (R, FIELDS) records of its regions, the largest first."""
     import cv2
 
-    red, green, blue = (picture.planes >> 4).astype(np.uint16)
-    bins = (red << 8 | green << 4 | blue).astype(np.intp)
-    amounts = count(bins, 4096, picture.mask)
-    used = np.flatnonzero(amounts)
-    sums = np.array([count(bins, 4096, picture.mask, plane)[used] for plane in picture.planes])
-    amounts = amounts[used]
-    colors = SPACES["lab"].convert(np.rint(sums / amounts).astype(np.uint8)) / 100
+    numbers, amounts, means = coarse_colors(picture)
+    colors = SPACES["lab"].convert(means) / 100
     left, size = amounts.copy(), np.array(picture.image.size)
     for _ in range(_MOST_SETS):
-        if left.sum() < _LEAST_SHARE * bins.size:
+        if left.sum() < _LEAST_SHARE * numbers.size:
             break
         members = np.square(colors - colors[:, left.argmax(), None]).sum(axis=0) < _ALIKE**2
         left[members] = 0
-        table = np.zeros(4096, np.uint8)
-        table[used] = members
-        inside = table.take(bins) if picture.mask is None else table.take(bins) * picture.mask
-        _, _, boxes, centroids = cv2.connectedComponentsWithStats(cv2.medianBlur(inside, 3))
-        areas = boxes[:, cv2.CC_STAT_AREA] / bins.size
+        inside = members.take(numbers) if picture.mask is None else members.take(numbers) & picture.mask
+        _, _, boxes, centroids = cv2.connectedComponentsWithStats(cv2.medianBlur(inside.view(np.uint8), 3))
+        areas = boxes[:, cv2.CC_STAT_AREA] / numbers.size
         kept = [
             at for at in np.argsort(-areas, kind="stable")[:MOST_REGIONS] if at and areas[at] >= _LEAST_SHARE
         ]

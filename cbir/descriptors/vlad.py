@@ -24,7 +24,7 @@ def vlad(picture: Picture, color: Color = "grey") -> Vector:
 
     The result is (CENTRES, AXES): for each centre, the sum of the residuals of the keypoints nearest to it, scaled to
     length 1. A picture without keypoints gives zeros. In grey, the centres are the first level of the vocabulary of
-    `keypoints`, where a vector and its mirror image are one. Colour SIFT has centres of its own, where they are not.
+    `keypoints`, which treats a keypoint and its mirror image alike. Colour SIFT has its own centres, which do not.
     """
     vectors = color_sift(picture, color).vectors
     if color == "grey":

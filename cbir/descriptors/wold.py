@@ -5,22 +5,21 @@ from functools import lru_cache
 import numpy as np
 
 from cbir.arrays import Floats, Vector
-from cbir.descriptors.base import Light, descriptor
-from cbir.descriptors.blocks import at_least, luma
+from cbir.descriptors.base import INTENSITY_CHANGES, descriptor
+from cbir.descriptors.blocks import at_least, luma, standardized
 from cbir.images.picture import Picture
 from cbir.metrics import Form
 from cbir.metrics.photobook import PEAKS
 
 _REACHES = (2, 3, 4)
 _LOBE = 3  # A wave's power falls in this many bins each way, under a Hann window.
-_FLAT = 1e-3  # A deviation, in levels of luma, that is only rounding.
 
 
 @descriptor(
     "wold",
     metric="wold",
     form=Form(encoded=True, own="wold"),
-    invariant_to={Light.INTENSITY, Light.SHIFT, Light.INTENSITY_AND_SHIFT},
+    invariant_to=INTENSITY_CHANGES,
 )
 def wold(picture: Picture) -> Vector:
     """Photobook's texture: the peaks of the spectrum for what repeats, and an autoregression for what is random.
@@ -33,11 +32,7 @@ def wold(picture: Picture) -> Vector:
     Liu and Picard, "Periodicity, directionality, and randomness: Wold features for image modeling and retrieval", IEEE
     TPAMI 18(7), 1996.
     """
-    levels = luma(at_least(picture, 2 * max(_REACHES) + 1))
-    levels = levels - levels.mean()
-    if (deviation := levels.std()) < _FLAT:
-        return np.zeros(3 * PEAKS + 5 * len(_REACHES))
-    levels /= deviation
+    levels = standardized(luma(at_least(picture, 2 * max(_REACHES) + 1)))
     return np.concatenate([spectral_peaks(levels).ravel(), *(autoregression(levels, at) for at in _REACHES)])
 
 

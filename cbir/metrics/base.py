@@ -166,7 +166,17 @@ class OwnMetric(Metric):
         return form.own == cls.name
 
 
-class Expanded(Metric):
+class TableMetric(Metric):
+    """A metric that is defined for many queries at once, because they share work on the stored rows."""
+
+    @abstractmethod
+    def table(self, queries: Floats, matrix: Matrix) -> Floats: ...
+
+    def distances(self, query: Vector, matrix: Matrix) -> Floats:
+        return np.asarray(self.table(query[None], matrix)[0])
+
+
+class Expanded(TableMetric):
     """A metric whose definition, `paired`, expands to a faster formula, as Σ(q − t)² does to q·q + t·t − 2 q·t.
 
     Such a formula subtracts large terms, so it loses its digits where q is close to t. Those pairs are measured again
@@ -182,9 +192,6 @@ class Expanded(Metric):
     @abstractmethod
     def expansion(self, queries: Floats, matrix: Matrix) -> tuple[Floats, Floats]:
         """The formula's float64 (Q, N) values, and for each query the size of the terms that may cancel."""
-
-    def distances(self, query: Vector, matrix: Matrix) -> Floats:
-        return np.asarray(self.table(query[None], matrix)[0])
 
     def table(self, queries: Floats, matrix: Matrix) -> Floats:
         if len(queries) == 1 and matrix.values.size <= _FEW_NUMBERS:

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from cbir.arrays import Array, Floats, Vector
+from cbir.arrays import Array, Floats
 from cbir.errors import UsageError
-from cbir.metrics.base import Form, OwnMetric, metric
+from cbir.metrics.base import Form, OwnMetric, TableMetric, metric
 from cbir.metrics.matrix import Matrix
 from cbir.metrics.regions import Weight
 
@@ -33,7 +33,7 @@ BLOB = np.dtype(
 
 
 @metric("blobworld")
-class Blobworld(OwnMetric):
+class Blobworld(OwnMetric, TableMetric):
     """1 − the score of the query's blobs. Each scores exp(−d/2) with the most similar blob of the other picture.
 
     d is a weighted sum of squared differences, with the quadratic distance for colour. Chosen blobs combine by their
@@ -57,9 +57,6 @@ class Blobworld(OwnMetric):
     def rows_at_once(self, dimensions: int) -> int:
         return 256
 
-    def distances(self, query: Vector, matrix: Matrix) -> Floats:
-        return np.asarray(self.table(query[None], matrix)[0])
-
     def table(self, queries: Floats, matrix: Matrix) -> Floats:
         stored = matrix.values.astype(np.float64).reshape(MOST_BLOBS, len(self._weights), len(matrix))
         # An unused record has no area, and is infinitely far from any blob.
@@ -71,7 +68,7 @@ class Blobworld(OwnMetric):
                 wanted = blobs.view(np.float64).reshape(len(blobs), -1)
                 nearest = (their_squares - 2 * wanted * self._weights @ stored).min(axis=0)
                 nearest += (np.square(wanted) @ self._weights)[:, None]
-                # What is left of equal blobs' squares is rounding.
+                # Equal blobs differ only by rounding, which counts as 0.
                 line[:] = _combined(blobs, -np.expm1(nearest * (nearest > 1e-9) / -2))
         return table
 

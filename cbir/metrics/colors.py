@@ -10,7 +10,7 @@ import numpy as np
 from cbir import threads
 from cbir.arrays import Floats, Ints, Mask, Vector
 from cbir.errors import UsageError, missing_extra
-from cbir.metrics.base import CANCELLED, Bound, Form, Metric, metric
+from cbir.metrics.base import CANCELLED, Bound, Form, Metric, TableMetric, metric
 from cbir.metrics.matrix import Matrix, inverse
 from cbir.spec import between
 
@@ -81,7 +81,7 @@ class Hamming(Metric):
 
 
 @metric("mean-color")
-class MeanColor(ColorMetric):
+class MeanColor(ColorMetric, TableMetric):
     """The squared distance between the histograms' mean colours: Smith's D7.
 
     Smith, "Color for image retrieval", 2002.
@@ -111,9 +111,6 @@ class MeanColor(ColorMetric):
             for at in range(0, len(matrix), step)
         ]
         return np.asarray(np.hstack(sums) * inverse(matrix.sums[0]))
-
-    def distances(self, query: Vector, matrix: Matrix) -> Floats:
-        return np.asarray(self.table(query[None], matrix)[0])
 
     def table(self, queries: Floats, matrix: Matrix) -> Floats:
         table, moments = np.empty((len(queries), len(matrix))), self.moments(matrix)

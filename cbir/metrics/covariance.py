@@ -18,7 +18,7 @@ class PrincipalAxes(NamedTuple):
     mean: Floats
     """(D,)."""
     axes: Floats
-    """(K, D), of length 1. Each one's largest number is positive."""
+    """(K, D), of length 1. The sign of each is chosen to make its largest number positive."""
     variances: Floats
     """(K,), along each axis."""
 
@@ -43,9 +43,8 @@ def mean_and_covariance(collection: Sequence[Matrix]) -> tuple[Floats, Floats]:
 def principal_axes(collection: Sequence[Matrix], most: int) -> PrincipalAxes:
     """At most that many axes, leaving out any along which no row varies. N rows have at most N − 1."""
     count, dimensions = sum(map(len, collection)), len(collection[0].values)
-    if (
-        count < dimensions
-    ):  # Turk and Pentland's shortcut: the N×N products of the rows have the same eigenvalues.
+    if count < dimensions:
+        # Turk and Pentland's shortcut: the N×N products of the rows have the covariance's eigenvalues.
         mean = _mean(collection)
         centred = np.hstack([matrix.values for matrix in collection]) - mean[:, None]
         variances, mixtures = _leading(centred.T @ centred / max(1, count - 1), most)

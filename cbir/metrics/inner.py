@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from cbir.arrays import Floats, Ints, Mask, Vector
-from cbir.metrics.base import CANCELLED, Bound, Expanded, Metric, TableBound, metric, slack
+from cbir.metrics.base import CANCELLED, Bound, Expanded, TableBound, TableMetric, metric, slack
 from cbir.metrics.matrix import Matrix, Schedule, inverse, pieces
 from cbir.metrics.quantization import CosineBound
 
@@ -27,14 +27,11 @@ def expand_squares(queries: Floats, vectors: Floats, energy: Floats) -> tuple[Fl
 
 
 @metric("dot")
-class Dot(Metric):
+class Dot(TableMetric):
     """−q·t, for embeddings that are trained for the largest inner product.
 
     It is negated so that smaller is closer. A longer vector may be closer to q than q itself is.
     """
-
-    def distances(self, query: Vector, matrix: Matrix) -> Floats:
-        return np.asarray(self.table(query[None], matrix)[0])
 
     def table(self, queries: Floats, matrix: Matrix) -> Floats:
         return np.asarray(0 - queries @ matrix.wide)  # Unlike a minus sign, this gives no −0.

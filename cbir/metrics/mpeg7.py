@@ -8,7 +8,7 @@ from functools import cache
 import numpy as np
 
 from cbir.arrays import Floats, Vector
-from cbir.metrics.base import OwnMetric, metric
+from cbir.metrics.base import OwnMetric, TableMetric, metric
 from cbir.metrics.matrix import Matrix
 from cbir.metrics.regions import by_blocks, differences, squared_lengths
 
@@ -16,11 +16,8 @@ ALIKE = 255**0.5
 """Dominant colours closer than this in L*u*v* are merged within a picture, and match in part between two."""
 
 LAYOUT_COEFFICIENTS = (21, 6, 6)
-_LAYOUT_WEIGHTS = (
-    (2, 2, 2),
-    (2, 1, 1),
-    (4, 2, 2),
-)  # Of the first squares of Y, Cb and Cr. The others weigh 1.
+_LAYOUT_WEIGHTS = ((2, 2, 2), (2, 1, 1), (4, 2, 2))
+"""The weights of the first three coefficients of Y, Cb and Cr. The others weigh 1."""
 
 EDGE_LEVELS = np.array(
     [
@@ -77,7 +74,7 @@ class ColorLayout(OwnMetric):
 
 
 @metric("edge-histogram")
-class EdgeHistogram(OwnMetric):
+class EdgeHistogram(OwnMetric, TableMetric):
     """L1 between the shares of edges in 16 cells, in 13 groups of four cells, and five times in the whole picture.
 
     Won, Park and Park, "Efficient use of MPEG-7 edge histogram descriptor", 2002.
@@ -85,9 +82,6 @@ class EdgeHistogram(OwnMetric):
 
     def rows_at_once(self, dimensions: int) -> int:
         return 1024
-
-    def distances(self, query: Vector, matrix: Matrix) -> Floats:
-        return np.asarray(self.table(query[None], matrix)[0])
 
     def table(self, queries: Floats, matrix: Matrix) -> Floats:
         stored = _edge_sums(matrix.values)
@@ -104,7 +98,10 @@ def _edge_sums(codes: Floats) -> Floats:
 
 @cache
 def _edge_groups() -> Floats:
-    """The (30, 16) weight of each cell, in sixteenths: alone; in rows, columns, quarters, the centre; in the whole."""
+    """The (30, 16) weights, in sixteenths, of the cells in each group.
+
+    The groups are the 16 single cells, 4 rows, 4 columns, 4 quarters, the centre, and the whole picture.
+    """
     row, column = np.divmod(np.arange(16), 4)
     fours = [line == number for line in (row, column, row // 2 * 2 + column // 2) for number in range(4)]
     centre = (row % 3 > 0) & (column % 3 > 0)

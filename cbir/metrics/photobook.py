@@ -7,7 +7,7 @@ from typing import Annotated
 import numpy as np
 
 from cbir.arrays import Array, Floats, Vector
-from cbir.metrics.base import Form, OwnMetric, metric
+from cbir.metrics.base import Form, OwnMetric, TableMetric, metric
 from cbir.metrics.matrix import Matrix, inverse
 from cbir.metrics.quadratic import Mahalanobis
 from cbir.metrics.regions import by_blocks
@@ -80,7 +80,7 @@ def aligned(outlines: Array, target: Array) -> Array:
 
 
 @metric("wold")
-class Wold(OwnMetric):
+class Wold(OwnMetric, TableMetric):
     """p × the mismatch of the spectra's peaks + (1 − p) × the Mahalanobis distance between the autoregressions.
 
     p is how periodic the query is: the share of its power that lies in its peaks. Both terms are about 1 for unrelated
@@ -96,9 +96,6 @@ class Wold(OwnMetric):
     def rows_at_once(self, dimensions: int) -> int:
         return 1024
 
-    def distances(self, query: Vector, matrix: Matrix) -> Floats:
-        return np.asarray(self.table(query[None], matrix)[0])
-
     def table(self, queries: Floats, matrix: Matrix) -> Floats:
         ours, theirs = queries[:, : 3 * PEAKS].T.astype(np.float32), matrix.values[: 3 * PEAKS]
         ours_alone, theirs_alone = (_overlaps(each, each) for each in (ours, theirs))
@@ -106,7 +103,7 @@ class Wold(OwnMetric):
         shared = np.array([_overlaps(query[:, None], theirs) for query in ours.T])
         mismatches = (both - 2 * shared).clip(0) * inverse(both)
         random = self._random.table(queries[:, 3 * PEAKS :], Matrix(matrix.values[3 * PEAKS :]))
-        random /= math.sqrt(2 * (queries.shape[1] - 3 * PEAKS))  # That between two rows, on average.
+        random /= math.sqrt(2 * (queries.shape[1] - 3 * PEAKS))  # The typical distance between two rows.
         periodic = queries[:, 2 : 3 * PEAKS : 3].sum(axis=1, keepdims=True).clip(0, 1)
         return np.asarray(periodic * mismatches + (1 - periodic) * random)
 

@@ -31,7 +31,7 @@ class ScaledL1(Separable):
         first, count = blocks[0][:, :1].astype(np.float64), sum(map(len, collection))
 
         def sums(block: Floats) -> Floats:
-            gaps = block - first  # About a row, and not about 0, the squares do not cancel.
+            gaps = block - first  # Measuring from a row, and not from 0, keeps the variance precise.
             return np.array([gaps.sum(axis=1), np.vecdot(gaps, gaps)])
 
         mean, square = np.sum(list(threads.parallel_map(sums, blocks)), axis=0) / count

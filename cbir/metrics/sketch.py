@@ -3,7 +3,7 @@
 import numpy as np
 
 from cbir.arrays import Array, Floats, Mask, Vector
-from cbir.metrics.base import OwnMetric, metric
+from cbir.metrics.base import OwnMetric, TableMetric, metric
 from cbir.metrics.matrix import Matrix
 
 SIDE = 64
@@ -19,7 +19,7 @@ def encode(edges: Mask) -> Vector:
 
 
 @metric("sketch")
-class Sketch(OwnMetric):
+class Sketch(OwnMetric, TableMetric):
     """1 − how well each 8×8 block of the query's edges overlaps the other picture's, when moved by up to 4 pixels.
 
     A block's overlap is Dice's 2|q ∩ t| / (|q| + |t|), so that a thicket of edges does not match every drawing. Blocks
@@ -29,9 +29,6 @@ class Sketch(OwnMetric):
 
     def rows_at_once(self, dimensions: int) -> int:
         return 512
-
-    def distances(self, query: Vector, matrix: Matrix) -> Floats:
-        return np.asarray(self.table(query[None], matrix)[0])
 
     def table(self, queries: Floats, matrix: Matrix) -> Floats:
         blocks, stored = _tiles(queries.T, margin=0), _tiles(matrix.values, margin=4)

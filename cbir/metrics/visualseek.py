@@ -18,7 +18,7 @@ _AREA, _COLOR, _CENTROID, _EXTENT = slice(0, 1), slice(1, 4), slice(4, 6), slice
 
 
 class Kind(IntEnum):
-    """What the records of a vector stand for."""
+    """What a vector holds: a picture's regions, a query's boxes, or boxes to match by their order alone."""
 
     PICTURE = 0
     BOXES = 1
@@ -85,7 +85,8 @@ def _costs(box: Vector, stored: Floats, terms: list[tuple[slice, float]]) -> Flo
 def _order(first: Floats, second: Floats, which: np.ufunc) -> Floats:
     """For x and for y: 1 if `second` comes after `first`, −1 if before, and 0 if they are level.
 
-    Both are (FIELDS, ...) records. They are level if the centroids are within half of the extent that `which` picks.
+    Both are (FIELDS, ...) records. They are level if their centroids are no further apart than half of one's extent.
+    `which` is `np.maximum` to take the larger extent, or `np.minimum` to take the smaller.
     """
     gaps = second[_CENTROID] - first[_CENTROID]
     return np.asarray(np.sign(gaps) * (2 * np.abs(gaps) > which(first[_EXTENT], second[_EXTENT])))
@@ -95,7 +96,7 @@ class _Arranging:
     """Gives B boxes different regions in their order, at the least cost, by branch and bound on N rows at once."""
 
     def __init__(self, boxes: Floats, stored: Floats, unmatched: float) -> None:
-        # A box within the span of another, as on a background, has no order with it. Regions may overlap more.
+        # A box whose centre lies within another's span, as on a background, has no order with it.
         self._orders = _order(boxes.T[:, :, None], boxes.T[:, None], np.maximum)
         self._stored, self._unmatched = stored.swapaxes(0, 1), unmatched
         self._best = np.full(stored.shape[2], np.inf)

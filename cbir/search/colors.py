@@ -106,27 +106,32 @@ def color_vector(swatches: Sequence[Swatch], descriptor: Descriptor, relative: b
         return _as_regions(swatches, relative)
     if relative:
         raise UsageError(f"{descriptor.name} cannot search by an arrangement; use -d visualseek")
-
-    def confuses(*texts: str) -> bool:
-        one, other = (_described(paint(read_colors(text)), placed, descriptor) for text in texts)
-        return bool(
-            np.linalg.norm(one - other) <= (0 if descriptor.form.encoded else 0.02 * np.linalg.norm(one))
-        )
-
-    # A network's vector for flat colours resembles those of drawings, whatever their colours.
-    is_network = descriptor.family.learned and not descriptor.family.by_histogram
-    # Red has the mean of R, G and B that blue has, and the luma that this green has.
-    is_color_blind = not is_network and (confuses("red", "blue") or confuses("red", "#008200"))
-    if is_network or is_color_blind or descriptor.family.name in _FAVORING_RARE_COLORS:
+    if not _finds_colors(descriptor, placed):
         raise UsageError(f"{descriptor.name} cannot search by colour; add one that can: cbir index -d hsv166")
     marks = painting.planes if painting.mask is None else painting.planes + painting.mask
     for axis, (here, there) in enumerate([_DOWN, _ACROSS], 1):
         matters = placed and not np.array_equal(marks, np.flip(marks, axis))
-        if matters and confuses(f"red@{here},blue@{there}", f"blue@{here},red@{there}"):
+        if matters and _confuses(descriptor, placed, f"red@{here},blue@{there}", f"blue@{here},red@{there}"):
             raise UsageError(
                 f"{descriptor.name} cannot tell {here} from {there}; layout can: cbir index -d layout"
             )
     return _described(painting, placed, descriptor, shadings=8)
+
+
+def _finds_colors(descriptor: Descriptor, placed: bool) -> bool:
+    """Whether a painting's vector is near those of photos in the same colours."""
+    family = descriptor.family
+    # A network's vector for flat colours resembles those of drawings, whatever their colours.
+    if (family.learned and not family.by_histogram) or family.name in _FAVORING_RARE_COLORS:
+        return False
+    # As greys, red equals blue by the mean of R, G and B, and it equals this green by luma.
+    return not any(_confuses(descriptor, placed, "red", other) for other in ("blue", "#008200"))
+
+
+def _confuses(descriptor: Descriptor, placed: bool, *queries: str) -> bool:
+    """Whether two queries by colour get about the same vector."""
+    one, other = (_described(paint(read_colors(text)), placed, descriptor) for text in queries)
+    return bool(np.linalg.norm(one - other) <= (0 if descriptor.form.encoded else 0.02 * np.linalg.norm(one)))
 
 
 def _as_regions(swatches: Sequence[Swatch], relative: bool) -> Vector:

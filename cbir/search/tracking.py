@@ -25,7 +25,7 @@ _LOST = 0.5  # A window's Bhattacharyya coefficient with the model when a quarte
 class Window(NamedTuple):
     """A box by its centre, in fractional pixels of a reduced frame. Its kernel is the ellipse through its corners.
 
-    The paper's ellipse lies inside the box. Wholly within an object of one colour, that would feel no pull.
+    The paper's ellipse lies inside the box. That can fit wholly within an object of one colour, and then never moves.
     """
 
     x: float
@@ -69,7 +69,7 @@ def track(model: ImageLike, frames: Iterable[ImageLike]) -> Iterator[Location]:
             likeness = _likeness(scene.colors, wanted, window)
         if likeness < _LOST:
             found = Window.around(scene.best_box())
-            # An object that is hidden for a while is awaited where it was, unless something likelier is in sight.
+            # The window stays where a hidden object was last seen, unless another place matches far better.
             if likeness < 0 or _likeness(scene.colors, wanted, found) > max(2 * likeness, _LOST / 2):
                 window = found
         shape = scene.colors.shape
@@ -101,7 +101,7 @@ def mean_shift(colors: Ints, wanted: Floats, window: Window) -> Window:
 def _resized(scene: Scene, target: Target, window: Window) -> Window:
     """The size at which the box's colours are most like the target's.
 
-    Any part of a plain object is as like it as the whole, so the largest of equals wins.
+    Every box inside an object of one colour scores the same, so the largest wins a tie.
     """
 
     def merit(each: Window) -> tuple[float, float]:

@@ -16,7 +16,7 @@ _MOST_PARTS = 5
 _LEAST_SHARE = 0.01
 _SAMPLE = 3000  # Pixels to fit on, about.
 _NOISE = 0.03
-"""The least deviation of any feature within a part: 3 units of L*a*b*. Parts whose looks are nearer are one."""
+"""The least deviation of a feature within a part: 3 units of L*a*b*. Parts that look more alike are joined."""
 _LOOKS = slice(0, 6)
 """The features of colour and texture. Position follows them."""
 _BORDER_ROUNDS = 4
@@ -51,7 +51,7 @@ def _best_mixture(points: Floats) -> Mixture:
 
 
 def _same_looks(mixture: Mixture) -> Ints:
-    """For each part, the first of those that differ from it only in position, as the halves of a clear sky do."""
+    """A group number for each part. Parts that differ only in position, like the halves of a clear sky, share one."""
     looks = mixture.means[:, _LOOKS]
     alike = np.linalg.norm(looks[:, None] - looks, axis=2) < _NOISE
     return connected_components(len(looks), *np.nonzero(alike))
@@ -80,7 +80,7 @@ def _by_majority(parts: Bytes) -> Bytes:
 
 
 def _components(parts: Bytes) -> Bytes:
-    """Number the largest connected pieces of the parts. The very largest counts, however small it is."""
+    """Number the connected pieces of 1% or more, by size. If there is none, the largest piece is the one blob."""
     pieces = np.zeros(parts.shape, np.int32)
     for part in np.unique(parts):
         inside = parts == part
