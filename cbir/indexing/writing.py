@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cbir.arrays import Array, Ints, Mask, mask_of, pick
-from cbir.files.catalogue import RECORD, Catalogue, merge, nameless, rows_with
+from cbir.files.catalogue import RECORD, Catalogue, merge, nameless
 from cbir.images.versions import DECODER_VERSION
 from cbir.indexing.describing import Described
 from cbir.indexing.plan import Plan
@@ -174,7 +174,6 @@ def _set_aside(plan: Plan, kept: Ints, own: dict[str, Column]) -> Draft:
     earlier, tables = earlier_records(old), [old, old.set_aside]
     is_file = np.append(old.catalogue.is_file, np.ones(len(old.set_aside), bool))
     is_lost = is_file & ~mask_of(plan.same_content[kept], len(earlier))
-    is_lost &= rows_with(earlier["fingerprint"], plan.rows.records["fingerprint"][kept]) < 0
     imported = [Supply.of(old.descriptors[name], tables) for name in _imported(old, plan.reused)]
     has_vector = is_lost & np.any(
         [np.zeros(len(earlier), bool), *(each.present for each in imported)], axis=0

@@ -8,9 +8,11 @@ from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
+import numpy as np
 import pytest
-from copy_kit import copy, indexed, save, scene, spare, tree, write
+from copy_kit import copy, indexed, save, scaled, scene, spare, tree, write
 from photo_kit import cli, scratch  # noqa: F401
+from PIL import Image
 
 import cbir
 from cbir.copies import transfer
@@ -268,3 +270,18 @@ def test_a_file_that_cannot_be_copied_fails_the_run_and_the_rest_are_copied(card
     assert cli("diff", "card", "--copy-to", "photos") == 1
     assert "card/100/IMG_0.JPG was not copied" in capsys.readouterr().err
     assert set(COPIED) < set(visible("photos"))
+
+
+@pytest.mark.parametrize("folders", [["photos"], ["photos/2015", "photos/backup"]])
+def test_a_move_and_its_undoing_lose_no_imported_vector(folders):
+    original = save("photos/2015/a.jpg", scene())
+    copy(original, "photos/backup/a.jpg")
+    paths = [original, "photos/backup/a.jpg", save("photos/backup/b.jpg", scaled(Image.open(original), 0.6))]
+    indexed(*folders)
+    np.save("own.npy", vectors := np.eye(3, dtype=np.float32))
+    assert cli("import", "own", "own.npy", write("own.txt", "\n".join(paths))) == 0
+    for step in "--move-to", "--move-back":
+        assert cli("duplicates", step, "spare") == cli("index") == 0
+        assert len(cbir.open_index("cbir.h5")) == (1 if step == "--move-to" else 3)
+    index = cbir.open_index("cbir.h5")
+    np.testing.assert_array_equal(index.vectors("own"), vectors)
