@@ -18,6 +18,7 @@ from cbir.copies.pixels import Frame
 
 _COSINES = cv2.dct(np.eye(8, dtype=np.float32), flags=cv2.DCT_ROWS).T
 _DCT = np.kron(_COSINES, _COSINES)
+_DECODING_ERROR = 1  # How far rounding the pixels to grey levels moves a frequency.
 _WEBP_QUALITIES = range(10, 101, 6)
 
 
@@ -56,9 +57,37 @@ def beyond_rounding(difference: Floats, steps: Floats | None) -> Floats:
     """What is left of a difference once each frequency has given up half its step. Without steps, all of it."""
     if steps is None:
         return difference
-    excess, half = _frequencies(difference), steps.ravel() / 2
-    excess -= excess.clip(-half, half)
-    return (excess @ _DCT).reshape(len(difference) // 8, -1, 8, 8).swapaxes(1, 2).reshape(difference.shape)
+    blocks = (_excess(difference, steps) @ _DCT).reshape(len(difference) // 8, -1, 8, 8)
+    return blocks.swapaxes(1, 2).reshape(difference.shape)
+
+
+def spread_beyond_rounding(difference: Floats, steps: Floats | None) -> float:
+    """The standard deviation of `beyond_rounding`. The transform keeps sums of squares, so it need not be undone."""
+    if steps is None:
+        return float(difference.std())
+    excess = _excess(difference, steps)
+    variance = np.vdot(excess, excess) / excess.size - (excess[:, 0].mean() / 8) ** 2
+    return float(np.sqrt(max(0, variance)))
+
+
+def _excess(difference: Floats, steps: Floats) -> Floats:
+    frequencies, half = _frequencies(difference), steps.ravel() / 2
+    frequencies -= np.minimum(np.maximum(frequencies, -half), half)
+    return frequencies
+
+
+def block_excess(copy: Floats, made: Floats, compressed: Floats, steps: Floats) -> Floats:
+    """For each block of a JPEG `copy`, the most by which a frequency is further from `made` than rounding takes it.
+
+    One pale stroke hardly shows in the pixels of a rough copy, but it moves a frequency to another step. Clipping at
+    black and white moves frequencies too: off the steps in `copy`, and in `compressed`, which is `made` saved alike.
+    """
+    ours, wanted, trial = (_frequencies(each - 128) for each in (copy, made, compressed))
+    step = steps.ravel()
+    excess, clipping = ((abs(each - wanted) - step / 2).max(axis=1, initial=0) for each in (ours, trial))
+    off_step = abs(ours - step * np.round(ours / step)).max(axis=1)
+    excess -= clipping + np.maximum(off_step - _DECODING_ERROR, 0)
+    return np.asarray(np.minimum(excess, abs(ours - trial).max(axis=1)).reshape(len(copy) // 8, -1))
 
 
 def ghost(picture: Floats, steps: Floats, counted: Mask) -> float:

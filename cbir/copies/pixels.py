@@ -1,5 +1,6 @@
 """Decoded frames, held so that two very large pictures fit in memory together."""
 
+import mmap
 import os
 import tempfile
 import threading
@@ -16,8 +17,9 @@ from PIL import Image
 from cbir import threads
 from cbir.arrays import Bytes, Floats, Ints
 from cbir.images import color
-from cbir.images.decode import opened
-from cbir.images.frames import Header, read_frames
+from cbir.images.decode import MAX_MEGAPIXELS, opened
+from cbir.images.formats import open_reader
+from cbir.images.frames import Header
 
 _STRIP_PIXELS = 1 << 20
 _MOST_PIXELS_IN_MEMORY = 25_000_000
@@ -37,6 +39,10 @@ class Frame:
     header: Header
     length: float
     """The bytes that the file spends on it."""
+    is_damaged: bool
+    """Whether the file lacks the picture's last few rows."""
+    mapping: mmap.mmap | None
+    """The temporary file that holds the pixels of a large frame."""
     orientation: int = 1
     """The EXIF orientation that would turn `pixels` upright."""
 
@@ -64,6 +70,7 @@ class Frame:
         pixels = (
             np.ascontiguousarray(pixels) if columns is None else pixels.take(columns, axis=1, mode="clip")
         )
+        self._release()
         if self.mode == "RGB":
             return pixels
         image = Image.frombytes(self.mode, pixels.shape[1::-1], pixels)
@@ -87,30 +94,41 @@ class Frame:
 
     def _samples(self, rows: slice) -> Bytes:
         """Four channels for every mode, so that grey equals the same grey in RGB."""
+        self._release()
         pixels = self.pixels[rows]
         if self.mode == "LA":
             return pixels[..., [0, 0, 0, 1]]
         conversion = {"L": cv2.COLOR_GRAY2RGBA, "RGB": cv2.COLOR_RGB2RGBA}.get(self.mode)
         return pixels if conversion is None else np.asarray(cv2.cvtColor(pixels, conversion))
 
+    def _release(self) -> None:
+        """Give back the memory of the mapped pixels that have been read so far."""
+        if self.mapping and hasattr(mmap, "MADV_DONTNEED"):
+            self.mapping.madvise(mmap.MADV_DONTNEED)
+
 
 def frames_of(path: str, header: Header) -> Iterator[Frame]:
     """Each frame of a file, upright. A large one waits in a temporary file."""
-    images, length = read_frames(path, 0, stored_colors=True), _picture_length(path) / header.frames
+    images, length = _decoded(path), _picture_length(path) / header.frames
     is_large = header.size[0] * header.size[1] > _MOST_PIXELS_IN_MEMORY
     for _ in range(header.frames):
         with _one_large_decoding if is_large else nullcontext():
-            image = next(images)
-            pixels = _mapped(image) if is_large else np.atleast_3d(np.asarray(image))
-            space, duration = (
-                image.info["color_space"],
-                image.info.get("duration") if header.frames > 1 else None,
-            )
-            frame = Frame(pixels, image.mode, space, duration, header, length)
+            image, is_damaged = next(images)
+            pixels, mapping = _mapped(image) if is_large else (np.asarray(image), None)
+            space, duration = image.info["color_space"], image.info.get("duration")
+            mode = image.mode
             del image
             if header.frames == 1:
+                duration = None
                 del images  # It holds the decoder's pixels.
-        yield frame
+        yield Frame(np.atleast_3d(pixels), mode, space, duration, header, length, is_damaged, mapping)
+
+
+def _decoded(path: str) -> Iterator[tuple[Image.Image, bool]]:
+    """Each frame in its stored colours, and whether it is damaged."""
+    with opened(path) as file:
+        reader = open_reader(file, MAX_MEGAPIXELS)
+        yield from ((image, reader.damaged) for image in reader.frames(0, stored_colors=True))
 
 
 def _picture_length(path: str) -> int:
@@ -124,13 +142,14 @@ def _picture_length(path: str) -> int:
         return length
 
 
-def _mapped(image: Image.Image) -> Bytes:
+def _mapped(image: Image.Image) -> tuple[Bytes, mmap.mmap]:
     """An image's pixels in a file that has no name. They take no memory until they are read."""
     with tempfile.TemporaryFile() as file:
         for rows in strips((image.height, image.width)):
             file.write(image.crop((0, rows.start, image.width, rows.stop)).tobytes())
         file.flush()
-        return np.asarray(np.memmap(file, np.uint8, "r", shape=(image.height, image.width, len(image.mode))))
+        mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    return np.frombuffer(mapping, np.uint8).reshape(image.height, image.width, -1), mapping
 
 
 def strips(shape: tuple[int, int]) -> list[slice]:

@@ -4,6 +4,7 @@ How that was done is worked out on a sample. Nothing here judges the result; `ru
 """
 
 from collections.abc import Iterator
+from functools import cache
 from typing import NamedTuple
 
 import cv2
@@ -11,13 +12,14 @@ import numpy as np
 from PIL import Image
 
 from cbir.arrays import Array, Bytes, Floats, Ints
-from cbir.copies.compression import beyond_rounding, compressor
+from cbir.copies.compression import compressor, spread_beyond_rounding
 from cbir.copies.pixels import Frame, strips
-from cbir.copies.resampling import FILTERS, LANCZOS, Axis, Filter, along
+from cbir.copies.resampling import FILTERS, LANCZOS, PICKING, Axis, Filter, along
 from cbir.copies.sample import BLOCK, busiest_bands, without_margins
 from cbir.images import color
 
 _BLURS = 0.7, 1.4, 2.8  # Sharpening subtracts a mixture of blurs, and a softer filter adds one.
+_NEGLIGIBLE = 0.05  # Grey levels, a sixth of the error of rounding to them.
 
 
 class Versions(NamedTuple):
@@ -40,6 +42,9 @@ class Remake:
         noise: The same between what was made and its compression. In a true copy it is about `gap`.
         residual: The same between the copy and that compression. It is 0 if every step was matched exactly.
         contrast: The sample's range of levels.
+        picks_pixels: Whether each new pixel is one of the source's, as with nearest-neighbour resizing.
+        step: The width of a pixel of the copy, in those of the source.
+        sharpening: How much of the finest blur was subtracted to match the copy, or 0 if none was.
     """
 
     def __init__(self, source: Frame, copy: Frame) -> None:
@@ -66,10 +71,13 @@ class Remake:
         sample = self._finished(wanted, made)
         for _ in range(3 if self.is_resized else 0):
             # Compression blurs too, so only the blur that it leaves unexplained is the filter's.
-            self._sharpening += blurs.weights(sample.copy - sample.compressed)
+            if blurs.nearest(unexplained := sample.copy - sample.compressed).std() < _NEGLIGIBLE:
+                break
+            self._sharpening += blurs.weights(unexplained)
             sample = self._finished(wanted, made)
 
-        self.sample = sample
+        self.sample, self.picks_pixels = sample, self._filter in PICKING
+        self.step, self.sharpening = float(self._steps.mean()), max(0.0, -float(self._sharpening[0]))
         self.nearest = sample.made + blurs.nearest(sample.copy - sample.made)
         self.gap = float((sample.copy - sample.made).std())
         self.noise = float((sample.compressed - sample.made).std())
@@ -137,7 +145,11 @@ class Remake:
         source = cv2.transpose(cv2.cvtColor(self.source.take(*spans), cv2.COLOR_RGB2GRAY)).astype(np.float32)
 
         def resized(filter: Filter, steps: Floats) -> Floats:
-            down, across = self._axes(rows, columns, steps)
+            return resized_once(filter._replace(widens=filter.widens and steps.max() > 1), *steps)
+
+        @cache
+        def resized_once(filter: Filter, *steps: float) -> Floats:
+            down, across = self._axes(rows, columns, np.array(steps))
             return along(down.matrix(filter, spans[0]), along(across.matrix(filter, spans[1]), source).T)
 
         def within_a_pixel(steps: Floats) -> Floats:
@@ -152,9 +164,7 @@ class Remake:
         def misfit(filter: Filter, steps: Floats) -> float:
             made = without_margins(resized(filter, steps))
             sharpened = (made + blurs.nearest(wanted - made)).clip(0, 255)
-            return min(
-                float(beyond_rounding(wanted - way, self.copy.steps).std()) for way in (made, sharpened)
-            )
+            return min(spread_beyond_rounding(wanted - way, self.copy.steps) for way in (made, sharpened))
 
         fitted = refined(LANCZOS, nominal)
         has_drifted = (abs(fitted / nominal - 1) * sides).max() > 0.03

@@ -57,6 +57,7 @@ def _corner(x: Floats, width: float) -> Floats:
 
 
 LANCZOS = Filter(partial(_lanczos, 3), 3)
+PICKING = Filter(_box, 0.5, widens=False), Filter(_corner, 1)
 FILTERS = (
     LANCZOS,  # ImageMagick's default.
     Filter(partial(_cubic, 0, 0.5), 2),  # Pillow's, and nearly ffmpeg's.
@@ -67,8 +68,7 @@ FILTERS = (
     Filter(_tent, 1, widens=False),  # OpenCV's, and Android's.
     Filter(partial(_cubic, 0, 0.75), 2, widens=False),
     Filter(partial(_lanczos, 4), 4, widens=False),
-    Filter(_box, 0.5, widens=False),
-    Filter(_corner, 1),
+    *PICKING,
 )
 
 

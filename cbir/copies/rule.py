@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from cbir.arrays import Array, Floats, Mask
-from cbir.copies.compression import beyond_rounding, faint_detail, ghost
+from cbir.copies.compression import beyond_rounding, block_excess, faint_detail, ghost, spread_beyond_rounding
 from cbir.copies.remake import Remake, Versions, luma
 
 MOST_ERROR = 2.1
@@ -26,9 +26,12 @@ PLAIN = 4
 """How many times more the copy must fail to explain its source than the reverse."""
 MOST_GHOST, LEAST_DETAIL = 0.1, 0.3
 """Past these, a picture was made from a JPEG, and is not that JPEG's source."""
+MOST_LOSS = 1 / 3
+"""Where compression takes more than this share of the sample's variation, it may also have taken a difference."""
 
 _ROUNDING = 0.5  # The most that rounding to a grey level moves a pixel.
 _TILE = 8
+_FEW_BLOCKS = 8  # More than a character or two cover.
 _NEIGHBORS = np.ones((3, 3), np.uint8)
 
 
@@ -43,20 +46,19 @@ def is_source(forward: Remake, backward: Remake) -> bool:
         return False
     if _is_resave(forward, backward):
         return True
-    if not _is_near(forward) or _bears_marks_of_copy(forward):
+    if not _is_near(forward) or _is_too_rough(forward) or _bears_marks_of_copy(forward):
         return False
     if forward.is_resized and _ghost(backward) > MOST_GHOST:
         return True  # The copy has been through the source's compression.
+    if forward.picks_pixels and _repeats_pixels(backward):
+        return False
     if forward.copy.header.lossless:
-        return backward.gap > PLAIN * max(forward.gap, _ROUNDING / 2)
+        return backward.residual > PLAIN * max(forward.gap, _ROUNDING / 2)
     if not forward.is_resized and _is_exact(forward) and backward.residual > PLAIN * _ROUNDING / 2:
         return True
-    # With an unknown loss, the source must have finer detail to show, or else what compression would take from it.
-    if not is_jpeg and (_is_near(backward) or backward.gap < (LEEWAY - _shared_loss(forward)) * forward.gap):
+    if not is_jpeg and not _has_finer_detail(forward, backward):
         return False
-    return _unexplained(backward) > PLAIN * _unexplained(forward) + _ROUNDING / (
-        1 if forward.is_resized else 2
-    )
+    return _unexplained(backward) > PLAIN * _unexplained(forward) + _ROUNDING
 
 
 def shows_the_same(remake: Remake) -> bool:
@@ -78,7 +80,7 @@ def worst_error(remake: Remake) -> float:
         1 if steps is not None else float(np.clip(remake.gap / (remake.noise + 0.1), LEEWAY**-2, LEEWAY**2))
     )
     share = whole if steps is None else ENCODER_ERROR
-    worst, drifts = 0.0, []
+    worst, drifts, excesses = 0.0, [], [np.zeros(_FEW_BLOCKS, np.float32)]
     for top, own, versions in remake.strips():
         if np.array_equal(versions.copy, versions.compressed):
             drifts.append(0.0)
@@ -95,10 +97,15 @@ def worst_error(remake: Remake) -> float:
             _ratios(lumas, _TILE, steps, shares, edge_shares, floor),
             _ratios(colors, _TILE // 2, None, whole, COLOR_ERROR * (1.0 + is_rim[..., None]), floor),
         ) * ((rows < height) & (columns < width))
-        if (worst := max(worst, float(ratios[own.start // _TILE : own.stop // _TILE].max()))) > MOST_ERROR:
+        own_tiles = slice(own.start // _TILE, own.stop // _TILE)
+        if (worst := max(worst, float(ratios[own_tiles].max()))) > MOST_ERROR:
             return worst
         drifts.append(max(_drift(planes, share, floor) for planes in (lumas, colors)))
-    return max(worst, float(np.mean(drifts)))
+        if steps is not None:
+            excesses.append((block_excess(*lumas, steps) * ~is_rim)[own_tiles].ravel())
+    # What a program does differently shows in many blocks, and what was changed in the picture shows in few.
+    usual, *_, largest = np.sort(np.concatenate(excesses))[-_FEW_BLOCKS:]
+    return max(worst, float(np.mean(drifts)), float(largest / (LEEWAY * usual + floor)))
 
 
 def _ratios(
@@ -165,7 +172,7 @@ def _tile_maxima(values: Array, side: int) -> Array:
 def _unexplained(remake: Remake) -> float:
     """The part of the sample's error that compression cannot have made."""
     (copy, made, compressed), steps = remake.sample, remake.copy.steps
-    error, trial = (float(beyond_rounding(each - made, steps).std()) for each in (copy, compressed))
+    error, trial = (spread_beyond_rounding(each - made, steps) for each in (copy, compressed))
     return max(0, error - (LEEWAY if steps is None else 1) * trial)
 
 
@@ -174,6 +181,35 @@ def _is_near(remake: Remake) -> bool:
     allowed = ENCODER_ERROR * remake.gap
     allowed = allowed + 2 * _ROUNDING if remake.is_resized else allowed / 2
     return not is_far(remake) and _unexplained(remake) <= allowed
+
+
+def _is_too_rough(remake: Remake) -> bool:
+    """Whether compression erases much of what the picture shows, as it does with small, pale print."""
+    return remake.noise > MOST_LOSS * float(remake.sample.made.std()) + _ROUNDING
+
+
+def _repeats_pixels(enlarging: Remake) -> bool:
+    """Whether the larger picture repeats its rows and columns as often as an enlargement without a filter does.
+
+    Picking pixels undoes such an enlargement exactly, so it says nothing about which of the two came first.
+    """
+    sample = enlarging.sample.copy
+    period = np.ones((1, 1 + int(np.ceil(1 / max(0.1, 1 - enlarging.step)))), np.uint8)
+    changes = (abs(np.diff(plane)).mean(axis=0, keepdims=True) for plane in (sample, sample.T))
+    return all(LEEWAY * cv2.erode(each, period).sum() < cv2.dilate(each, period).sum() for each in changes)
+
+
+def _has_finer_detail(forward: Remake, backward: Remake) -> bool:
+    """Whether the source shows more than a copy of unknown loss: finer detail, or what compression would take.
+
+    A scene's detail lies at its edges and textures. What is spread evenly is grain, which an editor can add. And a
+    copy that is crisper than its source needs more proof, since enlarging softens.
+    """
+    detail = backward.sample.copy - backward.sample.made
+    tiles = detail.reshape(len(detail) // _TILE, _TILE, -1, _TILE).std(axis=(1, 3))
+    weak, strong = np.quantile(tiles, [0.1, 0.9])
+    needed = (LEEWAY - _shared_loss(forward) + forward.sharpening) * forward.gap
+    return not _is_near(backward) and strong > LEEWAY * weak and backward.gap >= needed
 
 
 def _is_exact(remake: Remake) -> bool:

@@ -47,11 +47,11 @@ def compare(one: str, other: str) -> Relation:
         return Relation.DIFFERENT
     looks = [(header.quantization, header.orientation, header.wide_color) for header in (ours, theirs)]
     if ours.quantization and looks[0] == looks[1] and _untagged_hash(one) == _untagged_hash(other):
-        return Relation.EQUAL
+        return Relation.SIMILAR if is_damaged(one) else Relation.EQUAL
     found = set()
     try:
         for first, second in zip(frames_of(one, ours), frames_of(other, theirs), strict=True):
-            found.add(_compare_frames(first, second))
+            found.add(_unless_damaged(_compare_frames(first, second), first, second))
             if Relation.DIFFERENT in found:
                 return Relation.DIFFERENT
     except (MemoryError, OSError, cv2.error) as error:
@@ -59,12 +59,13 @@ def compare(one: str, other: str) -> Relation:
         raise ImageError(one, f"{reason} to compare it with {other}", transient=True) from error
     if len(found := found - {Relation.EQUAL} or found) > 1:
         return Relation.SIMILAR
-    (relation,) = found
-    if relation in (Relation.SOURCE, Relation.COPY) and is_damaged(
-        one if relation is Relation.SOURCE else other
-    ):
-        return Relation.SIMILAR
-    return relation
+    return found.pop()
+
+
+def _unless_damaged(relation: Relation, one: Frame, other: Frame) -> Relation:
+    """A damaged picture makes no other spare."""
+    keepers = {Relation.SOURCE: [one], Relation.COPY: [other], Relation.EQUAL: [one, other]}
+    return Relation.SIMILAR if any(frame.is_damaged for frame in keepers.get(relation, [])) else relation
 
 
 def _compare_frames(one: Frame, other: Frame) -> Relation:

@@ -64,3 +64,22 @@ FAINT_EDITS = {
 def test_of_unstated_quality_beside_a_faint_edit(edit, export):
     original = save("original.webp", scaled(scene(500), 0.6), quality=80)
     assert_stays(original, save(export, FAINT_EDITS[edit](Image.open(original)), quality=95, speed=10))
+
+
+ENLARGEMENTS = {
+    "grainy": lambda image: grainy(grainy(grainy(grainy(scaled(image, 2))))),
+    "compressed": lambda image: Image.open(save("rough.jpg", scaled(image, 3), quality=50)),
+    **{
+        f"repeated {scale}": lambda image, scale=scale: scaled(image, scale, Image.Resampling.NEAREST)
+        for scale in (1.25, 1.5, 3)
+    },
+}
+
+
+@pytest.mark.parametrize("name", ["original.png", "original.webp"])
+@pytest.mark.parametrize("way", ENLARGEMENTS)
+def test_beside_an_enlargement_with_false_detail(name, way):
+    original = Image.open(save(name, scaled(scene(), 0.8), quality=80))
+    for export in "export.png", "export.jpg":
+        assert compare(save(export, ENLARGEMENTS[way](original), quality=80), name) is not Relation.SOURCE
+    assert compare(save("source.png", scene()), name) is Relation.SOURCE

@@ -7,12 +7,13 @@ import numpy as np
 import pytest
 from copy_kit import save, scaled, scene
 from photo_kit import scratch  # noqa: F401
-from PIL import Image, ImageCms, ImageDraw, ImageFilter, ImageOps
+from PIL import Image, ImageCms, ImageDraw, ImageFilter, ImageFont, ImageOps
 
 from cbir.copies import pixels, resampling, sameness
 from cbir.copies.sameness import Relation, compare
 from cbir.errors import ImageError
 from cbir.images import color
+from cbir.images.frames import read_frames
 
 DIFFERENT, EQUAL, SOURCE, COPY, SIMILAR = Relation
 
@@ -163,11 +164,14 @@ def test_the_floor_follows_the_contrast():
     assert relation("two.png", "two-small.png") is not DIFFERENT
 
 
-def test_a_damaged_picture_is_no_source(monkeypatch):
-    save("small.jpg", scaled(Image.open(save("original.jpg", scene())), 0.5))
-    assert relation("original.jpg", "small.jpg") is SOURCE
-    monkeypatch.setattr(sameness, "is_damaged", lambda path: path == "original.jpg")
-    assert relation("original.jpg", "small.jpg") is SIMILAR
+@pytest.mark.parametrize(("missing", "expected"), [(0, [SOURCE, SOURCE, EQUAL]), (100, [SIMILAR] * 3)])
+def test_a_damaged_picture_makes_no_other_bytes_spare(missing, expected):
+    for name, comment in ("original.jpg", "A"), ("tagged.jpg", "B"):
+        whole = Path(save(name, scene(), comment=comment)).read_bytes()
+        Path(name).write_bytes(whole[: len(whole) - missing])
+    shown = next(read_frames("original.jpg", 0))
+    others = save("small.jpg", scaled(shown, 0.5)), save("converted.png", shown), "tagged.jpg"
+    assert [relation("original.jpg", other) for other in others] == expected
 
 
 @pytest.mark.parametrize("orientation", [1, 6])
@@ -193,3 +197,30 @@ def test_a_pair_that_cannot_be_compared_is_named(monkeypatch):
     monkeypatch.setattr(sameness, "Remake", lambda *_: np.empty(1 << 60, np.uint8))
     with pytest.raises(ImageError, match=r"a\.png: not enough memory to compare it with b\.jpg"):
         compare("a.png", "b.jpg")
+
+
+def receipt(total, size, ink, table=None):
+    """Small print, alone or on a table whose contrast hides how pale it is."""
+    page = Image.new("L", (320, 320), 238)
+    draw, font = ImageDraw.Draw(page), ImageFont.load_default(size)
+    for line in range(14):
+        draw.text((20, 20 + 20 * line), f"Item {line} of the order    {37 * line % 89}.50", ink, font)
+    draw.text((200, 160), total, ink, font)
+    if table is not None:
+        page = Image.fromarray(np.hstack([page, np.asarray(table.convert("L").resize((320, 320)))]))
+    return page
+
+
+@pytest.mark.parametrize("name", ["rough.jpg", "rough.webp"])
+@pytest.mark.parametrize("size", [7, 9, 11])
+def test_a_copy_too_rough_to_show_another_digit_is_not_plain(name, size):
+    original = save("original.png", receipt("38.60", size, 195))
+    assert relation(original, save(name, scaled(receipt("38.80", size, 195), 0.7), quality=30)) is not SOURCE
+    assert relation(original, save(name, scaled(receipt("38.60", size, 195), 0.7), quality=92)) is SOURCE
+
+
+@pytest.mark.parametrize(("size", "quality"), [(8, 75), (11, 45), (11, 60)])
+def test_one_pale_digit_shows_in_the_frequencies(size, quality):
+    one, other = (receipt(total, size, 170, scene()) for total in ("13.00", "18.00"))
+    assert relation(save("original.png", one), save("other.jpg", other, quality=quality)) is DIFFERENT
+    assert relation("original.png", save("copy.jpg", one, quality=quality)) is SOURCE
