@@ -40,23 +40,23 @@ class _Shot(NamedTuple):
 
 def find_bursts(collection: Collection, rows: Ints, progress: bool = False) -> list[list[int]]:
     """The bursts among these rows, each with its sharpest frame first. A picture with no time of day is in none."""
-    paths = [collection.path(row) for row in rows.tolist()]
     # A burst's frames share a size and a format, which keeps a photo apart from its RAW and its reduced copy.
     series: dict[Hashable, list[_Shot]] = defaultdict(list)
-    with progress_bar(len(rows), "files", progress) as advance:
-        for row, path, facts in zip(rows.tolist(), paths, threads.parallel_map(_facts, paths), strict=True):
-            if facts.taken and facts.taken.time() != time.min:
-                record = collection.record(row)
-                sides = frozenset((int(record["width"]), int(record["height"])))
-                series[facts.camera, facts.format, sides].append(_Shot(facts.taken, path, row))
-            advance(1)
+    for row, (taken, camera, format) in zip(rows.tolist(), _origins(collection, rows), strict=True):
+        if taken and taken.time() != time.min:
+            record = collection.record(row)
+            sides = frozenset((int(record["width"]), int(record["height"])))
+            series[camera, format, sides].append(_Shot(taken, collection.path(row), row))
     runs = [run for shots in series.values() for run in _runs(sorted(shots)) if len(run) > 1]
     bursts = []
     with progress_bar(sum(map(len, runs)), "images", progress) as advance:
         for run in runs:
             for burst in _scenes(run):
                 values = threads.parallel_map(sharpness, [shot.path for shot in burst])
-                ranked = sorted(zip(values, burst, strict=True), key=lambda each: -each[0])
+                ranked = sorted(  # The edge where a damaged picture stops would count as sharpness.
+                    zip(values, burst, strict=True),
+                    key=lambda each: (bool(collection.record(each[1].row)["damaged"]), -each[0]),
+                )
                 bursts.append((burst[0], [shot.row for _, shot in ranked]))
             advance(len(run))
     return [rows for _, rows in sorted(bursts)]
@@ -81,6 +81,16 @@ def sharpness(path: bytes) -> float:
         np.square(np.square(edges)).mean() ** 0.25 for edges in (across, down, across + down, across - down)
     ]
     return float(np.prod(strengths) ** 0.25 / (coarse.std() + 1e-3))
+
+
+def _origins(collection: Collection, rows: Ints) -> Iterator[tuple[datetime | None, str | None, str | None]]:
+    """Each row's capture time, camera and format: from the index, or from its file where the index has no metadata."""
+    columns = (collection.columns[name].tolist(rows) for name in ("taken", "camera", "format"))
+    for row, taken, camera, format in zip(rows.tolist(), *columns, strict=True):
+        if format is None:
+            facts = _facts(collection.path(row))
+            taken, camera, format = facts.taken, facts.camera, facts.format
+        yield taken, camera, format
 
 
 def _facts(path: bytes) -> Facts:

@@ -166,7 +166,9 @@ class Shortlist:
         side = 128 if _largest_area(photos) > 1 << 18 and len(photos) < _HUGE_SET else 64
         shown, stored = np.empty((2, len(photos), side * side * 9 // 8), np.uint8)
         is_wide = np.zeros(len(photos), bool)
-        for at, sketches in enumerate(threads.parallel_map(partial(_sketches, side=side), photos)):
+        # A thread keeps the memory of the largest picture that it has decoded.
+        each = map if _largest_area(photos) > _HUGE_PICTURE else threads.parallel_map
+        for at, sketches in enumerate(each(partial(_sketches, side=side), photos)):
             shown[at], is_wide[at] = sketches[0], len(sketches) > 1
             if is_wide[at]:
                 stored[at] = sketches[1]

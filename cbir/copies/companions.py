@@ -9,7 +9,8 @@ import re
 from collections import defaultdict
 from unicodedata import normalize
 
-from cbir.images.formats import SUPPORTED, UNSUPPORTED
+from cbir.files.walk import is_picture
+from cbir.images.formats import UNSUPPORTED
 
 _TAKEOUT_NAME = 46  # Google Takeout cuts a name to so many characters before it adds `.json`.
 _APPLE_DOUBLE = "._"
@@ -24,20 +25,16 @@ _SPELLINGS = (
 _WORD_END = re.compile(r"[\W_]|\Z")
 
 
-def is_picture(path: bytes) -> bool:
-    """Whether a file has the suffix of a picture that cbir reads."""
-    return _suffix(path) in SUPPORTED
-
-
 def is_video(path: bytes) -> bool:
     """Whether a file has the suffix of a video, or of a picture that cbir does not read and treats as one."""
-    return _suffix(path) in UNSUPPORTED
+    return os.path.splitext(path)[1][1:].lower() in UNSUPPORTED
 
 
 def stem(name: bytes) -> str:
     """A name without its suffix, or without both suffixes of a conversion such as `a.jpg.webp`."""
-    while is_picture(name := os.path.splitext(name)[0]):
-        pass
+    name = os.path.splitext(name)[0]
+    while is_picture(name):
+        name = name.rpartition(b".")[0]
     return normalize("NFC", os.fsdecode(name))
 
 
@@ -117,10 +114,6 @@ class Listing:
                     for owner in owners:
                         self._owned[owner].append(name)
                     break
-
-
-def _suffix(path: bytes) -> bytes:
-    return os.path.splitext(path)[1][1:].lower()
 
 
 def _usual_name(name: bytes) -> str:

@@ -12,8 +12,8 @@ import numpy as np
 from cbir import threads
 from cbir.arrays import Floats
 from cbir.copies.candidates import Shortlist, Space, linked_sets, map_sets
-from cbir.copies.companions import is_picture, is_video
-from cbir.copies.files import Disk, File, Photo, entries_below
+from cbir.copies.companions import is_video
+from cbir.copies.files import Disk, File, Photo
 from cbir.copies.indexed import Indexed
 from cbir.copies.keepers import Verdict, judge_equal
 from cbir.copies.preference import best_first
@@ -24,9 +24,11 @@ from cbir.copies.sameness import Relation
 from cbir.copies.videos import judge_videos
 from cbir.errors import CbirError, ImageError
 from cbir.files.inventory import find_pictures
+from cbir.files.scope import Scope
 from cbir.files.status import Fingerprint
+from cbir.files.walk import Walk, is_picture
 from cbir.images.decode import load_sizes
-from cbir.paths import PathLike, located, shown_one
+from cbir.paths import PathLike, as_folder, located, shown_one
 from cbir.progress import progress_bar
 from cbir.search.collection import Collection
 from cbir.text import counted
@@ -69,7 +71,8 @@ def diff(
         advance(3 * (len(pictures) - len(others)))
         search.by_look(others, space, advance)
     videos = [file for file in search.given if is_video(file.path)]
-    for verdict in judge_videos(videos, disk, search.is_given, progress).values():
+    scopes = [file.scope for file in collection.files]
+    for verdict in judge_videos(videos, scopes, disk, search.is_given, progress).values():
         search.note(verdict)
     search.report()
     return [
@@ -83,11 +86,8 @@ def _pictures_and_videos(places: Sequence[PathLike], listed: list[str], disk: Di
     for place in places:
         if not os.path.lexists(place):
             raise CbirError(f"there is no file or folder {os.fspath(place)}")
-    entries = entries_below([os.fsencode(place) for place in places if os.path.isdir(place)], {})
-    rest = [
-        *sorted(entry.path for entry in entries if not os.path.isdir(entry.path)),
-        *map(os.fsencode, listed),
-    ]
+    rest = [path for place in places if os.path.isdir(place) for path in _other_files(os.fsencode(place))]
+    rest += map(os.fsencode, listed)
     paths = [*find_pictures(places, listed), *map(os.fsdecode, filter(is_video, rest))]
     if places and not paths:  # A card that is not mounted must not look like one with nothing new.
         raise CbirError(f"there are no pictures in {', '.join(os.fspath(place) for place in places)}")
@@ -101,6 +101,13 @@ def _pictures_and_videos(places: Sequence[PathLike], listed: list[str], disk: Di
         kinds = ", ".join(suffix for suffix, _ in others.most_common(8))
         _log.warning("did not look at %s of other types: %s", counted(others.total(), "file"), kinds)
     return list(dict.fromkeys(paths))
+
+
+def _other_files(place: bytes) -> list[bytes]:
+    """The files below a folder that are not pictures, named below it as it was typed."""
+    top = as_folder(os.path.realpath(place))
+    paths = (folder.path + name for folder in Walk(Scope((top,))).folders() for name in folder.others)
+    return sorted(os.path.join(place, path.removeprefix(top)) for path in paths)
 
 
 class _Search:
@@ -135,8 +142,9 @@ class _Search:
     def finding(self, path: str, file: File) -> Finding:
         if not (keeper := self.keepers.get(file)):
             nothing = "no other file in the indexed folders has its bytes" if is_video(file.path) else None
+            other = "other " if file in self._themselves else ""
             return Finding(
-                path, "new", None, self._reasons.get(file, nothing or "no indexed picture is like it")
+                path, "new", None, self._reasons.get(file, nothing or f"no {other}indexed picture is like it")
             )
         if still_holds(file, keeper):
             return Finding(path, "known", str(keeper))
@@ -277,7 +285,7 @@ class _Search:
             other = shown_one(self._indexed.collection.path(row))
             if row in self._unavailable:
                 self._reasons.setdefault(file, f"its copy {other} is missing, changed or out of reach")
-            else:
+            elif self._indexed.collection.path(row) != file.path:
                 self._reasons.setdefault(
                     file, f"the indexed {other} may be this very file, or another given one"
                 )

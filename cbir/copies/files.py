@@ -1,7 +1,7 @@
 """Files as they are on the disk now. What is costly to learn about one is read when it is first needed."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -13,7 +13,7 @@ from cbir.copies.disposable import disposable_folder
 from cbir.copies.mounts import Mounts
 from cbir.copies.pixels import same_shape
 from cbir.errors import ImageError
-from cbir.files.status import Fingerprint, fingerprint, stamp
+from cbir.files.status import Fingerprint, fingerprint, stamp, status_of
 from cbir.images.decode import open_file
 from cbir.images.frames import Header, read_header
 from cbir.images.tags import Inventory, read_attributes, read_facts, read_inventory
@@ -42,7 +42,11 @@ class Disk:
     def __init__(self, roots: Sequence[bytes] = ()) -> None:
         self.roots, self.mounts = roots, Mounts()
         self.listing = cache(Listing)
-        self.disposable_folder = cache(lambda folder: disposable_folder(folder, roots))
+        self.disposable_folder = cache(
+            lambda folder: (
+                disposable_folder(folder, roots) or disposable_folder(os.path.realpath(folder), roots)
+            )
+        )
         self._files: dict[bytes, File] = {}
 
     def file(self, path: bytes) -> "File":
@@ -87,7 +91,7 @@ class File:
 
     @property
     def disposable_folder(self) -> bytes | None:
-        """The innermost trash, snapshot, download or cache folder that holds it."""
+        """The innermost trash, snapshot, download or cache folder that holds it, by its path or through a link."""
         return self.disk.disposable_folder(self.folder)
 
     @_Lazy
@@ -130,10 +134,8 @@ class File:
     @property
     def is_untouched(self) -> bool:
         """Whether the name still leads to the same file, with the same times, as when it was first looked at."""
-        try:
-            return stamp(self.path, os.stat(self.path)) == stamp(self.path, self.status)
-        except OSError:
-            return False
+        now = status_of(self.path)
+        return now is not None and stamp(self.path, now) == stamp(self.path, self.status)
 
     def has_same_bytes(self, other: "File") -> bool:
         """Whether both files, as they are read now, hold the same bytes."""
@@ -171,20 +173,3 @@ def may_match(one: Photo, other: Photo) -> bool:
     if not (ours and theirs) or one.file.is_another_shot(other.file):
         return False
     return ours.frames == theirs.frames and same_shape(ours.size, theirs.size)
-
-
-def entries_below(folders: Iterable[bytes], unreadable: dict[bytes, str]) -> Iterator[os.DirEntry[bytes]]:
-    """Every file, link and folder below some folders, without hidden ones. Links are not followed.
-
-    Each folder that cannot be listed is added to `unreadable`, with the reason.
-    """
-    waiting = list(folders)
-    while waiting:
-        try:
-            with os.scandir(folder := waiting.pop()) as entries:
-                visible = [entry for entry in entries if not entry.name.startswith(b".")]
-        except OSError as error:
-            unreadable[folder] = str(error.strerror)
-            continue
-        waiting += [entry.path for entry in visible if entry.is_dir(follow_symlinks=False)]
-        yield from visible

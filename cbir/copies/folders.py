@@ -5,8 +5,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from functools import cache
 
-from cbir.copies.companions import Listing, is_picture
+from cbir.copies.companions import Listing
 from cbir.copies.results import Group, Overlap
+from cbir.files.walk import is_picture
 
 
 def folder_overlaps(groups: Iterable[Group]) -> list[Overlap]:

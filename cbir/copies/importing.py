@@ -5,11 +5,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import count
 
-from cbir.copies.companions import folded, is_picture, renamed, stem
+from cbir.copies.companions import folded, renamed, stem
 from cbir.copies.files import Disk, File
 from cbir.copies.results import Finding, Transfer
 from cbir.copies.transfer import copy_file, prepare_folder
 from cbir.errors import UsageError
+from cbir.files.walk import is_picture
 from cbir.paths import PathLike, located, shown_one
 from cbir.progress import progress_bar
 

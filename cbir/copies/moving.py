@@ -13,7 +13,7 @@ from functools import cache
 from itertools import count
 from pathlib import PurePath
 
-from cbir.copies.companions import folded, is_picture, renamed, stem
+from cbir.copies.companions import folded, renamed, stem
 from cbir.copies.disposable import JOURNAL
 from cbir.copies.files import Disk, File
 from cbir.copies.indexed import Indexed
@@ -21,7 +21,7 @@ from cbir.copies.proof import has_twin, objection, still_holds
 from cbir.copies.results import Copy, Group, Transfer
 from cbir.copies.transfer import is_left_over, move_file, prepare_folder
 from cbir.errors import CbirError, UsageError
-from cbir.files.walk import SPARE_MARKER
+from cbir.files.walk import SPARE_MARKER, is_picture
 from cbir.paths import PathLike, as_folder, located, shown_one
 from cbir.progress import progress_bar
 from cbir.search.collection import Collection

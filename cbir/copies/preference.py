@@ -7,8 +7,9 @@ from contextlib import suppress
 from functools import cmp_to_key
 from typing import Any
 
-from cbir.copies.companions import folded, is_picture, stem
+from cbir.copies.companions import folded, stem
 from cbir.copies.files import File
+from cbir.files.walk import is_picture
 
 _DAY = 86_400 * 10**9
 _COPY_WORDS = frozenset(

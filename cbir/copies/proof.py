@@ -5,10 +5,10 @@ import os
 from collections.abc import Iterable
 from contextlib import suppress
 
-from cbir.copies.companions import is_picture
 from cbir.copies.files import File
 from cbir.copies.sameness import Relation, compare
 from cbir.errors import ImageError
+from cbir.files.walk import is_picture
 from cbir.paths import shown_one
 
 _MOST_NAMED = 4  # Of the things that a keeper lacks.

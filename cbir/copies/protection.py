@@ -10,9 +10,11 @@ from functools import cache
 
 from cbir.copies.catalogues import SUFFIXES, catalogues_around, is_catalogue, read_originals
 from cbir.copies.companions import folded
-from cbir.copies.files import File, entries_below
+from cbir.copies.files import File
 from cbir.copies.indexed import Indexed
 from cbir.errors import CbirError
+from cbir.files.scope import Scope
+from cbir.files.walk import Walk
 from cbir.paths import PathLike, as_folder, outermost, shown_one
 
 # Folders that a photo manager keeps a database of. Removing a file from one damages the library.
@@ -49,12 +51,12 @@ def protect(files: Sequence[File], indexed: Indexed, keep: Sequence[PathLike]) -
     under = indexed.collection.under(folders)
     reasons |= {file.identity: _KEPT for file in files if under[file.row]}
     catalogues = [*named, *catalogues_around(indexed.roots or {file.folder + b"/" for file in files})]
-    for entry in entries_below(outermost(indexed.roots), {}):
-        if entry.is_symlink():  # The index lists its target under that file's own name only.
+    for folder in Walk(Scope(tuple(indexed.roots)), everywhere=True).folders():
+        for link in folder.links:  # The index lists its target under that file's own name only.
             with suppress(OSError):
-                reasons.setdefault(_identity(entry.path), f"the link {shown_one(entry.path)} leads to it")
-        if entry.name.lower().endswith(SUFFIXES) and is_catalogue(entry.path):
-            catalogues.append(entry.path)
+                reasons.setdefault(_identity(link), f"the link {shown_one(link)} leads to it")
+        names = (name for name in folder.others if name.lower().endswith(SUFFIXES))
+        catalogues += filter(is_catalogue, map(folder.path.__add__, names))
     for catalogue in dict.fromkeys(map(os.path.realpath, catalogues)):
         try:
             originals = _originals_among(members, catalogue)

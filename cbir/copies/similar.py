@@ -186,14 +186,14 @@ def _within_threshold(collection: Collection, space: Space, rows: Ints) -> Itera
             yield rows[members[clique]]
 
 
-def _originality(collection: Collection, row: int) -> tuple[bool, int, int]:
-    """Sorts first a camera's file, then the largest file and the shortest name. A border adds pixels but few bytes."""
+def _originality(collection: Collection, row: int) -> tuple[bool, bool, int, int]:
+    """Sorts first a whole file, then a camera's, the longest and the shortest name. A border adds few bytes."""
     record, path = collection.record(row), collection.path(row)
     try:
         from_camera = bool(record["stamp"]) and "Model" in read_header(os.fsdecode(path)).exif
     except ImageError:
         from_camera = False
-    return not from_camera, -int(record["size"]), len(path)
+    return bool(record["damaged"]), not from_camera, -int(record["size"]), len(path)
 
 
 def _cliques(matrix: Matrix, metric: Metric, threshold: float) -> Iterator[Ints]:

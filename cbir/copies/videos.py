@@ -7,29 +7,34 @@ from functools import cache
 
 from cbir import threads
 from cbir.copies.companions import is_video
-from cbir.copies.files import Disk, File, entries_below
+from cbir.copies.files import Disk, File
 from cbir.copies.keepers import Verdict, judge_equal
 from cbir.copies.protection import is_preview
+from cbir.files.scope import Scope
+from cbir.files.walk import Walk
 from cbir.images.decode import open_file
-from cbir.paths import outermost
 from cbir.progress import progress_bar
 
 _START = 1 << 16  # Bytes. A camera cuts a long recording into parts of one length, which differ early.
 
 
 def judge_videos(
-    videos: Sequence[File], disk: Disk, is_given: Callable[[File], bool], progress: bool
+    videos: Sequence[File],
+    scopes: Sequence[Scope],
+    disk: Disk,
+    is_given: Callable[[File], bool],
+    progress: bool,
 ) -> dict[File, Verdict]:
-    """The verdict on each video that has an equal, under any name, anywhere in the indexed folders."""
+    """The verdict on each video that has an equal, under any name, in the folders that these scopes take in."""
     if not videos:
         return {}
     lengths, by_length = {video.status.st_size for video in videos}, defaultdict(list)
-    for entry in entries_below(outermost(disk.roots), {}):
+    folders = [folder for scope in scopes for folder in Walk(scope).folders()]
+    for path in {folder.path + name for folder in folders for name in filter(is_video, folder.others)}:
         with suppress(OSError):
-            if is_video(entry.name) and entry.is_file(follow_symlinks=False):
-                length = entry.stat().st_size
-                if length in lengths and not (is_given(file := disk.file(entry.path)) or is_preview(file)):
-                    by_length[length].append(file)
+            file = disk.file(path)
+            if file.status.st_size in lengths and not (file.is_link or is_given(file) or is_preview(file)):
+                by_length[file.status.st_size].append(file)
 
     start = cache(_start)
 

@@ -59,20 +59,26 @@ def names_a_picture(path: bytes) -> bool:
 class Walk:
     """One pass through the folders of a scope. It leaves out hidden files, and whatever the scope does.
 
+    It also passes over a system's trash and the folders of spare files, unless it is to go `everywhere`.
+
     Attributes:
         unreadable: The folders that could not be listed, and why.
         unsupported: How many videos, archives and pictures of other formats there were, by suffix.
     """
 
-    def __init__(self, scope: Scope) -> None:
+    def __init__(self, scope: Scope, *, everywhere: bool = False) -> None:
         self.unreadable: dict[bytes, str] = {}
         self.unsupported: Counter[str] = Counter()
-        self._scope = scope
+        self._scope, self._everywhere = scope, everywhere
         self._visited: set[object] = set()
 
     def __iter__(self) -> Iterator[Run]:
         """Every run of pictures. Each folder has at least one, which may be empty."""
         return (run for runs in self.rounds() for run in runs)
+
+    def folders(self) -> list[Folder]:
+        """Every folder, once."""
+        return list({folder: None for folder, _ in self})
 
     def rounds(self) -> Iterator[Iterator[Run]]:
         """The same runs in rounds, each of which is in path order. Finish a round before taking the next.
@@ -135,7 +141,8 @@ class Walk:
             if is_link := entry.is_symlink():
                 folder.links.append(path)
             if name.startswith(b"."):
-                if name == SPARE_MARKER and folder.parent:
+                if name == SPARE_MARKER and folder.parent and not self._everywhere:
+                    folder.others.clear()
                     return []
             elif has_rules and (
                 scope.rejects(path)
@@ -149,7 +156,7 @@ class Walk:
             elif is_link and not (os.path.exists(path) or is_picture(name)):
                 linked.append(path + SEP)  # It may be a drive that is unplugged.
             elif entry.is_dir():
-                if name.lower() not in _CLUTTER:
+                if self._everywhere or name.lower() not in _CLUTTER:
                     paths.append(path + SEP)
             elif name.endswith(_COMMONEST) or self.sort_out(name):
                 paths.append(path)

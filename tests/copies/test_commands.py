@@ -154,6 +154,27 @@ def test_a_video_is_found_under_any_name_in_any_indexed_folder(suffix):
     assert index.diff(f"card/one.{suffix}")[0].status == "known"
 
 
+@pytest.mark.parametrize("way", ["indexed", "excluded", "forgotten", "spare"])
+def test_a_video_counts_only_in_a_folder_that_the_index_takes_in(way):
+    save("photos/a.jpg", scene())
+    save("photos/films/b.jpg", scene(200))
+    write("photos/films/clip.mov", "film"), write("card/clip.mov", "film")
+    indexed("photos")
+    if way == "spare":
+        write("photos/films/.cbir-spare", "")
+    options = {"excluded": {"exclude": ["films"]}, "forgotten": {"forget": ["photos/films"]}}
+    cbir.build_index([], "cbir.h5", jobs=1, **options.get(way, {}))
+    (finding,) = cbir.open_index("cbir.h5").diff("card")
+    assert finding.status == ("known" if way == "indexed" else "new")
+
+
+def test_a_file_that_is_indexed_itself_gets_its_true_reason():
+    small = scaled(Image.open(save("photos/a.jpg", scene())), 0.6)
+    save("backup/a.jpg", small, comment="Our house"), save("backup/b.jpg", scene(200))
+    reasons = [finding.reason for finding in indexed("photos", "backup").diff("backup")]
+    assert reasons == ["photos/a.jpg lacks its comment", "no other indexed picture is like it"]
+
+
 def test_two_listed_videos_are_not_known_beside_each_other():
     save("photos/a.jpg", scene())
     videos = [write(f"photos/{folder}/clip.mov", "film") for folder in ("one", "two")]

@@ -219,3 +219,22 @@ def test_a_catalogue_that_cannot_be_read_protects_its_whole_folder(photos, caplo
     assert "cannot read the catalogue photos/a.lrcat" in caplog.text
     with pytest.raises(cbir.CbirError, match="cannot read the catalogue"):
         spare(keep="photos/a.lrcat")
+
+
+@pytest.mark.parametrize("folder", ["photos/albums", "photos/excluded", "photos/spare"])
+def test_a_link_protects_from_a_folder_that_is_not_indexed(folder):
+    copy(save("photos/a.jpg", scene()), "photos/backup/a.jpg")
+    write("photos/spare/.cbir-spare", "")
+    cbir.build_index("photos", "cbir.h5", jobs=1, exclude=["excluded"])
+    assert spare("photos") == ["photos/backup/a.jpg"]
+    os.makedirs(folder, exist_ok=True)
+    os.symlink("../backup/a.jpg", f"{folder}/best")
+    assert spare("photos") == ["photos/a.jpg"]
+
+
+@pytest.mark.parametrize(("folder", "expected"), [("Albums", "known"), ("Trash", "new")])
+def test_a_trash_is_known_through_a_link(folder, expected):
+    save("photos/b.jpg", scene(200))
+    copy(save(f"elsewhere/{folder}/a.jpg", scene()), "card/a.jpg")
+    os.symlink(f"../elsewhere/{folder}", "photos/more")
+    assert [finding.status for finding in indexed("photos").diff("card")] == [expected]

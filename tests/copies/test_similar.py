@@ -1,5 +1,6 @@
 """`duplicates --similar` and `--bursts`."""
 
+import os
 import shutil
 from itertools import combinations
 
@@ -168,3 +169,19 @@ def test_a_slow_pan_is_not_one_burst():
     found = [[int(path[:-4]) for path in burst.paths] for burst in indexed().duplicates(bursts=True)]
     assert sum(map(len, found)) > 20
     assert all(max(steps) - min(steps) < 10 for steps in found)
+
+
+@pytest.mark.parametrize("options", [{"similar": True}, {"threshold": 0.2}, {"bursts": True}])
+def test_a_damaged_picture_never_comes_first(options):
+    shoot("sharp.jpg", view(0), 1)
+    shoot("soft.jpg", view(2).filter(ImageFilter.GaussianBlur(0.6)), 2)
+    assert indexed().duplicates(**options)[0].paths == ["sharp.jpg", "soft.jpg"]
+    os.truncate("sharp.jpg", os.path.getsize("sharp.jpg") - 60)
+    assert indexed().duplicates(**options)[0].paths == ["soft.jpg", "sharp.jpg"]
+
+
+def test_bursts_need_no_metadata_in_the_index():
+    shoot("a.jpg", view(0), 1), shoot("b.jpg", view(2), 2), shoot("later.jpg", view(4), 30)
+    cbir.build_index(".", "cbir.h5", jobs=1, metadata=False)
+    (burst,) = cbir.open_index("cbir.h5").duplicates(bursts=True)
+    assert sorted(burst.paths) == ["a.jpg", "b.jpg"]
