@@ -24,6 +24,7 @@ _HOMES = {
     "metric": "metrics.base",
     "Picture": "images.picture",
     "build_index": "indexing.build",
+    "annotate": "indexing.annotating",
     "merge_indexes": "indexing.merge",
     "write_index": "indexing.importing",
     "import_vectors": "indexing.importing",
@@ -62,6 +63,7 @@ if TYPE_CHECKING:
     from cbir.errors import UsageError as UsageError
     from cbir.evaluation import evaluate as evaluate
     from cbir.images.picture import Picture as Picture
+    from cbir.indexing.annotating import annotate as annotate
     from cbir.indexing.build import build_index as build_index
     from cbir.indexing.importing import import_vectors as import_vectors
     from cbir.indexing.importing import write_index as write_index

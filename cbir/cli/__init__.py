@@ -19,6 +19,7 @@ _COMMANDS = [
     "query",
     "match",
     "list",
+    "annotate",
     "eval",
     "label",
     "duplicates",
