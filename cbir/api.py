@@ -18,7 +18,7 @@ from cbir.search.filters import Filters, select
 from cbir.search.method import default_descriptor, default_method, read_method
 from cbir.search.query import ExampleLike, Query, several
 from cbir.search.results import Hit, Neighbors
-from cbir.search.searcher import Searcher
+from cbir.search.searcher import Searcher, checked_k
 from cbir.store.reader import read_alike
 
 if TYPE_CHECKING:
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from cbir.images.selection import Point, Region
     from cbir.search.columns import Names
     from cbir.search.eigenimages import Reconstruction
+    from cbir.search.folding import Fold
     from cbir.search.matching import Match
 
 _SEARCHERS_KEPT = 16  # Some hold a fitted metric, such as a D×D matrix, which takes a pass over the rows.
@@ -43,6 +44,10 @@ class SearchOptions(Filters, total=False):
     include_self: bool
     """Keep the query's own file, and liked and unliked files, in the results."""
     max_distance: float | None
+    one_per: str | None
+    """Give only the best picture of each value of this column."""
+    stack: bool
+    """Give only the best of a picture's copies, and of the shots of a burst."""
 
 
 def open_index(
@@ -128,8 +133,15 @@ class Index:
         values = matrices[0].values if len(matrices) == 1 else np.hstack([each.values for each in matrices])
         return (values if having is None else np.where(having, values, np.nan)).T
 
-    def export(self, file: PathLike, descriptor: str | None = None, **filters: Unpack[Filters]) -> int:
-        """Write an `.npz` file with the arrays `paths` (n) and `vectors` (n×D, float32). Gives n."""
+    def export(
+        self,
+        file: PathLike,
+        descriptor: str | None = None,
+        *,
+        columns: "Names" = (),
+        **filters: Unpack[Filters],
+    ) -> int:
+        """Write an `.npz` file with the arrays `paths` (n), `vectors` (n×D, float32) and any `columns`. Gives n."""
         if not os.fspath(file).lower().endswith(".npz"):
             raise UsageError(f"will not write {os.fspath(file)}: its name must end in .npz")
         if any(os.path.realpath(file) == os.path.realpath(each.path) for each in self.collection.files):
@@ -137,9 +149,13 @@ class Index:
         name = self._matrix_name(descriptor)
         chosen = self.collection.searched([name], select(self.collection, filters))
         rows = np.arange(len(self)) if chosen is None else np.flatnonzero(chosen)
+        table = self.collection.columns
+        arrays: dict[str, Any] = {
+            f"column_{each}": table.array(each, rows) for each in table.all_named(columns)
+        }
         with replacing(file) as temporary, temporary.open("wb") as stream:
             vectors = np.ascontiguousarray(self.collection.vectors(name, rows))
-            np.savez(stream, paths=np.array(self.paths, str)[rows], vectors=vectors)
+            np.savez(stream, paths=np.array(self.paths, str)[rows], vectors=vectors, **arrays)
         return len(rows)
 
     def mask(self, **filters: Unpack[Filters]) -> Mask:
@@ -207,20 +223,32 @@ class Index:
         **options: Unpack[SearchOptions],
     ) -> list[list[Hit]]:
         """`search` for many images, vectors (such as a Q×D array) or `Query` objects, much faster than one by one."""
-        queries = _queries(images)
-        searcher = self._searcher_for(method, queries, options)
         answers = []
-        for hits in searcher.search(
-            queries,
-            k,
-            include_self=options.get("include_self", False),
-            among=self._among(options),
-            max_distance=options.get("max_distance"),
-        ):
+        for hits in self.search_each(_queries(images), method, k, **options)[1]:
             if isinstance(hits, ImageError):
                 raise hits
             answers.append(hits)
         return answers
+
+    def search_each(
+        self,
+        queries: Sequence[Query],
+        method: str | None = None,
+        k: int = 10,
+        **options: Unpack[SearchOptions],
+    ) -> tuple[str, Iterator[list[Hit] | ImageError]]:
+        """The method's full name, and each query's hits as they are found, or else why its image cannot be read."""
+        collection, narrowing = self.collection, self._narrowing(options)
+        by_words = method is None and queries and all(query.is_words for query in queries)
+        if by_words and not any(map(collection.reads_text, collection.descriptors)):
+            from cbir.search.words import search_tags, tagged
+
+            if any(tagged(collection, query).any() for query in queries):
+                return "tags", search_tags(
+                    collection, queries, checked_k(k), narrowing["among"], narrowing["folds"]
+                )
+        searcher = self._searcher_for(method, queries, options)
+        return searcher.name, searcher.search(queries, k, **narrowing)
 
     def nearest(
         self,
@@ -233,14 +261,8 @@ class Index:
 
         `queries` may also be a (Q,) array of rows.
         """
-        asked = _queries(queries)
-        return self._searcher_for(method, asked, options).nearest(
-            asked,
-            k,
-            include_self=options.get("include_self", False),
-            among=self._among(options),
-            max_distance=options.get("max_distance"),
-        )
+        asked, narrowing = _queries(queries), self._narrowing(options)
+        return self._searcher_for(method, asked, options).nearest(asked, k, **narrowing)
 
     def label(
         self,
@@ -256,8 +278,8 @@ class Index:
     ) -> "Labelling":
         """A list with a `Label(path, label, confidence)` for every picture.
 
-        `examples` is a file of labels, `folders`, or a mapping from paths to labels. Without examples, `names`
-        gives the labels as words, in a list or separated by commas.
+        `examples` is a file of labels, a column of the index, `folders`, or a mapping from paths to labels. Without
+        examples, `names` gives the labels as words, in a list or separated by commas.
         """
         from cbir.analysis.labels import Request, label_by_examples, label_by_names
 
@@ -396,13 +418,28 @@ class Index:
             raise UsageError(f"{name} is not one vector for each picture, so it has no matrix")
         return name
 
-    def _among(self, options: SearchOptions) -> Mask | None:
-        filters: Any = {name: value for name, value in options.items() if name in Filters.__annotations__}
-        return select(self.collection, filters)
-
-    def _searcher_for(self, method: str | None, queries: Sequence[Query], options: SearchOptions) -> Searcher:
+    def _narrowing(self, options: SearchOptions) -> dict[str, Any]:
+        """The keywords of a `Searcher`'s searches."""
         if wrong := options.keys() - SearchOptions.__annotations__:
             raise unknown("option", min(wrong), SearchOptions.__annotations__)
+        filters: Any = {name: value for name, value in options.items() if name in Filters.__annotations__}
+        folds: list[Fold] = []
+        if (column := options.get("one_per")) is not None:
+            from cbir.search.folding import one_per
+
+            folds.append(one_per(self.collection.columns, column))
+        if options.get("stack"):
+            from cbir.copies.stacks import Stacks
+
+            folds.append(Stacks(self.collection).start)
+        return {
+            "include_self": options.get("include_self", False),
+            "max_distance": options.get("max_distance"),
+            "among": select(self.collection, filters),
+            "folds": folds,
+        }
+
+    def _searcher_for(self, method: str | None, queries: Sequence[Query], options: SearchOptions) -> Searcher:
         metric, fusion, rerank = options.get("metric"), options.get("fusion", "gauss"), options.get("rerank")
         return self.searcher(method, metric, fusion=fusion, rerank=rerank, queries=queries)
 

@@ -5,13 +5,14 @@ from itertools import islice
 from typing import TYPE_CHECKING
 
 from cbir.cli import output
+from cbir.cli.columns import AskedColumns
+from cbir.report.records import HIT_KEYS, hit_record
 from cbir.search.results import Answer, Hit
 from cbir.text import counted, trec_id
 
 if TYPE_CHECKING:
     from cbir.report.thumbnails import A
 
-_KEYS = ("query", "rank", "path", "distance")
 _MEANINGS = {"changed": "changed since indexing", "out of reach": "out of reach"}
 _MOST_NAMED = 5
 
@@ -26,7 +27,7 @@ def check_targets(html: str | None, sheet: str | None) -> None:
                 check_target(file, suffixes)
 
 
-def draw(answers: "list[A]", html: str | None, sheet: str | None, show: bool) -> None:
+def draw(answers: "list[A]", html: str | None, sheet: str | None, show: bool, columns: AskedColumns) -> None:
     if not answers:
         return
     if html:
@@ -36,18 +37,18 @@ def draw(answers: "list[A]", html: str | None, sheet: str | None, show: bool) ->
         write_page: Callable[..., None] = (
             write_query_page if isinstance(answers[0], Answer) else write_match_page
         )
-        write_page(answers, html)
+        write_page(answers, html, details=columns.text)
     if sheet:
         from cbir.report.sheet import write_sheet
 
-        write_sheet(answers, sheet)
+        write_sheet(answers, sheet, details=columns.text)
     if show:
         from cbir.report import terminal
 
-        terminal.show(answers)
+        terminal.show(answers, details=columns.text)
 
 
-def write(answers: Iterable[Answer], form: str, null: bool, several: bool) -> None:
+def write(answers: Iterable[Answer], form: str, null: bool, several: bool, columns: AskedColumns) -> None:
     """Print the hits. Those whose files have changed or are out of reach are marked, or else named on stderr."""
     stale: dict[str, dict[str, None]] = {}
 
@@ -59,14 +60,16 @@ def write(answers: Iterable[Answer], form: str, null: bool, several: bool) -> No
                 yield answer, rank, hit
 
     if form == "table":
-        _write_table(list(ranked()), several)
+        _write_table(list(ranked()), several, columns)
         return
     if form == "paths":
         output.write_paths((hit.path for _, _, hit in ranked()), null=null)
     elif form == "jsonl":
-        output.write_jsonl(_object(*each) for each in ranked())
+        output.write_jsonl(
+            hit_record(answer.query, rank, hit, columns.values(hit.path)) for answer, rank, hit in ranked()
+        )
     elif form == "csv":
-        output.write_csv(_KEYS, [(answer.query, rank, *hit) for answer, rank, hit in ranked()])
+        columns.write_csv(HIT_KEYS, [(answer.query, rank, *hit) for answer, rank, hit in ranked()])
     else:
         for answer, rank, hit in ranked():  # trec_eval ignores ranks, so the scores must fall strictly.
             score = len(answer.hits) + 1 - rank
@@ -76,19 +79,10 @@ def write(answers: Iterable[Answer], form: str, null: bool, several: bool) -> No
         output.notice(f"{counted(len(paths), 'result')} {_MEANINGS[status]}: {named}")
 
 
-def _object(answer: Answer, rank: int, hit: Hit) -> dict[str, object]:
-    fields: dict[str, object] = dict(zip(_KEYS, (answer.query, rank, *hit), strict=True))
-    if hit.status != "current":
-        fields["status"] = hit.status
-    if hit.matches:
-        fields["matches"] = hit.matches
-    return fields
-
-
-def _write_table(ranked: list[tuple[Answer, int, Hit]], several: bool) -> None:
+def _write_table(ranked: list[tuple[Answer, int, Hit]], several: bool, columns: AskedColumns) -> None:
     if ranked:
-        columns = slice(0 if several else 1, 5 if any(hit.note for _, _, hit in ranked) else 4)
+        shown = slice(0 if several else 1, 5 if any(hit.note for _, _, hit in ranked) else 4)
         rows = [[answer.query, rank, hit.distance, hit.path, hit.note] for answer, rank, hit in ranked]
-        output.write_table(
-            ["query", "rank", "distance", "path", "note"][columns], [row[columns] for row in rows]
+        columns.write_table(
+            ["query", "rank", "distance", "path", "note"][shown], [row[shown] for row in rows]
         )

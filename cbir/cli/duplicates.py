@@ -8,8 +8,11 @@ import click
 
 from cbir.api import open_index
 from cbir.cli import options, output, transfers
+from cbir.cli.columns import AskedColumns
 from cbir.copies.results import Copy, Group, Overlap
 from cbir.errors import UsageError
+from cbir.report.records import group_record
+from cbir.search.filters import Filters
 from cbir.text import counted, printable
 
 
@@ -36,7 +39,8 @@ from cbir.text import counted, printable
     metavar="PLACE",
     help="Call nothing spare in this folder, or in this Lightroom or Capture One catalogue. Repeatable.",
 )
-@options.under_option
+@options.filter_options
+@options.columns_option
 @click.option("--similar", is_flag=True, help="Also group edits and other shots. They are never spare.")
 @click.option("--bursts", is_flag=True, help="List shots of one moment instead, the sharpest first.")
 @click.option(
@@ -64,7 +68,8 @@ def command(
     files: list[str] | None,
     move_back: str | None,
     keep: tuple[str, ...],
-    under: tuple[str, ...] | None,
+    filters: Filters,
+    columns: tuple[str, ...],
     similar: bool,
     bursts: bool,
     threshold: float | None,
@@ -96,6 +101,7 @@ def command(
 
         targets.check_target(html, targets.PAGE)
     with open_index(indexes or None) as index:
+        asked = AskedColumns(index, columns)
         if move_to is not None:
             index.move_spare([], move_to)  # A wrong folder is refused before the long search.
         groups = index.duplicates(
@@ -105,21 +111,21 @@ def command(
             similar=similar,
             bursts=bursts,
             keep=keep,
-            under=under,
             progress=True,
+            **filters,
         )
         if html:
-            duplicates_page.write_duplicates_page(groups, html, bursts=bursts)
+            duplicates_page.write_duplicates_page(groups, html, bursts=bursts, details=asked.text)
         if move_to is not None:
             moved = index.move_spare(groups, move_to, files=files, progress=True)
             undo = shlex.join(["cbir", "duplicates", "--move-back", move_to])
             return transfers.report(moved, form, null, "moved", f"to undo that: {undo}")
-    if folders:
-        from cbir.copies.folders import folder_overlaps
+        if folders:
+            from cbir.copies.folders import folder_overlaps
 
-        _write_folders(folder_overlaps(groups), form, null)
-    else:
-        _write_groups(groups, form, null, spare)
+            _write_folders(folder_overlaps(groups), form, null)
+        else:
+            _write_groups(groups, form, null, spare, asked)
     output.notice(_burst_summary(groups) if bursts else _summary(groups, listed_similar=not spare))
     return 0
 
@@ -133,7 +139,7 @@ def _check_together() -> None:
     }
     excluded: dict[str, Iterable[str]] = {
         "--move-back": given - {"--move-back", "--index", "--format", "--null"},
-        "--move-to": ("--folders", "--bursts", "--html"),
+        "--move-to": ("--folders", "--bursts", "--html", "--columns"),
         "--folders": ("--spare", "--bursts"),
     }
     for option, others in excluded.items():
@@ -143,7 +149,9 @@ def _check_together() -> None:
         raise UsageError("--files-from goes with --move-to")
 
 
-def _write_groups(groups: list[Group], form: str, null: bool, only_spare: bool) -> None:
+def _write_groups(
+    groups: list[Group], form: str, null: bool, only_spare: bool, columns: AskedColumns
+) -> None:
     numbered = [
         (number, copy)
         for number, group in enumerate(groups, 1)
@@ -154,20 +162,17 @@ def _write_groups(groups: list[Group], form: str, null: bool, only_spare: bool) 
         paths = [path for group in groups for path in (group.spare if only_spare else [*group.paths, ""])]
         output.write_paths_to_act_on(paths, null=null)
     elif form == "jsonl" and only_spare:
-        output.write_jsonl(copy._asdict() for _, copy in numbered)
+        columns.write_jsonl(copy._asdict() for _, copy in numbered)
     elif form == "jsonl":
-        output.write_jsonl(
-            {"paths": group.paths, "spare": group.spare, "copies": [copy._asdict() for copy in group.copies]}
-            for group in groups
-        )
+        output.write_jsonl(group_record(group, columns.values) for group in groups)
     elif form == "csv":
-        output.write_csv(["group", *Copy._fields], [(number, *copy) for number, copy in numbered])
+        columns.write_csv(["group", *Copy._fields], [(number, *copy) for number, copy in numbered])
     elif numbered:
         rows = [
             (number, copy.status, f"{copy.width}×{copy.height}", copy.bytes, copy.path, copy.reason)
             for number, copy in numbered
         ]
-        output.write_table(["group", "status", "pixels", "bytes", "path", "reason"], rows)
+        columns.write_table(["group", "status", "pixels", "bytes", "path", "reason"], rows)
 
 
 def _write_folders(overlaps: list[Overlap], form: str, null: bool) -> None:

@@ -37,11 +37,11 @@ def _roles(_context: click.Context, _option: click.Parameter, values: Sequence[s
     "-g",
     "--ground-truth",
     "truth",
-    required=True,
     multiple=True,
     callback=options.only_once("score each ground truth in a run of its own"),
     metavar="TRUTH",
-    help="folders, corel, ukbench, holidays, Oxford's folder or .pkl, or a file of lists, labels, qrels or JSON.",
+    help="folders, corel, ukbench, holidays, Oxford's folder or .pkl, a column of the index, "
+    "or a file of lists, labels, qrels or JSON.",
 )
 @click.option(
     "--queries",
@@ -57,7 +57,9 @@ def _roles(_context: click.Context, _option: click.Parameter, values: Sequence[s
     metavar="FOLDER",
     help="Indexed images that are ranked, but are never queries or relevant.",
 )
-@click.option("--label", metavar="COLUMN", help="The column of the ground truth that holds the labels.")
+@click.option(
+    "--label", metavar="COLUMN", help="The column of TRUTH, or else of the index, that holds the labels."
+)
 @click.option("--truth-form", type=click.Choice(list(FORMS)), help="What the table is, if no header says.")
 @click.option(
     "--truth-column",
@@ -171,6 +173,10 @@ def command(
       cbir eval -g ukbench --rerank none --rerank diffusion
       cbir eval -g corel --fail-under 'P@20=0.6' --fail-under 'blend:mAP=0.7'
     """
+    if settings["truth"] is None:
+        settings["truth"], settings["label"] = settings["label"], None
+    if settings["truth"] is None:
+        raise UsageError("give the ground truth with -g")
     if (form == "trec" and (per_query or per_class)) or (
         form in ("csv", "jsonl") and per_query and per_class
     ):

@@ -2,7 +2,9 @@
 
 import click
 
+from cbir.api import open_index
 from cbir.cli import options, output
+from cbir.search.filters import Filters
 from cbir.text import counted
 
 
@@ -17,12 +19,18 @@ from cbir.text import counted
     shell_complete=options.complete_methods,
     help="[default: blend, or else the first stored]",
 )
-def command(file: str, indexes: tuple[str, ...], descriptor: str | None) -> None:
+@options.filter_options
+@options.columns_option
+def command(
+    file: str, indexes: tuple[str, ...], descriptor: str | None, filters: Filters, columns: tuple[str, ...]
+) -> None:
     """Write a descriptor's vectors to a NumPy file, as the arrays `paths` and `vectors`.
+
+    It holds no dates, places or names unless --columns asks for them, each as an array `column_NAME`.
 
     \b
     cbir export -d hsv166 histograms.npz
     """
-    from cbir.api import export_vectors
-
-    output.notice(f"{counted(export_vectors(file, descriptor, indexes or None), 'vector')} in {file}")
+    with open_index(indexes or None) as index:
+        count = index.export(file, descriptor, columns=columns, **filters)
+    output.notice(f"{counted(count, 'vector')} in {file}")

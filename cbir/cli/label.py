@@ -10,6 +10,7 @@ from cbir.analysis.ratings import Rating, Ratings
 from cbir.api import open_index
 from cbir.cli import options, output
 from cbir.cli.answers import check_targets
+from cbir.cli.columns import AskedColumns
 from cbir.errors import UsageError
 from cbir.text import counted
 
@@ -26,9 +27,14 @@ _MOST_CONFUSIONS = 5
     callback=options.only_once("put all the examples in one file"),
     type=_FILE,
     metavar="LABELS",
-    help="Labelled examples: a file of paths and labels, or `folders`.",
+    help="Labelled examples: a file of paths and labels, a column of the index, or `folders`.",
 )
-@click.option("--label", "label_column", metavar="COLUMN", help="The column of LABELS that holds the labels.")
+@click.option(
+    "--label",
+    "label_column",
+    metavar="COLUMN",
+    help="The column of LABELS, or else of the index, that holds the labels.",
+)
 @click.option("--names", multiple=True, metavar="A,B,...", help="Label by these words alone. Needs siglip2.")
 @click.option(
     "--numbers", is_flag=True, help="The labels are ratings: estimate one for every picture, and rank by it."
@@ -52,7 +58,8 @@ _MOST_CONFUSIONS = 5
     metavar="P",
     help="Leave a picture unlabelled if its confidence is below this.",
 )
-@options.under_option
+@options.filter_options
+@options.columns_option
 @options.format_option
 @click.option("-0", "--null", is_flag=True, help="Print the labelled paths, each ended by NUL.")
 @options.weights_option
@@ -62,6 +69,8 @@ def command(
     weights: tuple[str, ...],
     names: tuple[str, ...],
     numbers: bool,
+    filters: Any,
+    columns: tuple[str, ...],
     form: str | None,
     null: bool,
     html: str | None,
@@ -77,47 +86,51 @@ def command(
     cbir label --numbers -g openness.csv -f paths | head
     """
     chosen = output.chosen_format(form, null)
+    if asked["examples"] is None:
+        asked["examples"], asked["label_column"] = asked["label_column"], None
     if numbers:
         unused = [names, html, asked.pop("metric"), asked.pop("min_confidence")]
         if any(unused) or asked["examples"] is None:
             raise UsageError("--numbers needs -g, and takes none of --names, -m, --min-confidence and --html")
         with open_index(indexes or None, weights=weights) as index:
-            _write_ratings(index.rate(**asked), chosen, null)
+            shown = AskedColumns(index, columns)
+            _write_ratings(index.rate(**asked, **filters), chosen, null, shown)
         return
     check_targets(html, None)
     with open_index(indexes or None, weights=weights) as index:
-        labelling = index.label(names=",".join(names) if names else None, progress=True, **asked)
+        shown = AskedColumns(index, columns)
+        labelling = index.label(names=",".join(names) if names else None, progress=True, **asked, **filters)
     if html:
         from cbir.report.labels_page import write_labels_page
 
-        write_labels_page(labelling, html)
+        write_labels_page(labelling, html, details=shown.text)
     with output.until_reader_leaves():
-        _write(labelling, chosen, null)
+        _write(labelling, chosen, null, shown)
     _summarise(labelling)
 
 
-def _write(labelling: Labelling, form: str, null: bool) -> None:
+def _write(labelling: Labelling, form: str, null: bool, columns: AskedColumns) -> None:
     if form == "paths":
         output.write_paths((each.path for each in labelling if each.label is not None), null=null)
     elif form == "jsonl":
-        output.write_jsonl(each._asdict() for each in labelling)
+        columns.write_jsonl(each._asdict() for each in labelling)
     elif form == "csv":
-        output.write_csv(Label._fields, labelling)
+        columns.write_csv(Label._fields, labelling)
     else:
         rows = [(each.label, each.confidence, each.path) for each in labelling]
-        output.write_table(["label", "confidence", "path"], rows)
+        columns.write_table(["label", "confidence", "path"], rows)
 
 
-def _write_ratings(ratings: Ratings, form: str, null: bool) -> None:
+def _write_ratings(ratings: Ratings, form: str, null: bool, columns: AskedColumns) -> None:
     with output.until_reader_leaves():
         if form == "paths":
             output.write_paths((each.path for each in ratings), null=null)
         elif form == "jsonl":
-            output.write_jsonl(each._asdict() for each in ratings)
+            columns.write_jsonl(each._asdict() for each in ratings)
         elif form == "csv":
-            output.write_csv(Rating._fields, ratings)
+            columns.write_csv(Rating._fields, ratings)
         else:
-            output.write_table(["rating", "path"], [(each.rating, each.path) for each in ratings])
+            columns.write_table(["rating", "path"], [(each.rating, each.path) for each in ratings])
     rated = counted(sum(each.path not in ratings.examples for each in ratings), "picture")
     output.notice(f"rated {rated} from {counted(len(ratings.examples), 'example')} by {ratings.method}")
     output.notice(f"leave-one-out error: {ratings.error:.3g}; guessing the mean: {ratings.baseline:.3g}")

@@ -8,8 +8,11 @@ import click
 from cbir.api import open_index
 from cbir.cli import options, output
 from cbir.cli.answers import check_targets, draw
+from cbir.cli.columns import AskedColumns
 from cbir.errors import CbirError, ImageError, UsageError
 from cbir.images.selection import Region, parse_places
+from cbir.report.records import Record, match_record
+from cbir.search.filters import Filters
 from cbir.search.matching import Match, MatchAnswer
 
 NO_MATCH = 4
@@ -27,7 +30,8 @@ _COLUMNS = ["query", "rank", "path", "matches", "query_box", "box"]
 @options.null_option
 @click.option("--include-self", is_flag=True, help="Keep the query's own file in the results.")
 @click.option("--region", metavar="X,Y,W,H", help="Look for this box of the image, in pixels or percentages.")
-@options.under_option
+@options.filter_options
+@options.columns_option
 @click.option(
     "--html", type=options.FILE, metavar="FILE", help="Also write a page, with the shared areas outlined."
 )
@@ -42,7 +46,8 @@ def command(
     null: bool,
     include_self: bool,
     region: str | None,
-    under: tuple[str, ...] | None,
+    filters: Filters,
+    columns: tuple[str, ...],
     html: str | None,
     sheet: str | None,
     show: bool,
@@ -63,10 +68,11 @@ def command(
     box = None if region is None else _region(region)
     check_targets(html, sheet)
     index = open_index(indexes or None)
+    asked = AskedColumns(index, columns)
     names = _pictures(places, files)
     piped = sys.stdin.buffer.read() if "-" in names else b""
     images = [piped if name == "-" else name for name in names]
-    results = index.match_each(images, k, region=box, under=under, include_self=include_self)
+    results = index.match_each(images, k, region=box, include_self=include_self, **filters)
     statuses = {NO_MATCH}
 
     def answered() -> Iterator[MatchAnswer]:
@@ -81,9 +87,9 @@ def command(
     answers: Iterable[MatchAnswer] = answered()
     if html or sheet or show:
         answers = list(answers)
-        draw(answers, html, sheet, show)
+        draw(answers, html, sheet, show, asked)
     if not show or form or null:
-        _write(answers, chosen, null, several=len(names) > 1)
+        _write(answers, chosen, null, asked, several=len(names) > 1)
     return 1 if 1 in statuses else min(statuses)
 
 
@@ -100,9 +106,11 @@ def _pictures(places: tuple[str, ...], files: list[str]) -> list[str]:
     return names
 
 
-def _write(answers: Iterable[MatchAnswer], form: str, null: bool, several: bool) -> None:
+def _write(
+    answers: Iterable[MatchAnswer], form: str, null: bool, columns: AskedColumns, several: bool
+) -> None:
     if form == "jsonl":
-        output.write_jsonl(each for answer in answers for each in _objects(answer))
+        output.write_jsonl(each for answer in answers for each in _records(answer, columns))
     elif form == "paths":
         output.write_paths((hit.path for _, _, hit in _hits(answers)), null=null)
     elif form == "csv":
@@ -110,12 +118,12 @@ def _write(answers: Iterable[MatchAnswer], form: str, null: bool, several: bool)
             (query, rank, hit.path, hit.matches, *_boxes(hit), hit.status)
             for query, rank, hit in _hits(answers)
         ]
-        output.write_csv([*_COLUMNS, "status"], rows)
+        columns.write_csv([*_COLUMNS, "status"], rows)
     elif found := list(_hits(answers)):
         header = ["query", "rank", "matches", "query_box", "box", "path", "note"]
         table = [(query, rank, hit.matches, *_boxes(hit), hit.path, hit.note) for query, rank, hit in found]
         shown = slice(0 if several else 1, None if any(hit.note for _, _, hit in found) else -1)
-        output.write_table(header[shown], [row[shown] for row in table])
+        columns.write_table(header[shown], [row[shown] for row in table])
 
 
 def _hits(answers: Iterable[MatchAnswer]) -> Iterator[tuple[str, int, Match]]:
@@ -126,13 +134,11 @@ def _hits(answers: Iterable[MatchAnswer]) -> Iterator[tuple[str, int, Match]]:
         yield from ((answer.query, rank, hit) for rank, hit in enumerate(answer.hits, 1))
 
 
-def _objects(answer: MatchAnswer) -> Iterator[dict[str, object]]:
-    """An object for each hit, or else one with the same keys and no hit."""
-    keys = [*_COLUMNS[2:], "query_outline", "outline", "mirrored", "status"]
+def _records(answer: MatchAnswer, columns: AskedColumns) -> Iterator[Record]:
     for rank, hit in enumerate(answer.hits, 1):
-        yield {"query": answer.query, "rank": rank} | {key: getattr(hit, key) for key in keys}
+        yield match_record(answer.query, rank, hit, columns.values(hit.path))
     if not answer.hits:
-        yield {"query": answer.query, "rank": None, **dict.fromkeys(keys), "matches": 0}
+        yield match_record(answer.query, None, None, columns.values(None))
 
 
 def _boxes(hit: Match) -> list[str]:

@@ -146,14 +146,6 @@ format_option = click.option(
     "-f", "--format", "form", type=click.Choice(["table", "paths", "jsonl", "csv"]), help="[default: table]"
 )
 null_option = click.option("-0", "--null", is_flag=True, help="Print paths, each ended by NUL.")
-under_option = click.option(
-    "--under",
-    multiple=True,
-    type=FILE,
-    callback=lambda ctx, param, folders: folders or None,
-    metavar="FOLDER",
-    help="Only the pictures in this folder. Repeatable.",
-)
 sheet_option = click.option("--sheet", type=FILE, metavar="FILE.png", help="Also write a contact sheet.")
 show_option = click.option("--show", is_flag=True, help="Draw the results in the terminal.")
 columns_option = click.option(
@@ -194,7 +186,14 @@ _FILTERS = {
         metavar="FILE",
         help="Only the paths or names listed here, one a line or NUL-separated; - is stdin.",
     ),
-    "under": under_option,
+    "under": click.option(
+        "--under",
+        multiple=True,
+        type=FILE,
+        callback=lambda ctx, param, folders: folders or None,
+        metavar="FOLDER",
+        help="Only the pictures in this folder. Repeatable.",
+    ),
 }
 
 

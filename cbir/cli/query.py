@@ -1,6 +1,8 @@
 """`cbir query`."""
 
 import os
+import re
+import shlex
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -11,11 +13,12 @@ import numpy as np
 from cbir.api import Index, open_index
 from cbir.cli import options, output
 from cbir.cli.answers import check_targets, draw, write
+from cbir.cli.columns import AskedColumns
 from cbir.errors import CbirError, ImageError, UsageError
-from cbir.search.filters import select
 from cbir.search.query import ExampleLike, Query
 from cbir.search.results import Answer
 
+_SETTINGS = ("method", "k", "metric", "fusion", "rerank", "include_self", "max_distance", "one_per", "stack")
 _NOT_REPEATED = {"images", "files", "texts", "form", "null", "html", "sheet", "show"}
 
 
@@ -48,7 +51,7 @@ class _Source(NamedTuple):
     "texts",
     multiple=True,
     metavar="WORDS",
-    help="Search by a description, or refine an IMAGE by it. Each --text is a query.",
+    help="Search by a description or by tags, or refine an IMAGE by it. Each --text is a query.",
 )
 @click.option("--not", "not_text", multiple=True, metavar="WORDS", help="Less like these words. Repeatable.")
 @click.option(
@@ -74,7 +77,12 @@ class _Source(NamedTuple):
 @click.option(
     "--unlike", multiple=True, type=options.FILE, metavar="IMAGE", help="Less like this one. Repeatable."
 )
-@options.under_option
+@options.filter_options
+@options.columns_option
+@click.option("--one-per", metavar="COLUMN", help="Only the best picture of each value of this column.")
+@click.option(
+    "--stack", is_flag=True, help="Only the best of a picture's copies, and of the shots of a burst."
+)
 @click.option("--max-distance", type=float, metavar="D", help="Only results at most this far.")
 @options.rerank_option
 @options.fusion_option
@@ -109,6 +117,7 @@ def command(
         raise UsageError("give an image to search by, or --text, --color or --like")
     check_targets(html, sheet)
     index = open_index(asked["indexes"] or None, weights=asked["weights"])
+    columns = AskedColumns(index, asked["columns"])
     failures: list[CbirError] = []
     if has_sources:
         sources = list(_sources(images, files, index, asked["method"], failures))
@@ -118,9 +127,9 @@ def command(
     answers: Iterable[Answer] = _answers(index, sources, asked, drawn, failures)
     if drawn:
         answers = list(answers)
-        draw(answers, html, sheet, show)
+        draw(answers, html, sheet, show, columns)
     if not show or form or null:
-        write(answers, chosen, null, several=len(sources) > 1 or len(asked["texts"]) > 1)
+        write(answers, chosen, null, several=len(sources) > 1 or len(asked["texts"]) > 1, columns=columns)
     return 1 if failures else 0
 
 
@@ -143,8 +152,8 @@ def _sources(
         else:
             yield _file(place)
     if listed:
-        pictures = set(_pictures([], listed))
-        yield from (_file(each) for each in listed if each in pictures or index.collection.is_name(each))
+        files = set(_pictures([], listed))
+        yield from (_file(each) for each in listed if each in files or index.collection.is_name(each))
 
 
 def _pictures(folders: list[str], listed: list[str]) -> list[str]:
@@ -193,16 +202,12 @@ def _answers(
             shared[name] = parse_places(asked[name], form)
     pairs = [(source, text) for source in sources for text in asked["texts"] or [None]]
     queries = [Query(source.image, text=text, **shared) for source, text in pairs]
-    scoring = {name: asked[name] for name in ("method", "metric", "fusion", "rerank")}
-    searcher = index.searcher(**scoring, queries=queries)
-    narrowing = {name: asked[name] for name in ("k", "include_self", "max_distance")}
-    narrowing["among"] = select(index.collection, {"under": asked["under"]})
+    settings = {name: asked[name] for name in _SETTINGS}
+    method, results = index.search_each(queries, **settings, **asked["filters"])
     repeated = _repeated_options()
-    for (source, text), query, hits in zip(
-        pairs, queries, searcher.search(queries, **narrowing), strict=True
-    ):
+    for (source, text), query, hits in zip(pairs, queries, results, strict=True):
         if isinstance(hits, ImageError):
-            _report(hits, failures)
+            _report(_with_advice(hits, source), failures)
             continue
         name, words = source.name, () if text is None else (f"--text={text}",)
         if text is not None and source.image is None:
@@ -210,7 +215,15 @@ def _answers(
         elif len(asked["texts"]) > 1:
             name = f"{name} + {text}"
         arguments = () if source.arguments is None else (*repeated, *words, *source.arguments)
-        yield Answer(name, hits, searcher.name, query.drawing() if drawn else None, arguments)
+        yield Answer(name, hits, method, query.drawing() if drawn else None, arguments)
+
+
+def _with_advice(error: ImageError, source: _Source) -> CbirError:
+    """An argument that is no file, and looks like no path, may have been meant as words."""
+    name = source.name
+    if error.name != name or os.path.lexists(name) or re.search(r"[/\\]|\.\w{2,4}$|^-$", name):
+        return error
+    return CbirError(f"{error}; to search by words, use --text {shlex.quote(name)}")
 
 
 def _report(error: CbirError, failures: list[CbirError]) -> None:
@@ -226,6 +239,6 @@ def _repeated_options() -> tuple[str, ...]:
             continue
         value: Any = context.params[name]
         flag = max(option.opts, key=len)
-        for one in value if option.multiple else [value]:
+        for one in value if isinstance(value, tuple) else [value]:
             arguments.append(flag if one is True else f"{flag}{'=' * flag.startswith('--')}{one}")
     return tuple(arguments)

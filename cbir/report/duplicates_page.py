@@ -7,10 +7,12 @@ from cbir.copies.folders import folder_overlaps
 from cbir.copies.results import Group
 from cbir.paths import PathLike
 from cbir.report.page import MAX_PICTURES, write_page
-from cbir.report.thumbnails import kept_counts, left_out
+from cbir.report.thumbnails import Details, kept_counts, left_out
 
 
-def write_duplicates_page(groups: Sequence[Group], file: PathLike, *, bursts: bool = False) -> None:
+def write_duplicates_page(
+    groups: Sequence[Group], file: PathLike, *, bursts: bool = False, details: Details = None
+) -> None:
     """Write one self-contained HTML page with the files of each group side by side, the one to keep first.
 
     With `bursts`, the groups are shown as shots of one moment.
@@ -26,6 +28,7 @@ def write_duplicates_page(groups: Sequence[Group], file: PathLike, *, bursts: bo
         groups=shown,
         total=len(groups),
         bursts=bursts,
+        details=details,
         overlaps=folder_overlaps(groups),
         spare=[copy for copy in copies if copy.status == "spare"],
         similar=[copy for copy in copies if copy.status == "similar"],

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from cbir.analysis.labels import Label, Labelling
 from cbir.paths import PathLike
 from cbir.report.page import MAX_PICTURES, write_page
+from cbir.report.thumbnails import Details
 
 
 class Section(NamedTuple):
@@ -13,7 +14,7 @@ class Section(NamedTuple):
     total: int
 
 
-def write_labels_page(labelling: Labelling, file: PathLike) -> None:
+def write_labels_page(labelling: Labelling, file: PathLike, *, details: Details = None) -> None:
     """Write one self-contained HTML page. If it cannot hold every picture, it leaves out each label's surest."""
     groups: dict[str | None, list[Label]] = {name: [] for name in labelling.names}
     for each in sorted(labelling, key=lambda each: (each.confidence, each.path in labelling.examples)):
@@ -30,6 +31,7 @@ def write_labels_page(labelling: Labelling, file: PathLike) -> None:
         pictures,
         labelling=labelling,
         sections=sections,
+        details=details,
         note=note if len(pictures) < len(labelling) else "",
     )
 

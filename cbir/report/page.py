@@ -15,7 +15,7 @@ from cbir.outputs import replacing
 from cbir.paths import PathLike
 from cbir.report.outlines import Outlined
 from cbir.report.targets import PAGE, check_target
-from cbir.report.thumbnails import Source, Thumbnails
+from cbir.report.thumbnails import Details, Source, Thumbnails
 from cbir.text import counted, printable
 
 MAX_PICTURES = 2000
@@ -30,6 +30,7 @@ def write_page(
     pictures: Iterable[Source | None],
     *,
     thumbnail_size: int = THUMBNAIL_SIZE,
+    details: Details = None,
     **context: object,
 ) -> None:
     """Fill in a template, which may show any of `pictures`."""
@@ -44,6 +45,7 @@ def write_page(
     environment.filters.update(
         printable=printable,
         counted=counted,
+        details=details or (lambda path: ""),
         basename=os.path.basename,
         dirname=os.path.dirname,
         thumbnail=Thumbnails(pictures, thumbnail_size, _data_uri).get,

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from cbir.paths import PathLike
 from cbir.report.page import MAX_PICTURES, write_page
-from cbir.report.thumbnails import first_answers, pictures_of
+from cbir.report.thumbnails import Details, first_answers, pictures_of
 from cbir.search.results import Answer
 
 _VERDICTS = ("--like", "--unlike")
@@ -26,12 +26,24 @@ class Feedback(NamedTuple):
 
 
 def write_query_page(
-    answers: Sequence[Answer], file: PathLike, command: Sequence[str] = ("cbir", "query")
+    answers: Sequence[Answer],
+    file: PathLike,
+    command: Sequence[str] = ("cbir", "query"),
+    *,
+    details: Details = None,
 ) -> None:
     """Write one self-contained HTML page. An answer with `arguments` gets ticks that refine `command`."""
     shown, note = first_answers(answers, MAX_PICTURES)
     sections = [(answer, _feedback(answer, command) if answer.arguments else None) for answer in shown]
-    write_page("query.html", file, pictures_of(shown), sections=sections, total=len(answers), note=note)
+    write_page(
+        "query.html",
+        file,
+        pictures_of(shown),
+        sections=sections,
+        total=len(answers),
+        note=note,
+        details=details,
+    )
 
 
 def shell_word(text: str) -> str:

@@ -1,16 +1,16 @@
 """The JSON object of each kind of result, for the command line and the server alike.
 
-`values` holds the columns that were asked for, as `Index.records` gives them. That method also defines the objects
-of `cbir list`.
+`values` holds the columns that were asked for. `Index.records` defines the objects of `cbir list`.
 """
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 from cbir.search.results import Hit
 
 if TYPE_CHECKING:
+    from cbir.copies.results import Group
     from cbir.search.matching import Match
 
 Record = dict[str, Any]
@@ -18,7 +18,7 @@ Values = Mapping[str, Any]
 NO_VALUES: Values = MappingProxyType({})
 
 HIT_KEYS = ("query", "rank", "path", "distance")
-_OPTIONAL_HIT_KEYS = ("status", "matches")
+_OPTIONAL_HIT_KEYS = ("status", "matches", "tagged", "poor")
 _MATCH_KEYS = ("path", "matches", "query_box", "box", "query_outline", "outline", "mirrored", "status")
 
 
@@ -27,8 +27,7 @@ def hit_record(query: str, rank: int, hit: Hit, values: Values = NO_VALUES) -> R
     record: Record = dict(zip(HIT_KEYS, (query, rank, *hit), strict=True))
     if hit.status != "current":
         record["status"] = hit.status
-    if hit.matches:
-        record["matches"] = hit.matches
+    record |= {key: value for key in _OPTIONAL_HIT_KEYS[1:] if (value := getattr(hit, key))}
     return with_values(record, values, _OPTIONAL_HIT_KEYS)
 
 
@@ -40,6 +39,12 @@ def match_record(query: str, rank: int | None, hit: "Match | None", values: Valu
         else dict.fromkeys(_MATCH_KEYS) | {"matches": 0}
     )
     return with_values({"query": query, "rank": rank} | fields, values)
+
+
+def group_record(group: "Group", values_of: Callable[[str], Values] = lambda path: NO_VALUES) -> Record:
+    """A line of `cbir duplicates -f jsonl`."""
+    copies = [with_values(copy._asdict(), values_of(copy.path)) for copy in group.copies]
+    return {"paths": group.paths, "spare": group.spare, "copies": copies}
 
 
 def with_values(record: Record, values: Values, reserved: Collection[str] = ()) -> Record:

@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from cbir.paths import PathLike
 from cbir.report.targets import save_picture
-from cbir.report.thumbnails import A, Thumbnails, Tile, first_answers, fitted, tiles_of
+from cbir.report.thumbnails import A, Details, Thumbnails, Tile, first_answers, fitted, tiles_of
 from cbir.search.results import Answer
 from cbir.text import printable
 
@@ -23,7 +23,7 @@ ROW = HEIGHT + CAPTION + GAP
 PAPER, WELL, RULE, INK, MUTED, ACCENT = "#ffffff", "#eef0f3", "#dde1e6", "#1b1f24", "#5f6975", "#2160c4"
 
 
-def write_sheet(answers: Sequence[A], file: PathLike) -> None:
+def write_sheet(answers: Sequence[A], file: PathLike, *, details: Details = None) -> None:
     """Write a PNG or JPEG with each query on the left, and its results in order beside it."""
     shown, note = first_answers(answers, MAX_PICTURES)
     most = max((len(answer.hits) for answer in shown), default=0)
@@ -40,7 +40,7 @@ def write_sheet(answers: Sequence[A], file: PathLike) -> None:
     top = MARGIN
     for answer, (query, *hits), height in zip(shown, rows, heights, strict=True):
         sheet.query(query, isinstance(answer.image, str | os.PathLike), top)
-        sheet.hits(hits, "No results" if isinstance(answer, Answer) else "No match", top, columns)
+        sheet.hits(hits, "No results" if isinstance(answer, Answer) else "No match", top, columns, details)
         top += height
     sheet.text(footer, MARGIN, top + 4, sheet.image.width - 2 * MARGIN, MUTED)
     save_picture(sheet.image, file)
@@ -63,14 +63,18 @@ class _Sheet:
         )
         self.caption("Query", os.path.basename(query.name) if is_file else query.name, "", MARGIN, top)
 
-    def hits(self, hits: list[Tile], if_none: str, top: int, columns: int) -> None:
+    def hits(self, hits: list[Tile], if_none: str, top: int, columns: int, details: Details) -> None:
         y = top
         for place, hit in enumerate(hits):
             row, column = divmod(place, columns)
             x, y = MARGIN + GAP + (column + 1) * (WIDTH + GAP), top + row * ROW
             self.picture(self.thumbnails.get(hit.source), x, y, "missing")
-            if hit.note:
-                self.badge(hit.note, x + 8, y + HEIGHT - 8)
+            if notes := hit.notes(details):
+                self.badge(
+                    textwrap.fill(printable(" · ".join(notes)), 24, max_lines=4, placeholder="…"),
+                    x + 8,
+                    y + HEIGHT - 8,
+                )
             self.caption(str(place + 1), os.path.basename(hit.name), hit.figure, x, y)
         if not hits:
             self.text(if_none, 2 * MARGIN + WIDTH, top + HEIGHT // 2, WIDTH, MUTED)

@@ -16,7 +16,7 @@ from rich.style import Style
 from rich.table import Table
 from rich.text import Text
 
-from cbir.report.thumbnails import A, Source, Thumbnails, first_answers, fitted, tiles_of
+from cbir.report.thumbnails import A, Details, Source, Thumbnails, first_answers, fitted, tiles_of
 from cbir.search.results import Answer
 from cbir.text import printable
 
@@ -27,7 +27,7 @@ COLUMNS, LINES, GAP = 24, 8, 2
 Drawer = Callable[[Image.Image], RenderableType]
 
 
-def show(answers: Sequence[A]) -> None:
+def show(answers: Sequence[A], *, details: Details = None) -> None:
     """Draw each query and its results on standard output."""
     shown, note = first_answers(answers, MAX_PICTURES)
     graphics = _graphics()
@@ -47,7 +47,10 @@ def show(answers: Sequence[A]) -> None:
             [] if query.source is None else [(query.source, Text("query", "bold blue"))]
         )
         for rank, hit in enumerate(hits, 1):
-            lead = (str(rank), "bold blue"), (f"  {hit.figure}  {hit.note}".rstrip() + "\n", "dim")
+            lead = (
+                (str(rank), "bold blue"),
+                (f"  {hit.figure}  {printable(' · '.join(hit.notes(details)))}".rstrip() + "\n", "dim"),
+            )
             tiles.append((hit.source, Text.assemble(*lead, printable(hit.name), overflow="fold")))
         for start in range(0, len(tiles), across):
             row = [(thumbnails.get(source), caption) for source, caption in tiles[start : start + across]]

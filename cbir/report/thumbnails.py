@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 A = TypeVar("A", Answer, "MatchAnswer")
 Source = ImageLike | Outlined
+Details = Callable[[str], str] | None
+"""Gives more to say of the picture at a path, such as the columns that the user has asked for."""
 
 
 class Tile(NamedTuple):
@@ -29,6 +31,9 @@ class Tile(NamedTuple):
     figure: str = ""
     """Its distance, or its number of matching points."""
     note: str = ""
+
+    def notes(self, details: Details) -> list[str]:
+        return [text for text in (self.note, details and details(self.name)) if text]
 
 
 class Thumbnails(Generic[T]):

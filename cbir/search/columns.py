@@ -14,6 +14,7 @@ from cbir.paths import NAMES, listed, shown
 from cbir.search.texts import Texts, folded
 from cbir.store.columns import METADATA, Column, Kind
 from cbir.store.contents import joined_column
+from cbir.text import as_text
 
 if TYPE_CHECKING:
     from cbir.search.rows import Rows
@@ -38,6 +39,7 @@ class Columns:
         """The names of the user's columns."""
         self._read: dict[str, Column] = {}
         self._texts: dict[str, Texts] = {}
+        self._has_times: dict[str, bool] = {}
 
     def __getitem__(self, name: str) -> Column:
         """A column by its exact name. Metadata that the index does not hold is unknown."""
@@ -101,6 +103,8 @@ class Columns:
         """
         passing = np.ones(len(self._rows), bool)
         for word in words:
+            if not passing.any():
+                break
             holding = np.concatenate(
                 [
                     names.with_word(word) | roots.with_word(word).repeat(counts)
@@ -137,9 +141,26 @@ class Columns:
         column = self[name]
         if column.kind != "date":
             return column.tolist(rows)
-        has_times = name in METADATA or (column.values[column.known].view(np.int64) % 86_400).any()
+        if name not in self._has_times:
+            seconds = column.values.view(np.int64)
+            self._has_times[name] = name in METADATA or bool((seconds[column.known] % 86_400).any())
+        has_times = self._has_times[name]
         dates: list[datetime | None] = column.tolist(rows)
         return [date and (date if has_times else date.date()).isoformat() for date in dates]
+
+    def labels(self, typed: str) -> dict[int, list[str]]:
+        """A column as ground truth: the value of each row that has one, or the items of its list."""
+        rows = np.flatnonzero(self[name := self.named(typed)].known)
+        if not len(rows):
+            raise CbirError(f"no picture has a value in the column {name}")
+        values = (value if isinstance(value, list) else [str(value)] for value in self.values(name, rows))
+        return dict(zip(rows.tolist(), values, strict=True))
+
+    def array(self, name: str, rows: Ints) -> Array:
+        """A column's values for NumPy: floats with NaN, dates with NaT, or texts that are empty if unknown."""
+        if not self[name].has_texts:
+            return np.asarray(self[name].values[rows])
+        return np.array([as_text(value) for value in self.values(name, rows)], str)
 
     def _split(self, typed: Names | None) -> list[str]:
         texts = [] if typed is None else listed(typed)

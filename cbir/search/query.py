@@ -97,6 +97,11 @@ class Query(NamedTuple):
         """The wanted words, if there are any, and then each unwanted phrase."""
         return [] if self.text is None and not self.not_text else several(self.text) + several(self.not_text)
 
+    @property
+    def is_words(self) -> bool:
+        """Whether it starts from words, and not from a picture that words refine."""
+        return self.text is not None and isinstance(self.subject(), Words)
+
     def subject(self) -> Example | None:
         """The example that the query starts from, before any feedback."""
         if self.image is not None and self.color is not None:

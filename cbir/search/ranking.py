@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from cbir import threads
-from cbir.arrays import Floats, Mask
+from cbir.arrays import Floats, Mask, both
 from cbir.search import scan
 from cbir.search.collection import Collection
 from cbir.search.method import Gallery, Method, Term
@@ -56,6 +56,13 @@ class Ranker:
                 rows, distances = rows[others], distances[others]
             found.append((rows[:k], distances[:k]))
         return found
+
+    def within(self, rows: Mask) -> "Ranker":
+        """The same distances, to those of the allowed rows that are in a mask."""
+        allowed = both(self.allowed, rows)
+        return Ranker(
+            self.collection, self.method, allowed, self._population, shuffle_ties=self._shuffle_ties
+        )
 
     def table(self, queries: Sequence[EncodedQuery]) -> Floats:
         """The (Q, N) distances to every row, allowed or not."""

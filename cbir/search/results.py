@@ -26,12 +26,23 @@ class Hit(_PathAndDistance):
     """If `keypoints` verified the hit, the number of matching points."""
     row: int
     """Its row in the index, or -1."""
+    tagged: bool
+    """Whether its caption, keywords, people or path hold the words of the query."""
+    poor: bool
+    """Whether it is only the nearest to words that no picture fits."""
 
     def __new__(
-        cls, path: str, distance: float, status: str = "current", matches: int = 0, row: int = -1
+        cls,
+        path: str,
+        distance: float,
+        status: str = "current",
+        matches: int = 0,
+        row: int = -1,
+        tagged: bool = False,
+        poor: bool = False,
     ) -> Self:
         hit = tuple.__new__(cls, (path, distance))
-        hit.status, hit.matches, hit.row = status, matches, row
+        hit.status, hit.matches, hit.row, hit.tagged, hit.poor = status, matches, row, tagged, poor
         return hit
 
     def _replace(self, **changes: Any) -> Self:
@@ -45,9 +56,13 @@ class Hit(_PathAndDistance):
 
     @property
     def note(self) -> str:
-        """The status and the matches in a few words, or "" for an ordinary hit."""
-        notes = [f"{self.matches} matches"] * bool(self.matches) + [self.status] * (self.status != "current")
-        return ", ".join(notes)
+        """What is unusual about the hit, in a few words, or ""."""
+        notes = (
+            [f"{self.matches} matches"] * bool(self.matches)
+            + ["tagged"] * self.tagged
+            + ["poor fit"] * self.poor
+        )
+        return ", ".join(notes + [self.status] * (self.status != "current"))
 
 
 class Neighbors(NamedTuple):

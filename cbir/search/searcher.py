@@ -1,9 +1,9 @@
-"""A query from start to end: filter, encode, add keypoints, rank, re-rank, and look at the files."""
+"""A query from start to end: filter, encode, add keypoints, rank, re-rank, look at the files, and fold."""
 
 import logging
 import math
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Integral
 from typing import TYPE_CHECKING
 
@@ -24,6 +24,7 @@ from cbir.search.scan import Found, within
 from cbir.text import counted
 
 if TYPE_CHECKING:
+    from cbir.search.folding import Fold
     from cbir.search.keypoint_term import KeypointTerm
 
 _QUERIES_AT_ONCE = 1024
@@ -74,19 +75,37 @@ class Searcher:
         include_self: bool = False,
         among: Mask | None = None,
         max_distance: float | None = None,
+        folds: "Sequence[Fold]" = (),
     ) -> Iterator[list[Hit] | ImageError]:
         """For each query, its k best hits, or else the reason why one of its images cannot be read.
 
-        Files that have been deleted are left out, and each hit tells the status of its file.
+        Files that have been deleted are left out, and each hit tells the status of its file. A search by words
+        puts the pictures that are tagged with them first.
         """
         k, limit = min(checked_k(k), len(self._collection) + 1), _checked_limit(max_distance)
         ranker, states = self._ranker(among), dict[int, Presence]()
+        rank = partial(self._rank_existing, limit=limit, states=states)
         for block in threads.slices(len(queries), min(self._at_once, _HITS_AT_ONCE // k)):
-            encoded = self._with_keypoints(self._encode(queries[block], include_self), ranker.allowed)
+            encoder = QueryEncoder(self._collection, self._method.descriptors, asked := queries[block])
+            encoded = self._with_keypoints(encoder.encode_all(asked, include_self), ranker.allowed)
             readable = [query for query in encoded if isinstance(query, EncodedQuery)]
-            found = list(self._rank_existing(ranker, readable, k, limit, states, depth=k))
-            hits = self._hits(readable, found, states)
-            yield from (next(hits) if isinstance(query, EncodedQuery) else query for query in encoded)
+            found = rank(ranker, readable, k)
+            if not (folds or any(query.is_words for query in asked)):
+                hits = self._hits(readable, list(found), states)
+                yield from (next(hits) if isinstance(query, EncodedQuery) else query for query in encoded)
+                continue
+            from cbir.search import folding, words
+
+            for query, each in zip(asked, encoded, strict=True):
+                if isinstance(each, ImageError):
+                    yield each
+                    continue
+                ranking = folding.deepening(rank, ranker, each, k, next(found))
+                tags = words.tagged(self._collection, query) if query.is_words else None
+                if tags is not None and tags.any():
+                    ranking = words.tagged_first(rank, ranker, each, k, tags)
+                (answer,) = self._hits([each], [folding.first(k, ranking, folds)], states)
+                yield answer if tags is None else words.marked(encoder, query, answer, tags)
         if gone := [*states.values()].count(Presence.GONE):
             _log.warning(
                 "left out %s; `cbir index` brings the index up to date", counted(gone, "deleted file")
@@ -100,13 +119,22 @@ class Searcher:
         include_self: bool = False,
         among: Mask | None = None,
         max_distance: float | None = None,
+        folds: "Sequence[Fold]" = (),
     ) -> Neighbors:
-        """The k nearest rows to each of Q queries, as (Q, k) arrays. No file is looked at."""
+        """The k nearest rows to each of Q queries, as (Q, k) arrays. Neither files nor tags are looked at."""
         k, limit, ranker = checked_k(k), _checked_limit(max_distance), self._ranker(among)
-        found = []
+        rank, found = partial(self._rank, limit=limit), []
         for block in threads.slices(len(queries), self._at_once):
-            encoded = self._with_keypoints(self._encode(queries[block], include_self), ranker.allowed)
-            found += self._rank(ranker, _all_readable(encoded), k, limit)
+            encoded = _all_readable(
+                self._with_keypoints(self._encode(queries[block], include_self), ranker.allowed)
+            )
+            firsts = rank(ranker, encoded, k)
+            if folds:
+                from cbir.search.folding import deepening, first
+
+                pairs = zip(encoded, firsts, strict=True)
+                firsts = [first(k, deepening(rank, ranker, query, k, start), folds) for query, start in pairs]
+            found += firsts
         return Neighbors.of(found, k)
 
     def distances(
@@ -190,12 +218,13 @@ class Searcher:
         k: int,
         limit: float,
         states: dict[int, Presence],
-        depth: int,
+        depth: int = 0,
     ) -> Iterator[Found]:
         """Each query's k nearest rows whose files are not gone. `states` gains each row that is looked at.
 
-        A query that has too few of them among its `depth` nearest is asked again, for four times as many.
+        A query that has too few of them among its `depth` nearest, at first k, is asked for four times as many.
         """
+        depth = depth or k
         for block in threads.slices(len(queries), _HITS_AT_ONCE // depth):
             found = self._rank(ranker, queries[block], depth, limit)
             seen = {row for rows, _ in found for row in rows.tolist()}

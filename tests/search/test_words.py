@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from tag_kit import array, xmp
 
 import cbir
 
@@ -69,3 +70,54 @@ def test_a_vector_is_searched_by_the_descriptor_of_its_length(index):
     vector = np.array(index.vectors("hsv166")[4])
     assert index.search(vector) == index.search(vector, "hsv166")
     assert index.nearest(vector[None]).rows[0, 0] == 4
+
+
+@pytest.fixture
+def tagged_index(toy_index):
+    """Also a green picture whose keyword is `red`, and a blue one whose keyword is a name."""
+    for color, keyword in ("green", "Red"), ("blue", "Zoë"):
+        (toy_index.parent / f"{color}-right.xmp").write_bytes(xmp("", array("dc:subject", keyword)))
+    cbir.build_index(toy_index.parent, toy_index, jobs=1)
+    return cbir.open_index(toy_index)
+
+
+def test_tagged_pictures_come_first(tagged_index):
+    hits = tagged_index.search(text="a photo of the red")
+    assert stems(hits)[2] == "green-right"
+    assert [hit.note for hit in hits] == ["tagged"] * 3 + [""] * 3
+    assert [hit.distance for hit in hits] == sorted(hit.distance for hit in hits)
+    assert hits[0].distance == tagged_index.nearest([cbir.Query(text="a photo of the red")]).distances[0, 0]
+    assert [tagged_index.search(text="a photo of the red", k=k) for k in (1, 4)] == [hits[:1], hits[:4]]
+    assert stems(tagged_index.search(text="zoe", k=1)) == ["blue-right"]
+    assert not any(hit.tagged for hit in tagged_index.search(text="zoe", tag="left"))
+    assert not any(hit.tagged for hit in tagged_index.search(text="zoe", not_text="blue"))
+    assert not any(hit.tagged for hit in tagged_index.search(hits[0], text="zoe"))
+
+
+def test_tags_do_not_help_an_evaluation(tagged_index):
+    hits = tagged_index.search(text="zoe")
+    table = tagged_index.searcher("toy").distances([cbir.Query(text="zoe"), cbir.Query(text="nobody")])
+    assert hits[0].tagged
+    assert np.array_equal(*table)
+
+
+def test_tags_are_found_without_a_model(tagged_index, toy_index, caplog):
+    cbir.build_index(toy_index.parent, toy_index, drop="toy", jobs=1)
+    (toy_index.parent / "red-left.png").unlink()
+    hits = cbir.open_index(toy_index).search(text="red")
+    assert [(stem, hit.tagged) for stem, hit in zip(stems(hits), hits, strict=True)] == [
+        ("green-right", True),
+        ("red-right", True),
+    ]
+    assert "searched only tags and paths" in caplog.text
+
+
+def test_it_says_when_nothing_fits(tagged_index, monkeypatch, caplog):
+    scale, bias = tagged_index.collection.descriptor("toy").logits
+    monkeypatch.setattr("cbir.search.words.TEXT_DESCRIPTOR", "toy")
+    monkeypatch.setattr("cbir.search.words.LEAST_FITTING_LOGIT", 0.03 * scale + bias)
+    assert not any(hit.note for hit in tagged_index.search(text="something reddish"))
+    assert [hit.note for hit in tagged_index.search(text="zoe", k=2)] == ["tagged", "poor fit"]
+    assert not caplog.messages
+    assert all(hit.poor for hit in tagged_index.search(text="a giraffe"))
+    assert "nothing fits 'a giraffe'" in caplog.text

@@ -1,4 +1,4 @@
-"""Reading ground truth: a protocol's name, a text or JSON file, Oxford's files, or a Python mapping."""
+"""Reading ground truth: a protocol's name, a column, a text or JSON file, Oxford's files, or a Python mapping."""
 
 import logging
 import os
@@ -61,8 +61,10 @@ def load_truth(collection: Collection, source: TruthLike, folders: Folders, layo
         if protocol is by_folder and not layout.wants_labels:
             check_for_queries(folders)
         return [protocol(collection, folders)]
+    if not os.path.isfile(file) and not any(Path(file).glob("*_query.txt")) and collection.columns.find(file):
+        return load_truth(collection, RowLabels(collection.columns.labels(file)), folders, layout)
     if re.fullmatch(r"[\w-]*", file) and not os.path.exists(file):
-        advice = f"choose from {', '.join(PROTOCOLS)}, or give a file or the folder of Oxford's *_query.txt"
+        advice = f"choose from {', '.join(PROTOCOLS)}, or give a column, a file or the folder of Oxford's *_query.txt"
         raise unknown("protocol or ground-truth file", file, PROTOCOLS, advice)
     with Names(collection, folders, file, file if os.path.isdir(file) else os.path.dirname(file)) as names:
         if os.path.isdir(file):
