@@ -18,6 +18,7 @@ USUAL = [
     "evaluation",
     "updating",
     "tags",
+    "filters",
 ]
 ON_REQUEST = ["classic", "systems", "keypoints", "labels", "neural", "huge"]
 

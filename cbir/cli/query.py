@@ -67,6 +67,8 @@ class _Source(NamedTuple):
 )
 @click.option(
     "--color",
+    multiple=True,
+    callback=lambda ctx, param, given: ",".join(given) if given else None,
     metavar="COLORS",
     help="Search by colours alone: COLOR[:SHARE][@PLACE],... A place is a name such as top, or X,Y,W,H in %.",
 )

@@ -10,7 +10,7 @@ from cbir.errors import UsageError, unknown
 from cbir.indexing.annotations import Annotations, Values
 from cbir.indexing.cells import DATE_ORDERS, DECIMAL_MARKS
 from cbir.paths import PathLike, index_path, listed
-from cbir.search.columns import BUILT_IN
+from cbir.search.columns import BUILT_IN, Columns
 from cbir.search.rows import Rows
 from cbir.store.columns import Column, ColumnBuilder, Kind
 from cbir.store.publishing import Publisher, publishing
@@ -79,8 +79,8 @@ def annotate(
 def _annotate(publisher: Publisher, request: _Request) -> Annotated:
     old = publisher.read()
     old = old if isinstance(old, IndexFile) else read_index(publisher.name)  # Which says that there is none.
-    rows = Rows([old])
-    dropped = [rows.columns.named(name) for name in _unless_built_in(request.drop, "it cannot be dropped")]
+    known = Columns(rows := Rows([old]))
+    dropped = [known.named(name) for name in _unless_built_in(request.drop, "it cannot be dropped")]
     columns, aside = (
         {name: column for name, column in table.columns.items() if name not in dropped}
         for table in (old, old.set_aside)
@@ -95,7 +95,7 @@ def _annotate(publisher: Publisher, request: _Request) -> Annotated:
             raise UsageError("the table has no column besides the pictures' paths or names")
         others = ~mask_of(np.array(pictures), len(old))
         for title in _unless_built_in(titles, "give it another title, or choose the others with --columns"):
-            name = rows.columns.find(title) or title
+            name = known.find(title) or title
             stays = (
                 name in columns
                 and not request.replace

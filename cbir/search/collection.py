@@ -3,8 +3,9 @@
 import logging
 import shlex
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from itertools import pairwise
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
@@ -19,6 +20,9 @@ from cbir.search.rows import Rows
 from cbir.store.descriptor_info import IMPORTED
 from cbir.store.reader import IndexFile
 from cbir.text import counted
+
+if TYPE_CHECKING:
+    from cbir.search.columns import Columns
 
 KEYPOINTS, TEXT_DESCRIPTOR = "keypoints", "siglip2"
 _SAMPLE = 512  # Rows. They give a standard deviation to within a few percent.
@@ -41,6 +45,12 @@ class Collection(Rows):
     def has_keypoints(self) -> bool:
         """Whether it stores cbir's local features, and not imported vectors of that name."""
         return KEYPOINTS in self.descriptors and KEYPOINTS not in self.vector_descriptors
+
+    @cached_property
+    def columns(self) -> "Columns":
+        from cbir.search.columns import Columns
+
+        return Columns(self)
 
     def stored_name(self, text: str) -> str:
         """The name under which the index stores a descriptor, however it is spelt."""

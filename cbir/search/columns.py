@@ -4,20 +4,18 @@ import os
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from cbir.arrays import Array, Ints, Mask
 from cbir.errors import CbirError, UsageError
 from cbir.paths import NAMES, listed, shown
+from cbir.search.rows import Rows
 from cbir.search.texts import Texts, folded
 from cbir.store.columns import METADATA, Column, Kind
 from cbir.store.contents import joined_column
 from cbir.text import as_text
-
-if TYPE_CHECKING:
-    from cbir.search.rows import Rows
 
 SIZES = {"width": "width", "height": "height", "bytes": "size"}
 """The columns that are fields of the catalogue's records."""
@@ -31,7 +29,7 @@ Names = str | Iterable[str]
 class Columns:
     """The columns of some rows. Each is read when it is first used, and a name may be typed in any letter case."""
 
-    def __init__(self, rows: "Rows") -> None:
+    def __init__(self, rows: Rows) -> None:
         self._rows = rows
         self._stored = dict.fromkeys(name for file in rows.files for name in file.columns)
         self.names = list(BUILT_IN | self._stored)

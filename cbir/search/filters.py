@@ -10,7 +10,7 @@ import numpy as np
 from cbir.arrays import Mask, both, mask_of
 from cbir.errors import UsageError, unknown
 from cbir.paths import PathLike, listed
-from cbir.search.rows import Rows
+from cbir.search.collection import Collection
 from cbir.text import counted
 
 _log = logging.getLogger("cbir")
@@ -42,7 +42,7 @@ class Selection(NamedTuple):
     """What the user should know of the rows that do not."""
 
 
-def select(rows: Rows, filters: Filters) -> Mask | None:
+def select(rows: Collection, filters: Filters) -> Mask | None:
     """Which rows pass, or None if there is no filter. Notices go to the log."""
     mask, notices = selection(rows, filters)
     for notice in notices:
@@ -50,7 +50,7 @@ def select(rows: Rows, filters: Filters) -> Mask | None:
     return mask
 
 
-def selection(rows: Rows, filters: Filters) -> Selection:
+def selection(rows: Collection, filters: Filters) -> Selection:
     if wrong := filters.keys() - Filters.__annotations__:
         raise unknown("option", min(wrong), Filters.__annotations__)
     under, among = filters.get("under"), filters.get("among")
@@ -84,7 +84,7 @@ def _texts(given: object) -> list[str]:
     return list(map(str, given if isinstance(given, Iterable) and not isinstance(given, str) else [given]))
 
 
-def _among(rows: Rows, among: Any) -> Selection:
+def _among(rows: Collection, among: Any) -> Selection:
     items = among if isinstance(among, np.ndarray) and among.dtype == bool else listed(among)
     if isinstance(items, list) and all(isinstance(item, str | os.PathLike) for item in items):
         from cbir.search.names import rows_named

@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import chain
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,9 +15,6 @@ from cbir.files.scope import Scope
 from cbir.files.status import mtime, status_of
 from cbir.paths import NAMES, SEP, PathLike, as_folder, located, shown, spellings
 from cbir.store.reader import IndexFile
-
-if TYPE_CHECKING:
-    from cbir.search.columns import Columns
 
 _FOLDERS_KEPT = 256  # Looking through a folder for links takes longer than a search.
 
@@ -68,12 +64,6 @@ class Rows:
         """Each row's `catalogue.RECORD`."""
         records = [file.catalogue.records for file in self.files]
         return records[0] if len(records) == 1 else np.concatenate(records)
-
-    @cached_property
-    def columns(self) -> "Columns":
-        from cbir.search.columns import Columns
-
-        return Columns(self)
 
     def record(self, row: int) -> np.void:
         part, row = self.numbering.place(row)
