@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from datetime import date
 from numbers import Real
@@ -110,7 +111,9 @@ class Annotations:
         for cell, line in cells.items():
             if re.search("[\udc80-\udcff]", title + cell):
                 raise self._error(line, f"{title + ' ' + cell!r} is not UTF-8; save the table as UTF-8")
-        return Reading("text", {cell: cell for cell in cells})
+        return Reading(
+            "text", {cell: unicodedata.normalize("NFC", cell.replace("\xa0", " ")) for cell in cells}
+        )
 
     def _check_agreement(
         self,

@@ -23,8 +23,8 @@ _DATE = re.compile(
 
 
 def read_number(cell: str, decimal: str) -> float | None:
-    """Such as `1,234.5`, `$12`, `(3)` for -3, or `5%` for 0.05. A code such as `007` is no number."""
-    if not (found := _AMOUNT.fullmatch(re.sub(r"^\((.*)\)$", r"-\1", _plain(cell)))):
+    """Such as `1,234.5`, `$12`, `(3)` or `3-` for -3, or `5%` for 0.05. A code such as `007` is no number."""
+    if not (found := _AMOUNT.fullmatch(re.sub(r"^\((.*)\)$|^(.*)-$", r"-\1\2", _plain(cell)))):
         return None
     whole, _, fraction = found[3].partition(decimal)
     digits = re.sub(r"\D", "", whole)
