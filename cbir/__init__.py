@@ -45,6 +45,7 @@ _HOMES = {
     "segment": "search.blobs",
     "track": "search.tracking",
     "evaluate": "evaluation",
+    "serve": "server.running",
 }
 __all__ = list(_HOMES)
 
@@ -78,6 +79,7 @@ if TYPE_CHECKING:
     from cbir.search.results import Hit as Hit
     from cbir.search.results import Neighbors as Neighbors
     from cbir.search.tracking import track as track
+    from cbir.server.running import serve as serve
 else:
 
     def __getattr__(name: str) -> Any:

@@ -152,6 +152,11 @@ def pack(families: Iterable[_Family]) -> Packed:
     return tuple(packed)
 
 
+def loaded_files() -> Packed:
+    """Every plug-in that was named by its path, in the form that `pack` gives."""
+    return tuple(_files.values())
+
+
 def unpack(packed: Packed) -> None:
     """Register what `pack` gave, in place of any earlier version that a long-lived worker has."""
     for plugin in packed:

@@ -18,6 +18,7 @@ _COMMANDS = [
     "index",
     "query",
     "match",
+    "serve",
     "list",
     "annotate",
     "eval",

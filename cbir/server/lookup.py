@@ -1,0 +1,106 @@
+"""From what a request names to what the library takes.
+
+A request's text is only ever compared with the index's own paths. It is never opened, nor looked for on the disk.
+"""
+
+import os
+from typing import Any
+
+import numpy as np
+
+from cbir.arrays import Mask, both
+from cbir.errors import UsageError
+from cbir.files.presence import Presence
+from cbir.images.frames import read_header
+from cbir.paths import NAMES, as_folder, listed
+from cbir.search.collection import Collection
+from cbir.search.query import ExampleLike
+from cbir.server.refusals import MOST_MEGAPIXELS, Refusal
+from cbir.server.requests import Example, Narrowed, Picture, Upload
+
+
+def row_of(collection: Collection, path: str) -> int:
+    if rows := _rows_of(collection, path):
+        return rows[0]
+    raise Refusal(404, f"{path} is not in the index; name a picture as results do, or upload it")
+
+
+def file_of(collection: Collection, row: int, presence: Presence | None = None) -> str:
+    """The path of a row's file, provided that it may be read."""
+    presence, path = presence or collection.presence([row])[row], collection.path(row)
+    # A link that has taken the place of an indexed file could lead anywhere.
+    if presence is Presence.CURRENT or (presence is Presence.CHANGED and os.path.realpath(path) == path):
+        return os.fsdecode(path)
+    reason = {
+        Presence.CHANGED: "is a link to a file that is not indexed; `cbir index` brings the index up to date",
+        Presence.GONE: "has been deleted; `cbir index` brings the index up to date",
+        Presence.OUT_OF_REACH: "is out of reach; plug in its drive",
+        Presence.NO_FILE: "is a name in the index, not a file",
+    }[presence]
+    raise Refusal(404, f"{os.fsdecode(path.removeprefix(NAMES))} {reason}")
+
+
+def pixels_of(collection: Collection, picture: Picture | None) -> str | bytes:
+    """Something to decode: an indexed file's path, or an upload's bytes."""
+    if picture is None:
+        raise UsageError("send a picture as the body, or name an indexed one as `image`")
+    if isinstance(picture, str):
+        return file_of(collection, row_of(collection, picture))
+    width, height = read_header(picture.base64).size
+    if width * height > MOST_MEGAPIXELS * 1e6:
+        raise Refusal(413, f"the picture is {width}×{height}, and the limit is {MOST_MEGAPIXELS} megapixels")
+    return picture.base64
+
+
+def example_of(collection: Collection, example: Example) -> ExampleLike:
+    """Something to search by. An indexed picture is its row, unless its file has changed."""
+    if isinstance(example, list):
+        return np.array(example)
+    if isinstance(example, Upload):
+        return pixels_of(collection, example)
+    row = row_of(collection, example)
+    return row if collection.is_current(row) else file_of(collection, row, Presence.CHANGED)
+
+
+def filters_of(collection: Collection, asked: Narrowed) -> Any:
+    """The library's filters. Those that name paths become one mask."""
+    filters = {name: value for name in ("where", "taken", "near", "tag") if (value := getattr(asked, name))}
+    under = _under(collection, listed(asked.under)) if asked.under else None
+    among = None if asked.among is None else _among(collection, listed(asked.among))
+    chosen = both(under, among)
+    return filters if chosen is None else filters | {"among": chosen}
+
+
+def _among(collection: Collection, paths: list[str]) -> Mask:
+    chosen = np.zeros(len(collection), bool)
+    chosen[[row for path in paths for row in _rows_of(collection, path)]] = True
+    return chosen
+
+
+def _under(collection: Collection, folders: list[str]) -> Mask:
+    chosen = np.zeros(len(collection), bool)
+    for folder in folders:
+        spellings = [as_folder(each) for each in _spellings(folder)]
+        inside = np.concatenate([file.catalogue.under(*spellings) for file in collection.files])
+        if not inside.any():
+            raise Refusal(404, f"the index has no pictures in the folder {folder}")
+        chosen |= inside
+    return chosen
+
+
+def _rows_of(collection: Collection, path: str) -> list[int]:
+    return [
+        first + row
+        for spelling in _spellings(path)
+        for first, file in zip(collection.numbering.firsts, collection.files, strict=True)
+        if (row := file.catalogue.find(spelling)) is not None
+    ]
+
+
+def _spellings(path: str) -> list[bytes]:
+    """How the index would store a path: as a file's, or as a name."""
+    try:
+        typed = os.fsencode(path)
+    except UnicodeError:
+        return []
+    return [] if b"\0" in typed else [os.path.abspath(typed), NAMES + typed]

@@ -1,0 +1,116 @@
+// The side panel of filters and methods, and the chips that show what is being asked.
+
+import { NO_SUBJECT, cleared, go, state } from "./address.js";
+import { facts, thumbnail } from "./api.js";
+import { $, counted, download, fill, h, iconButton, nameOf } from "./dom.js";
+import { maskOf } from "./keywords.js";
+import { preview } from "./uploads.js";
+
+const fields = $("#controls form").elements;
+const TEXTS = { from: "From", to: "Until", camera: "Camera", under: "In", tag: "Tag", near: "Near" };
+const OPERATORS = { "=": "is", "!=": "is not", "~": "contains", "<": "<", "<=": "≤", ">": ">", ">=": "≥" };
+const PARTS = { region: "Box", at: "Point", outline: "Outline", blobs: "Regions" };
+const option = (value, text = value) => h("option", { value }, text);
+
+export function showFacts() {
+  const column = fields.column.value;
+  fill(fields.column, Object.keys(facts.columns).map((name) => option(name)));
+  fields.column.value = column in facts.columns ? column : Object.keys(facts.columns).at(-1);
+  showOperators();
+  fill($("#cameras"), facts.cameras.map((name) => option(name)));
+  fill($("#folders"), facts.roots.map((name) => option(name)));
+  fill($("#facts"), `${facts.indexes.map(nameOf).join(", ")} · ${counted(facts.images, "picture")}`);
+  fill($("#no-metadata"), "Dates, cameras and places need ", h("code", {}, facts.lacks.metadata)).hidden = !facts.lacks.metadata;
+  for (const name of ["from", "to", "camera", "near"]) fields[name].disabled = Boolean(facts.lacks.metadata);
+  $("#search [name=text]").placeholder = facts.lacks.words ? "Search, or drop a picture" : "Describe a picture, or drop one";
+}
+
+function showOperators() {
+  const isText = ["text", "list"].includes(facts.columns[fields.column.value]);
+  const signs = isText ? ["~", "=", "!="] : ["=", "!=", "<", "<=", ">", ">="];
+  fill(fields.operator, signs.map((sign) => option(sign, OPERATORS[sign])));
+}
+
+export function showState(state) {
+  for (const [name, none] of [["method", "Best for the search"], ["versus", "Nothing"]]) {
+    const methods = new Set([...facts.descriptors, state[name]].filter(Boolean));
+    fill(fields[name], option("", none), [...methods].map((method) => option(method)));
+  }
+  for (const name of [...Object.keys(TEXTS), "method", "versus", "rerank"]) fields[name].value = state[name] ?? "";
+  $("#ranking").hidden = Boolean(state.view);
+  $("#search [name=text]").value = state.text ?? "";
+  fill($("#chips"), !state.view && subjectChips(state), filterChips(state));
+}
+
+const chip = (kind, name, removal, ...content) =>
+  h("div", { class: `chip ${kind}` }, content, iconButton("close", `Remove ${name}`, () => go(removal)));
+const titled = (title, text) => h("span", {}, h("small", {}, title), h("b", {}, text));
+const without = (state, name, value) => ({ [name]: state[name].filter((each) => each !== value) });
+
+function subjectChips(state) {
+  const { image, upload, color, text } = state;
+  const part = Object.keys(PARTS).find((name) => state[name]?.length);
+  const colors = color?.match(/#[\da-f]{6}/gi) ?? [];
+  const saveMask = async () => download("MASK.png", await maskOf(state));
+  return [
+    (image || upload) &&
+      chip(
+        "subject",
+        "the picture",
+        { ...NO_SUBJECT, text },
+        h("button", { class: "example", "aria-label": "Open the query", onclick: () => go({ open: image ?? "-" }) }, example(state)),
+        titled(state.match ? "Matches of" : "Similar to", nameOf(image ?? upload)),
+      ),
+    part &&
+      chip(
+        "",
+        "the selection",
+        cleared(Object.keys(PARTS)),
+        titled(PARTS[part], part === "outline" ? "" : state[part]),
+        part === "outline" && iconButton("save", "Save the command's MASK.png", saveMask),
+      ),
+    color &&
+      chip(
+        "subject",
+        "the colours",
+        NO_SUBJECT,
+        h("span", { class: "swatches" }, colors.map((background) => h("i", { style: { background } }))),
+        titled(state.relative ? "Anywhere" : "Search by", color.includes("@") ? "Coloured boxes" : "Colours"),
+      ),
+    text && chip("", "the words", image || upload ? { text: "" } : NO_SUBJECT, titled("Words", text)),
+    ["like", "unlike"].map((kind) =>
+      state[kind].map((path) =>
+        chip(kind, `the mark of ${nameOf(path)}`, without(state, kind, path), h("img", { src: thumbnail(path), alt: `${kind} ${nameOf(path)}` })),
+      ),
+    ),
+  ];
+}
+
+function example({ image, upload }) {
+  const picture = h("img", { alt: "", src: image && thumbnail(image) });
+  if (upload) preview(upload).then((src) => Object.assign(picture, { src }), () => {}); // The search shows the error.
+  return picture;
+}
+
+function filterChips(state) {
+  return [
+    Object.entries(TEXTS).map(([name, title]) => state[name] && chip("", `the filter ${title}`, { [name]: "" }, titled(title, state[name]))),
+    state.where.map((text) => chip("", text, without(state, "where", text), titled("Where", text))),
+  ];
+}
+
+$("#controls form").addEventListener("change", ({ target: { name, value } }) => {
+  if (name === "column") showOperators();
+  else if (name !== "operator" && name !== "value") go({ [name]: value.trim() });
+});
+
+$("#controls form").addEventListener("submit", (event) => {
+  event.preventDefault();
+  const { column, operator, value } = fields;
+  if (value.value.trim()) go({ where: [...state().where, column.value + operator.value + value.value.trim()] });
+  value.value = "";
+});
+
+$("#options").addEventListener("click", () =>
+  $("#options").setAttribute("aria-expanded", document.body.classList.toggle("with-controls")),
+);
