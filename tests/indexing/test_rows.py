@@ -4,6 +4,7 @@ import copy
 import json
 import os
 import pickle
+import random
 import shutil
 from pathlib import Path
 
@@ -227,3 +228,37 @@ def test_labels_leave_out_deleted_files(caplog):
 def test_archives_are_counted():
     fill("p", 1), Path("p/a.zip").touch(), Path("p/b.TAR").touch(), Path("p/c.txt").touch()
     assert update("p").unsupported == {"zip": 1, "tar": 1}
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_through_any_history_each_photo_keeps_its_own_vector_and_value(seed):
+    chance, folders = random.Random(seed), ["p", "p/a", "q", "outside"]
+    where = {number: put(f"{folders[number % 3]}/{number}.jpg", number) for number in range(9)}
+    os.mkdir("outside"), update("p", "q", descriptors=["hsv166"])
+    cbir.import_vectors("mine", [[number] for number in where], where.values(), metric="l1")
+    Path("table.csv").write_text(
+        "path,id\n" + "".join(f"{path},{number}\n" for number, path in where.items())
+    )
+    cbir.annotate("table.csv")
+
+    def move(number):
+        where[number] = where[number].rename(f"{chance.choice(folders)}/{chance.randrange(10**6)}.jpg")
+
+    def swap(one):
+        if (other := chance.choice(list(where))) != one:
+            where[one].rename("spare"), where[other].rename(where[one]), os.rename("spare", where[other])
+            where[one], where[other] = where[other], where[one]
+
+    def merge(_):
+        os.rename("cbir.h5", "old.h5"), cbir.merge_indexes(["old.h5"], "cbir.h5")
+
+    for _ in range(8):
+        for _ in range(chance.randrange(6)):
+            chance.choice([move, move, swap, merge, lambda number: where[number].touch()])(
+                chance.randrange(9)
+            )
+        update()
+        inside = {str(path): number for number, path in where.items() if path.parent.name != "outside"}
+        with cbir.open_index() as index:
+            assert dict(zip(index.paths, index.vectors("mine")[:, 0], strict=True)) == inside
+            assert {each["path"]: each["id"] for each in index.list()} == inside
