@@ -3,37 +3,52 @@
 import io
 import struct
 from collections.abc import Iterator
+from contextlib import suppress
 
 from PIL import Image
 
+from cbir.images.items import Items, Property
 from cbir.images.pixels import Size
 from cbir.images.readers.base import Header, PillowReader, Rendition, Wanted, truncated
-from cbir.images.readers.items import Items
-from cbir.images.readers.scanning import ZEROS, iso_boxes, length, read_at
+from cbir.images.readers.scanning import ZEROS, boxes_of, length, read_at
 
 _MOST_TRAILING_BYTES = 1 << 20
+_CODECS = frozenset({b"hvcC", b"av1C"})  # The properties of items that are coded as HEVC or AV1.
 
 
 class _ContainerReader(PillowReader):
     """What the two formats share."""
 
     def read_header(self) -> None:
-        file, size = self.file, length(self.file)
-        ends = [box.end for box in iso_boxes(file, 0, size) if box.kind in (b"meta", b"mdat", b"moov")]
-        end = max(ends, default=size)
+        file, size, boxes = self.file, length(self.file), boxes_of(self.file)
+        end = max((box.end for box in boxes if box.kind in (b"meta", b"mdat", b"moov")), default=size)
         # The libraries take the file's bytes at once, so long padding or a video after the picture is left out.
         self._content = read_at(file, 0, size if size - end <= _MOST_TRAILING_BYTES else end)
-        self._items = Items(self._content)
+        self._read_items(
+            next((self._content[box.start : box.end] for box in boxes if box.kind == b"meta"), b"")
+        )
         super().read_header()
-        depths = [content[5] for kind, content in self._items.primary if kind == b"pixi" and len(content) > 5]
+        depths = [content[5] for kind, content in self._properties if kind == b"pixi" and len(content) > 5]
         self._bits = max([self._stated_bits, *depths])
         # The decoder's planes, their copy in the picture and their conversion to RGB, and then the image.
         self.bytes_per_pixel = 3 * len(self.mode) * (2 if self._bits > 8 else 1) + 4
 
+    def _read_items(self, meta: bytes) -> None:
+        """Find what the libraries do not report: the main picture's properties, and where each coded item ends."""
+        self._properties: list[Property] = []
+        self._ends: list[int] = []
+        with suppress(LookupError, ValueError):  # The decoder will refuse a file with broken tables.
+            items = Items(meta)
+            properties = dict(items.properties())
+            self._properties = properties[items.primary]
+            for item, place in items.places():
+                if place.is_in_file and any(kind in _CODECS for kind, _ in properties.get(item, ())):
+                    self._ends.append(max(map(sum, place.parts), default=0))
+
     def open(self) -> Image.Image:
         image = self.open_content(self._content)
         self._stated_bits: int = image.info.get("bit_depth", 8)
-        for kind, content in self._items.primary:
+        for kind, content in self._properties:
             if kind == b"colr" and content.startswith(b"nclx") and len(content) >= 8:
                 image.info["cicp"] = struct.unpack_from(">HH", content, 4)
         return image
@@ -47,10 +62,7 @@ class _ContainerReader(PillowReader):
         libheif reports neither, and leaves such a tile blank. Whole HEVC or AV1 data never ends in a zero.
         """
         content = self._content
-        return any(
-            end > len(content) or content.endswith(ZEROS, 0, end)
-            for end in self._items.ends_of_picture_data()
-        )
+        return any(end > len(content) or content.endswith(ZEROS, 0, end) for end in self._ends)
 
     def load_whole(self) -> tuple[Image.Image, None]:
         if self.lacks_data():

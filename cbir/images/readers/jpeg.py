@@ -36,6 +36,8 @@ class JpegReader(Reader):
         self._segments = list(layout.header_segments(self.file))
         self._data_start = self.file.tell()
         self._frame = next((each for each in self._segments if each[1] in layout.FRAMES), b"")
+        if len(self._frame) < 10:
+            raise ValueError("it has no frame header, or is JPEG-LS")
         process, bits, height, width, channels = struct.unpack_from(">xB2xBHHB", self._frame)
         if bits != 8 or channels not in _MODES or process & 4:
             raise not_read("JPEG", "hierarchical" if process & 4 else f"{channels} × {bits} bits a pixel")

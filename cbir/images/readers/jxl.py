@@ -14,7 +14,7 @@ from cbir.images import color, metadata, pixels
 from cbir.images.pixels import Box, Size
 from cbir.images.readers.base import Header, Reader, Rendition, require_memory
 from cbir.images.readers.jpeg import JpegReader, scale_for
-from cbir.images.readers.scanning import iso_boxes, length, read_at, start_of_zeros
+from cbir.images.readers.scanning import boxes_of, length, read_at, start_of_zeros
 
 _RATIOS = [(1, 1), (12, 10), (4, 3), (3, 2), (16, 9), (5, 4), (2, 1)]  # Of width to height.
 
@@ -22,7 +22,7 @@ _RATIOS = [(1, 1), (12, 10), (4, 3), (3, 2), (16, 9), (5, 4), (2, 1)]  # Of widt
 class JxlReader(Reader):
     def read_header(self) -> None:
         file, size = self.file, length(self.file)
-        boxes = [] if read_at(file, 0, 2) == b"\xff\n" else list(iso_boxes(file, 0, size))
+        boxes = [] if read_at(file, 0, 2) == b"\xff\n" else boxes_of(file)
         start = next(
             (box.start + 4 * (box.kind == b"jxlp") for box in boxes if box.kind in (b"jxlc", b"jxlp")), 0
         )

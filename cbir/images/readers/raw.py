@@ -29,7 +29,7 @@ from cbir.images.readers.base import (
 )
 from cbir.images.readers.jpeg import JpegReader
 from cbir.images.readers.plain import PpmReader
-from cbir.images.readers.scanning import NOISE, ZEROS, iso_boxes, length, read_at, start_of_zeros
+from cbir.images.readers.scanning import NOISE, ZEROS, boxes_of, length, read_at, start_of_zeros
 
 _ORIENTATION_OF_FLIP = {0: 1, 1: 2, 2: 4, 3: 3, 4: 5, 5: 8, 6: 6, 7: 7}  # From LibRaw's numbers to EXIF's.
 _SHAPE_TOLERANCE = 0.03  # A preview leaves out a few more rows and columns at the edges than LibRaw does.
@@ -198,7 +198,7 @@ def _data_ends(file: IO[bytes]) -> Iterator[int]:
     if head.startswith(b"FUJIFILM"):
         yield sum(struct.unpack_from(">II", head, 100))
     elif head[4:8] == b"ftyp":
-        yield from (box.end for box in iso_boxes(file, 0, length(file)) if box.kind == b"mdat")
+        yield from (box.end for box in boxes_of(file) if box.kind == b"mdat")
     elif head.startswith(b"IIU"):  # Many Panasonics state no length. They pack 14 samples in 16 bytes.
         tags = next(tiff.directories(file))
         start, stated, width, height = (tiff.as_tuple(tags.get(tag, 0))[0] for tag in _PANASONIC_TAGS)

@@ -2,9 +2,10 @@
 
 import os
 import re
-import struct
-from collections.abc import Iterator
-from typing import IO, NamedTuple
+from functools import partial
+from typing import IO
+
+from cbir.images.boxes import IsoBox, iso_boxes
 
 ZEROS = bytes(256)
 """Compressed data that ends in this many zeros may have been cut short and filled."""
@@ -41,24 +42,6 @@ def start_of_zeros(file: IO[bytes], end: int) -> int:
     return 0
 
 
-class IsoBox(NamedTuple):
-    """A box of the ISO base media file format, which HEIF, AVIF, CR3 and JPEG XL use."""
-
-    kind: bytes
-    start: int
-    """Of its content."""
-    end: int
-    """As the box states it, which is past the end of a truncated file."""
-
-
-def iso_boxes(file: IO[bytes], start: int, end: int) -> Iterator[IsoBox]:
-    """The boxes between two offsets, up to the first bytes that are no box."""
-    while start + 8 <= end:
-        head = read_at(file, start, 16).ljust(16, b"\0")
-        size, kind, long_size = struct.unpack(">I4sQ", head)
-        content = start + (16 if size == 1 else 8)
-        stop = end if size == 0 else start + (long_size if size == 1 else size)
-        if stop < content or not kind.replace(b" ", b"").isalnum():
-            return
-        yield IsoBox(kind, content, stop)
-        start = stop
+def boxes_of(file: IO[bytes]) -> list[IsoBox]:
+    """The outermost boxes of a HEIF, AVIF, JPEG XL or CR3 file."""
+    return list(iso_boxes(partial(read_at, file), length(file)))

@@ -1,9 +1,9 @@
-"""The boxes that HEIF, AVIF, JPEG XL and CR3 files are made of (ISO/IEC 14496-12)."""
+"""The boxes of HEIF, AVIF, JPEG XL and CR3 files, as blocks."""
 
-import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from cbir.images.boxes import iso_boxes
 from cbir.images.tags.blocks import TRAILER, Block, Data, Kind, View, label, leftovers
 
 _XMP_UUID = bytes.fromhex("be7acfcb97a942e89c71999491e3afac")
@@ -18,20 +18,19 @@ class Box(NamedTuple):
 
 
 def boxes(data: View) -> Iterator[Box]:
-    at, end = 0, len(data)
-    while at < end:
-        size, code, long_size = struct.unpack(">I4sQ", data[at : at + 16].ljust(16, b"\0"))
-        start, stop = (at + 16, at + long_size) if size == 1 else (at + 8, at + size if size else end)
-        if not start <= stop <= end:
-            yield Box(b"", data.part(at), at)
-            return
-        yield Box(code, data.part(start, stop), start)
-        at = stop
+    at = 0
+    for kind, start, end in iso_boxes(lambda start, count: data[start : start + count], len(data)):
+        if end > len(data):
+            break
+        yield Box(kind, data.part(start, end), start)
+        at = end
+    if at < len(data):
+        yield Box(b"", data.part(at), at)
 
 
 def as_blocks(box: Box) -> Iterator[Block]:
     """A box that is no part of the picture."""
-    if box.code in (b"", bytes(4), b"free", b"skip"):
+    if box.code in (b"", b"free", b"skip"):
         yield from leftovers(TRAILER, box.content, [])
     elif box.code == b"uuid" and box.content[:16] == _XMP_UUID:
         yield Block(Kind.XMP, "XMP", box.content.part(16))
