@@ -222,8 +222,10 @@ def test_rounding_and_the_four_numbers_of_release_2_0_are_no_change(described):
 
 def test_what_a_plug_in_prints_is_no_result():
     Path("loud.py").write_text(
-        "import atexit, os, cbir\n"
-        "def shout(when): print(when), os.write(1, b'from C\\n')\n"
+        "import atexit, os, sys, click, cbir\n"
+        "def shout(when):\n"
+        "    print(when), os.write(1, b'from C\\n'), click.echo('by click')\n"
+        "    sys.stdout.buffer.write(b'as bytes\\n'), os.write(sys.stdout.fileno(), b'by number\\n')\n"
         "shout('loading'), atexit.register(shout, 'leaving')\n"
         "@cbir.descriptor('loud', metric='noisy')\n"
         "def loud(picture): return shout('describing') or picture.image.getpixel((0, 0))\n"
@@ -237,4 +239,5 @@ def test_what_a_plug_in_prints_is_no_result():
             [*CBIR, "--plugin", "loud.py", *command, "-f", "jsonl"], capture_output=True, text=True
         )
         assert [json.loads(line) for line in done.stdout.splitlines()]
-        assert {"loading", "describing", "measuring", "leaving", "from C"} <= {*done.stderr.splitlines()}
+        assert {"loading", "describing", "measuring", "leaving"} <= {*done.stderr.splitlines()}
+        assert {"from C", "by click", "as bytes", "by number"} <= {*done.stderr.splitlines()}

@@ -1,27 +1,39 @@
-"""Keeping standard output for results, whatever a plug-in prints."""
+"""Keeping standard output for results, whatever a plug-in prints.
+
+Swapping `sys.stdout` around each call of a plug-in would not do: plug-ins run on threads while results are written.
+"""
 
 import io
 import os
 import sys
-from types import FrameType
+from typing import Any
 
-_WRITERS = ("cbir.cli", "cbir.report", "cbir.evaluation.runner")
-"""The modules that write results. Plug-ins are called from others."""
+_HELPERS = sys.stdlib_module_names | {"click", "rich"}
+"""The packages that write on behalf of their caller."""
 
 
 class _Results(io.TextIOWrapper):
-    """Passes on to stderr any text that is not written by, or for, one of `_WRITERS`.
-
-    Swapping `sys.stdout` around each call of a plug-in would not do: they run on threads while results are written.
-    """
+    """Standard output for cbir's own code, and stderr for any other."""
 
     def write(self, text: str, /) -> int:
-        frame: FrameType | None = sys._getframe(1)
-        while frame and not frame.f_globals.get("__name__", "").startswith("cbir."):
-            frame = frame.f_back
-        if frame and frame.f_globals["__name__"].startswith(_WRITERS):
-            return super().write(text)
-        return sys.stderr.write(text)
+        return super().write(text) if _is_cbir_writing() else sys.stderr.write(text)
+
+    @property
+    def buffer(self) -> Any:
+        return super().buffer if _is_cbir_writing() else sys.stderr.buffer
+
+    def fileno(self) -> int:
+        return super().fileno() if _is_cbir_writing() else sys.stderr.fileno()
+
+
+def _is_cbir_writing() -> bool:
+    """Whether the code that called a method of `_Results` is cbir's, or a helper that cbir called."""
+    frame = sys._getframe(1)
+    while frame.f_back:
+        frame = frame.f_back
+        if (package := str(frame.f_globals.get("__name__")).partition(".")[0]) not in _HELPERS:
+            return package == "cbir"
+    return False
 
 
 def reserve_stdout() -> None:
