@@ -4,6 +4,7 @@ import os
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 from evaluation_sets import make_index, make_picture
 
@@ -192,6 +193,8 @@ REFUSED = {
     "0.png,1.png,1\n2.png,3.png,0": "fits no form",
     "0,1,1\n0,2,0": "may be lists or pairs or triplets",
     "0.png,1.png,2.png\n0.png,3.png,4.png": "may be lists or triplets",
+    "0.png,1.png,2.png\n2.png,3.png,5.png": "may be lists or triplets",
+    "# triplets\n0 1 5\n3 4 5": "may be lists or triplets",
     "# Anker Positiv Negativ\n0.png 1.png 2.png": "'Negativ' is not understood",
     "# anchor,positive,impostor\n0.png,1.png,2.png": "'impostor' is not understood",
     "image,ground_truth\n2.png,0\n3.png,1": "'ground_truth' is not understood",
@@ -247,6 +250,44 @@ def test_images_that_share_a_tag_are_relevant(form):
 def test_names_that_are_made_of_titles_words_are_no_header(word, text):
     answers = read(text.replace("@", f"{word}_"), [f"photos/{word}_{number}.png" for number in range(6)])
     assert answers == {f"{word}_0": {f"{word}_1", f"{word}_2"}, f"{word}_3": {f"{word}_4"}}
+
+
+def test_rows_of_three_that_do_not_overlap_are_lists_with_a_notice(caplog):
+    assert read("0 1 2\n1 0 2\n3 4", NUMBERED) == {"0": {"1", "2"}, "1": {"0", "2"}, "3": {"4"}}
+    assert not caplog.text
+    assert read("0 1 2\n1 0 2\n3 4 5", NUMBERED) == {"0": {"1", "2"}, "1": {"0", "2"}, "3": {"4", "5"}}
+    assert "--truth-form triplets" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "{0} {1} {2}\n{3} {4}",
+        "{0}: {1}, {2}\n{3}:{4}",
+        "{0}:\n{1}\n{2}\n{3}:\n{4}",
+        "query,relevant\n{0},{1} {2}\n{3},{4}",
+        "{0} 0 {1} 1\n{0} 0 {2} 1\n{3} 0 {4} 1",
+    ],
+)
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [f"s3://bucket/{n}.jpg" for n in range(5)],
+        [f"https://example.org:8080/{n}.jpg?w=9" for n in range(5)],
+        [f"urn:item:{n}" for n in range(5)],
+        ["sku-1", "sku-1:back", "sku-1:side", "sku-2:back", "sku-2"],
+        ["1.jpg", "cats/1.jpg", "cats/cats/1.jpg", "2.jpg", "cats/2.jpg"],
+    ],
+)
+def test_rows_that_are_no_files_go_by_their_names(text, rows):
+    cbir.write_index("cbir.h5", rows, {"v": np.eye(5)})
+    Path("cats").mkdir()
+    Path("cats/truth.txt").write_text(text.format(*rows))
+    collection = cbir.open_index("cbir.h5").collection
+    (truth,) = load_truth(collection, "cats/truth.txt", Folders(collection), Layout())
+    names = collection.shown_paths
+    answers = {names[case.query.image]: {names[row] for row in case.relevant()[0]} for case in truth.cases}
+    assert answers == {rows[0]: {rows[1], rows[2]}, rows[3]: {rows[4]}}
 
 
 def test_the_chosen_column_holds_the_labels(caplog):

@@ -38,24 +38,19 @@ def has_suffix(name: str) -> bool:
 class Names:
     """Matches the names in `source` to images.
 
-    A name is a path from `folder` or the current folder, or else the end of an indexed path: as written, then
-    in any letter case and Unicode form, then without the extension.
+    A name is that of a row which is no file, or a path from `folder` or the current folder, or else the end of an
+    indexed path: as written, then in any letter case and Unicode form, then without the extension.
     """
 
     def __init__(self, collection: Collection, folders: Folders, source: str, folder: str = "") -> None:
         self.collection, self.folders, self.source = collection, folders, source
         self._starts = list(dict.fromkeys([os.path.realpath(folder), here := os.getcwd()]))
-        self._anchors, self._skipped, self._size = (
-            {*self._starts, *collection.roots},
-            collection.skipped,
-            len(collection),
-        )
+        self._anchors = {*self._starts, *collection.roots}
+        self._skipped, self._size = collection.skipped, len(collection)
         self._root_names = {folded(os.path.basename(root)) for root in collection.roots}
-        self._paths = [
-            *collection.shown_paths,
-            *folders.outside,
-            *self._skipped,
-        ]  # Indexed images keep their rows.
+        # Indexed images keep their rows.
+        self._paths = [*collection.shown_paths, *folders.outside, *self._skipped]
+        self._row_named = {self._paths[row]: row for row in (~collection.is_file).nonzero()[0].tolist()}
         self._absolute = [os.path.join(here, path) for path in self._paths]
         self._row_at = {path: row for row, path in enumerate(self._absolute)}
         self._asking = {
@@ -124,7 +119,8 @@ class Names:
             raise self.error(where, self._why_not(name, asks=True))
         if matches and matches[0] in self._asking:
             return matches[0] if matches[0] < self._size else self._paths[matches[0]]
-        if anywhere and (outside := self._outside(name)) and all(row < self._size for row in matches):
+        may_be_outside = anywhere and name not in self._row_named and all(row < self._size for row in matches)
+        if may_be_outside and (outside := self._outside(name)):
             if not matches or re.match(rf"\.\.?[\\/]|{_ABSOLUTE}", name):
                 return outside
             indexed = self._paths[matches[0]]
@@ -154,6 +150,8 @@ class Names:
         Among images of the same name, it prefers those that are not distractors; then those in `--queries` if it
         `asks`, and the others if not; then one whose path from an indexed folder is the whole name.
         """
+        if name in self._row_named:
+            return [self._row_named[name]]
         for path in (os.path.join(start, name) for start in self._starts):
             row = self._row_at.get(path)
             if row is not None or (

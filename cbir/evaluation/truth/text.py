@@ -4,6 +4,7 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from urllib.parse import unquote
 
 from cbir import tables
@@ -15,7 +16,7 @@ from cbir.evaluation.truth.rows import FLAGS, NO_VALUE, NUMBER, SAMPLE, Row, Tab
 
 log = logging.getLogger("cbir")
 
-_COLON = re.compile(r"""((?:["']?[A-Za-z]:[\\/])?[^:]*):(?![\\/])(.*)""")  # Not the one in C:\photos.
+_MOST_COLONS = 8  # In a query's name.
 _COMMENT = re.compile(r"(^|\s)#(\s|$)|\s#[^\W\d]\w*(\s|$)")  # Not in `#2.jpg` or `a.jpg,#sky`.
 
 
@@ -107,6 +108,10 @@ def without_header(rows: Sequence[Row], names: Names, layout: Layout) -> list[Tr
     if forms == ["qrels"]:
         return _from_qrels(rows, names, layout)
     titles = FORMS[forms[0]]
+    if forms == ["lists"] and not layout.form and all(len(cells) == 3 for _, cells in rows):
+        log.warning(
+            f"{names.source} is read as lists; if each row ends in a negative, give --truth-form triplets"
+        )
     if layout.form == "lists":  # Then even a column of 0 and 1 holds names.
         titles = titles + ["relevant"] * (widest - 2)
     return Table((where, titles), rows, names, layout._replace(form=None)).read()
@@ -126,9 +131,15 @@ def _forms_that_fit(rows: list[list[str]], names: Names) -> list[str]:
         "lists": lists,
         "labels": max(widths) == 2 and not any(map(has_suffix, rest)) and (are_classes or not lists),
         "pairs": lists and widths == {3} and all(cells[2].lower() in FLAGS for cells in rows),
-        "triplets": lists and widths == {3} and repeats,
+        "triplets": lists and widths == {3} and _overlap(rows),
     }
     return [form for form in fits if fits[form]]
+
+
+def _overlap(rows: list[list[str]]) -> bool:
+    """Whether two rows share some cells but not all. Lists of whole classes never do, and triplets nearly always."""
+    members = [cell for group in {*map(frozenset, rows)} for cell in group]
+    return len(members) > len({*members})
 
 
 def _is_qrel(cells: list[str]) -> bool:
@@ -155,9 +166,8 @@ def _from_qrels(rows: Sequence[Row], names: Names, layout: Layout) -> list[Truth
 
 def _cut(lines: list[str], names: Names) -> tuple[str, list[tables.Row]]:
     """The separator and the rows. Where a line starts with an image's name and a colon, they are cut at colons."""
-    colons = filter(None, (_COLON.fullmatch(line.strip()) for line in lines[:SAMPLE]))
-    if any(names.exists(match[1].strip('" ')) for match in colons):
-        return tables.SPACES, list(_at_colons(lines))
+    if any((cells := _at_colon(line, names)) and names.exists(cells[0]) for line in lines[:SAMPLE]):
+        return tables.SPACES, list(_at_colons(lines, names))
     separator = tables.separator_of(lines)
     return separator, tables.read_rows(lines, separator, names.source)
 
@@ -176,15 +186,23 @@ def _uncommented(cells: list[str], is_spaced: bool, names: Names) -> list[str]:
     return cells
 
 
-def _at_colons(lines: list[str]) -> Iterator[tables.Row]:
+def _at_colons(lines: list[str], names: Names) -> Iterator[tables.Row]:
     """`query: images`. Where nothing follows the colon, the images are on the next lines, as in UCID."""
     heading: list[str] = []
     for number, line in enumerate(map(str.strip, lines), 1):
         if line.startswith("#"):
             yield tables.Row(number, [line])
-        elif match := _COLON.fullmatch(line):
-            query, images = match[1].strip('" '), match[2].strip()
-            heading = [] if images else [query]
-            yield tables.Row(number, [query, images] if images else [query])
+        elif cells := _at_colon(line, names):
+            heading = [] if cells[1:] else cells
+            yield tables.Row(number, cells)
         elif not tables.is_blank(line):
             yield tables.Row(number, [*heading, line])
+
+
+def _at_colon(line: str, names: Names) -> list[str]:
+    """The cells of `query: images`, if the line has a colon that is not in a name, as in `C:\\` or `sku-1:back`."""
+    line, cuts = line.strip(), []
+    for colon in islice(re.finditer(r":(?![\\/])(?=([^\s,;|]*))", line), _MOST_COLONS):
+        if not (colon[1] and names.exists(line[: colon.end(1)].removesuffix(":"))):
+            cuts.append([line[: colon.start()].strip('" '), *filter(None, [line[colon.end() :].strip()])])
+    return next((cut for cut in reversed(cuts) if names.exists(cut[0])), cuts[0] if cuts else [])
