@@ -1,19 +1,17 @@
 """Step four of an update: put the next index together from a plan and its results, and write it if it differs."""
 
 import logging
-from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
 
 from cbir.arrays import Array, Ints, Mask, mask_of, pick
-from cbir.files.catalogue import RECORD, Catalogue, merge, nameless
+from cbir.files.catalogue import RECORD, Catalogue, merge
 from cbir.images.versions import DECODER_VERSION
 from cbir.indexing.describing import Described
 from cbir.indexing.plan import Plan
-from cbir.indexing.recognition import earlier_records
+from cbir.indexing.set_aside import set_aside_rows
 from cbir.paths import shown, shown_one
-from cbir.store.columns import Column
 from cbir.store.contents import Contents, Coverage, Skipped, joined_column
 from cbir.store.descriptor_info import IMPORTED, DescriptorInfo
 from cbir.store.gather import Supply
@@ -57,14 +55,12 @@ class NextIndex(NamedTuple):
         """Name the files that were skipped, and count the rows that lack a vector."""
         for name, reason in self.skipped.items():
             _log.warning("skipped %s: %s", name, reason)
-        lacking: dict[
-            tuple[int, int, str], list[str]
-        ] = {}  # Descriptors that the same rows lack share a notice.
+        # Descriptors that the same rows lack share a notice.
+        lacking: dict[tuple[int, int, str], list[str]] = {}
         for supply in self.rows.vectors:
             if len(rows := self._lacking(supply)):
-                lacking.setdefault((len(rows), int(rows[0]), _remedy(supply.info)), []).append(
-                    supply.info.name
-                )
+                notice = len(rows), int(rows[0]), _remedy(supply.info)
+                lacking.setdefault(notice, []).append(supply.info.name)
         for (count, first, remedy), names in lacking.items():
             subject = f"{' and '.join(names)} {'is' if len(names) == 1 else 'are'}"
             example = shown_one(self.rows.catalogue.path(first))
@@ -105,11 +101,9 @@ class NextIndex(NamedTuple):
 def _remedy(info: DescriptorInfo) -> str:
     if info.origin == IMPORTED:
         return f"give their vectors with `cbir import {info.name} ...`"
-    return (
-        "`cbir index` describes them once it can read their files"
-        if info.is_available
-        else info.why_unavailable
-    )
+    if info.is_available:
+        return "`cbir index` describes them once it can read their files"
+    return info.why_unavailable
 
 
 def next_index(plan: Plan, described: Described, *, prune: bool = False) -> NextIndex:
@@ -127,7 +121,7 @@ def next_index(plan: Plan, described: Described, *, prune: bool = False) -> Next
     lacks = [~each.present | plan.misread for each in vectors if each.info.is_available]
     is_wanting = np.any([~stays, plan.needs_tags & (plan.rows.records["tags_stamp"] == 0), *lacks], axis=0)
     skipped = _skipped(plan, described, failed & is_wanting, stays)
-    set_aside = Draft() if prune else _set_aside(plan, kept, own)
+    set_aside = Draft() if prune else set_aside_rows(plan, kept, own)
     return NextIndex(
         rows, set_aside, plan.coverage._replace(skipped=skipped), _changes(plan, described, stays)
     )
@@ -152,9 +146,8 @@ def _skipped(plan: Plan, described: Described, chosen: Mask, stays: Mask) -> Ski
     failures = [described.failures[row] for row in rows.tolist()]
     records = np.zeros(len(rows), RECORD)
     records["stamp"] = plan.rows.records["stamp"][rows]
-    records["decoder"] = DECODER_VERSION * (
-        np.array([not each.transient for each in failures], bool) & ~stays[rows]
-    )
+    is_permanent = np.array([not each.transient for each in failures], bool)
+    records["decoder"][is_permanent & ~stays[rows]] = DECODER_VERSION
     unseen, why_unseen = plan.coverage.skipped
     files, origin = merge(
         [(Catalogue.of(plan.rows.roots, plan.rows.paths(chosen), records), None), (unseen, None)]
@@ -163,53 +156,13 @@ def _skipped(plan: Plan, described: Described, chosen: Mask, stays: Mask) -> Ski
     return Skipped(files, [reasons[at] for at in origin])
 
 
-def _set_aside(plan: Plan, kept: Ints, own: dict[str, Column]) -> Draft:
-    """The earlier rows whose imported vectors or whose values no row of the next index takes over.
-
-    Values of excluded and forgotten files are not kept, since they may tell what those were.
-    """
-    old = plan.old
-    if not old.has_own_data:
-        return Draft()
-    earlier, tables = earlier_records(old), [old, old.set_aside]
-    is_file = np.append(old.catalogue.is_file, np.ones(len(old.set_aside), bool))
-    is_lost = is_file & ~mask_of(plan.same_content[kept], len(earlier))
-    imported = [Supply.of(old.descriptors[name], tables) for name in _imported(old, plan.reused)]
-    has_vector = is_lost & np.any(
-        [np.zeros(len(earlier), bool), *(each.present for each in imported)], axis=0
-    )
-    has_value = is_file & ~mask_of(
-        np.append(plan.previous[kept], np.flatnonzero(plan.left_out)), len(earlier)
-    )
-    has_value &= np.any([np.zeros(len(earlier), bool), *(column.known for column in own.values())], axis=0)
-    (rows,) = (has_vector | has_value).nonzero()
-    if new := int(np.count_nonzero(rows < len(old))):
-        kinds = {"imported vectors": has_vector, "column values": has_value}
-        _log.warning(
-            "keeping the %s of %s, in case they turn up again; --prune deletes them",
-            " and ".join(kind for kind, has in kinds.items() if has[: len(old)].any()),
-            counted(new, "removed or changed image"),
-        )
-    return Draft(
-        nameless(earlier[rows]),
-        [supply.take(np.where(has_vector[rows], rows, -1)) for supply in imported],
-        {name: column.take(np.where(has_value[rows], rows, -1)) for name, column in own.items()},
-    )
-
-
-def _imported(old: Contents, reused: Collection[str]) -> list[str]:
-    return [name for name, info in old.descriptors.items() if info.origin == IMPORTED and name in reused]
-
-
 def _changes(plan: Plan, described: Described, stays: Mask) -> Changes:
     stayed, arrived = stays & (plan.same_path >= 0), stays & (plan.same_path < 0)
     left = ~mask_of(plan.same_path[stayed], len(plan.old))  # The old rows whose paths the next index lacks.
     came_from = plan.previous[arrived]
     moved = int(np.count_nonzero(left[came_from[(came_from >= 0) & (came_from < len(left))]]))
-    before, now = (
-        pick(plan.old.catalogue.records["tags_stamp"], plan.same_path, 0),
-        plan.rows.records["tags_stamp"],
-    )
+    before = pick(plan.old.catalogue.records["tags_stamp"], plan.same_path, 0)
+    now = plan.rows.records["tags_stamp"]
     is_retagged = (before != now) & (before != 0) & (now != 0)
     updated = int(
         np.count_nonzero(stayed & ((plan.same_content != plan.same_path) | described.gained | is_retagged))
