@@ -13,7 +13,7 @@ demo: $(VENV)/has-core
 	$(BIN)/cbir eval -g sample_db/groundtruth.txt -i $(DEMO) -k 1,5,9
 
 test: $(VENV)/has-test
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses logical --maxprocesses 8 --dist loadfile
 
 # The tests, with each dependency at the lowest version that pyproject.toml allows.
 test-oldest: $(VENV)/has-core
