@@ -98,7 +98,7 @@ def _copies_first(ranker: Ranker, query: EncodedQuery, first: Found, second: Fou
     if len(query.weights) > 1 or not len(rows):
         return second
     own, *others = _pairwise(ranker, query, rows, 1)[0]
-    copies = np.logical_and.accumulate(np.array(others) - own <= _COPY * (others[-1] - own))
+    copies = np.logical_and.accumulate(np.abs(np.array(others) - own) <= _COPY * abs(others[-1] - own))
     if not copies.any():
         return second
     # Copies come no later than the second ranking's first result, and tie only where they did before.
