@@ -458,3 +458,18 @@ def test_lists_that_do_not_overlap_are_classes():
 def test_a_file_of_wrong_names_is_not_read_to_its_end():
     with pytest.raises(CbirError, match=r"line 1: 'a0.png'.*at least 1,000 more"):
         read("".join(f"a{n}.png b{n}.png\n" for n in range(600)), NUMBERED)
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        {"s3://b/cat/1": "cat", "s3://b/cat/2": "cat", "s3://b/dog/1": "dog"},
+        {"s3://b/cat/1": "s3://b/cat", "dog/1": "dog", "./dog/2": "dog", "sku-1": "", "sku-2": ""},
+        {r"C:\set\cat\1.jpg": "cat", r"C:\set\dog\1.jpg": "dog"},
+    ],
+)
+def test_the_folder_of_a_name_is_what_precedes_its_last_slash(labels):
+    cbir.write_index("cbir.h5", labels, {"v": np.eye(len(labels))})
+    collection = cbir.open_index("cbir.h5").collection
+    found = {collection.shown_paths[row]: its for row, its in read_labels(collection, "folders").items()}
+    assert found == {name: [label] for name, label in labels.items() if label}

@@ -187,3 +187,9 @@ def test_a_fifo_is_not_waited_for(tmp_path):
     os.mkfifo(tmp_path / "x.jpg")
     with pytest.raises(cbir.ImageError, match="not a regular file"):
         load(tmp_path / "x.jpg", 32)
+
+
+def test_jpeg_ls_is_named():
+    frame, scan = "fff7 000b 08 0010 0010 01 011100", "ffda 0008 01 0100 000000"
+    with pytest.raises(cbir.CbirError, match="JPEG-LS"):
+        load(bytes.fromhex(f"ffd8 {frame} {scan} 00 ffd9"), 16)

@@ -7,6 +7,7 @@ import pickle
 import re
 from collections import Counter, defaultdict
 from io import BytesIO
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -35,12 +36,13 @@ _SPLIT = re.compile(
 
 def by_folder(collection: Collection, folders: Folders) -> Truth:
     """Images in the same folder are relevant to each other. In `--queries`, `cat` asks for the gallery's `cat`."""
-    places = {image: os.path.dirname(os.path.abspath(path)) for image, path in folders.images.items()}
+    places = _places(collection, folders)
     ranked = {place for image, place in places.items() if not folders.asks(image)}
     if len(ranked) < 2:
         raise CbirError("-g folders needs a folder for each class, but all the images are in one")
-    top = os.path.commonpath(list(ranked))
-    labels = _without_splits({place: os.path.relpath(place, top) for place in ranked})
+    parts = {place: place.split(os.sep) for place in ranked}
+    shared = next(depth for depth, level in enumerate(zip_longest(*parts.values())) if len({*level}) > 1)
+    labels = _without_splits({place: os.sep.join(its[shared:]) or "." for place, its in parts.items()})
     namesakes = defaultdict(list)
     for label in sorted({*labels.values()}):
         namesakes[os.path.basename(label)].append(label)
@@ -52,6 +54,21 @@ def by_folder(collection: Collection, folders: Folders) -> Truth:
     if alike := [label for group in namesakes.values() if group[1:] for label in group]:
         log.warning(f"{alike[0]} and {alike[1]} are two classes; to join them, give a labels file")
     return from_labels("folders", {image: [labels[place]] for image, place in places.items()}, places)
+
+
+def _places(collection: Collection, folders: Folders) -> dict[Image, str]:
+    """Each image's folder. That of a row which is no file is its name up to the last slash, if it has one."""
+    here, is_file, places, loose = os.getcwd(), collection.is_file, {}, []
+    for image, path in folders.images.items():
+        if isinstance(image, str) or is_file[image]:
+            places[image] = os.path.dirname(os.path.abspath(path))
+        elif folder := os.path.dirname(re.sub(r"[\\/]", lambda _: os.sep, path)):
+            places[image] = os.path.join(here, folder) if "://" in path else os.path.abspath(folder)
+        else:
+            loose.append(path)
+    if loose and places:
+        log.warning(f"-g folders finds no folder in {counted(len(loose), 'name')}, such as {loose[0]}")
+    return places
 
 
 def _without_splits(labels: dict[str, str]) -> dict[str, str]:
