@@ -8,7 +8,7 @@ import logging
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import compress, islice
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -34,6 +34,8 @@ _DAMPING, _MARGIN = 0.75, 0.8
 # SigLIP learns from thousands of wrong captions for each right one, so even fitting names have logits below 0.
 _LOGIT_OF_NONE = -7.0
 _log = logging.getLogger("cbir")
+
+T = TypeVar("T")
 
 
 class Label(NamedTuple):
@@ -121,7 +123,12 @@ def label_by_examples(request: Request, examples: Mapping[int, Sequence[str]], p
     class mean, it suits labels that cover several kinds of picture; unlike a vote, labels with few examples.
     """
     collection = request.collection
+    method = request.method or default_descriptor(
+        collection.vector_descriptors or [*collection.descriptors], BY_MEANING
+    )
+    parsed = read_method(method, collection, request.metric)
     examples = {collection.same_path(row)[0]: labels for row, labels in examples.items()}
+    examples = with_vectors(collection, parsed.descriptors, examples)
     rows_of: dict[str, list[int]] = {}
     for row, labels in sorted(examples.items()):
         for label in dict.fromkeys(labels):
@@ -131,16 +138,9 @@ def label_by_examples(request: Request, examples: Mapping[int, Sequence[str]], p
             f"labelling needs examples of two labels or more, and these have {len(names)}; "
             "to find more pictures like some examples, use `cbir query --like`"
         )
-    method = request.method or default_descriptor(
-        collection.vector_descriptors or [*collection.descriptors], BY_MEANING
-    )
     known, groups = np.array(sorted(examples)), [rows_of[name] for name in names]
-    searcher = _searcher(collection, parsed := read_method(method, collection, request.metric), known)
+    searcher = _searcher(collection, parsed, known)
     request.choose(searcher)
-    if searcher.searchable is not None and len(lacking := known[~searcher.searchable[known]]):
-        raise CbirError(
-            f"the example {shown([collection.path(lacking[0])])[0]} has no vector to compare by {method}"
-        )
     # With keypoints alone, most distances are 1, and those of verified pictures are nearly 0.
     scale = (1.0, 0.05) if parsed.scorer is None else _scale(searcher, known)
     leaders, own = _Leaders(len(collection)), np.full(len(collection), -np.inf)
@@ -166,6 +166,17 @@ def label_by_examples(request: Request, examples: Mapping[int, Sequence[str]], p
     labelling.tested = len(tested)
     labelling.confusions = [Confusion(*pair, count) for pair, count in mistakes.most_common()]
     return labelling
+
+
+def with_vectors(
+    collection: Collection, descriptors: Sequence[str], examples: Mapping[int, T]
+) -> dict[int, T]:
+    """The examples whose rows have these descriptors. A notice counts the others."""
+    having = collection.having(descriptors)
+    kept = {row: value for row, value in examples.items() if having is None or having[row]}
+    if count := len(examples) - len(kept):
+        _log.warning("left out %s without %s", counted(count, "example"), " or ".join(descriptors))
+    return kept
 
 
 def label_by_names(request: Request, names: Sequence[str]) -> Labelling:

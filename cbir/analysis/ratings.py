@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cbir import threads
-from cbir.analysis.labels import BY_MEANING, Request
+from cbir.analysis.labels import BY_MEANING, Request, with_vectors
 from cbir.arrays import Floats, Mask, Vector
 from cbir.descriptors import Descriptor, expand_groups
 from cbir.errors import CbirError, UsageError
@@ -62,14 +62,12 @@ def rate(
         collection.same_path(row)[0]: float(np.mean([_number(text, collection, row) for text in texts]))
         for row, texts in sorted(examples.items())
     }
+    given = with_vectors(collection, names := _descriptors(collection, method), given)
     if len(given) < 3 or len({*given.values()}) < 2:
         raise CbirError("rating needs three examples or more, and not all with the same number")
-    names, known, targets = _descriptors(collection, method), list(given), np.array(list(given.values()))
+    known, targets = list(given), np.array(list(given.values()))
     request = Request(collection, method, None, 0, among)
     request.choose(searcher := Searcher(collection, Method("+".join(names), names, None)))
-    for row in known:
-        if searcher.searchable is not None and not searcher.searchable[row]:
-            raise CbirError(f"the example {_path(collection, row)} has no vector of {searcher.name}")
 
     vectors = [collection.vectors(name, known).astype(np.float64) for name in names]
     scales = [1 / math.sqrt(len(names) * each.var(axis=0).sum() or 1) for each in vectors]

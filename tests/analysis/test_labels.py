@@ -163,3 +163,17 @@ def test_five_examples_a_class_label_corel(shared_data, tmp_path):
     index = cbir.open_index(tmp_path / "i.h5")
     truth = np.array([int(Path(path).stem) // 100 for path in index.paths])
     assert outcome(index.label(first_of_each(index, truth, 5, range(10))), truth)[0].mean() > 0.8
+
+
+def test_examples_without_the_vector_are_left_out_and_counted(samples, tmp_path, caplog):
+    for folder in "123":
+        (tmp_path / "p" / folder).mkdir(parents=True)
+        for name in f"{folder}00.jpg", f"{folder}01.jpg":
+            (tmp_path / "p" / folder / name).write_bytes((samples / name).read_bytes())
+    roots = [tmp_path / "p" / folder for folder in "123"]
+    cbir.build_index(roots, tmp_path / "i.h5", ["hsv166"])
+    roots[2].rename(tmp_path / "unplugged")
+    cbir.build_index([], tmp_path / "i.h5", ["blend"])
+    labelling = cbir.open_index(tmp_path / "i.h5").label("folders")
+    assert [each.label for each in labelling] == ["1", "1", "2", "2"]
+    assert "left out 2 examples without blend" in caplog.text
