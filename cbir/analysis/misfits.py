@@ -1,0 +1,171 @@
+"""Pictures that do not belong where they are: wrong labels and outliers. The limits were chosen on Caltech-101.
+
+Distances are judged as **remoteness**, which is 0 for a typical picture and 1 for one that is unrelated.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from cbir.analysis.communities import communities, strongest
+from cbir.analysis.space import Space, sparse_rows
+from cbir.arrays import Floats, Ints
+from cbir.search.results import Neighbors
+
+_VOTERS = 10
+_FEW_VOTES = 0.3  # Of those that the members of a label usually get.
+_FAR_FROM_CLASS, _FAR_FROM_ALL = (
+    0.75,
+    0.45,
+)  # Remoteness from a class's centre, and from the nearest neighbours.
+_FAR_FROM_RIVAL = (
+    0.55  # The mean of those two, from which a picture does not have the suggested label either.
+)
+_DEVIATIONS = 2.5  # Where classes are loose, an outlier must also stand out from their spread.
+_FEWEST = 12  # With fewer pictures, nothing is typical.
+
+
+class Misfits(NamedTuple):
+    """(m,) arrays: some pictures, and their scores up to 1."""
+
+    places: Ints
+    scores: Floats
+    suggestions: Ints
+    """A label's number, or -1 for an outlier."""
+    others: Ints
+    """The nearest neighbour, of those that have the suggested label if there is one."""
+
+
+def find_misfits(space: Space, labels: csr_array, originals: Ints) -> Misfits:
+    """The wrong labels and the outliers.
+
+    Args:
+        labels: (n, C), with a 1 for each label of each picture.
+        originals: For each picture, a number that its copies share. They do not vouch for each other.
+    """
+    count = len(space)
+    scores, suggestions = np.zeros(count), np.full(count, -1)
+    if count < _FEWEST:
+        return Misfits(none := np.arange(0), scores[none], none, none)
+    graph = _without_copies(space.graph, np.arange(count), originals)
+    others, is_labelled = graph.rows[:, 0].copy(), np.diff(labels.indptr) > 0
+    sizes = np.bincount(labels.indices, minlength=1)
+    usual_size = np.median(sizes[labels.indices]) if labels.nnz else np.inf
+    isolation = _isolation(space, graph, int(np.clip(usual_size - 1, 1, _VOTERS)))
+    is_isolated = isolation >= _FAR_FROM_ALL
+
+    if not is_labelled.all():  # Groups by look stand in for the missing labels.
+        groups = communities(space.ties())
+        remoteness = _Centres(space, sparse_rows(groups[:, None], 1, groups.max() + 1)).remoteness
+        is_outlier = ~is_labelled & is_isolated & (remoteness >= _limit(remoteness))
+        scores[is_outlier] = (remoteness + isolation)[is_outlier] / 2
+    if labels.nnz:
+        places, centres = np.flatnonzero(is_labelled), _Centres(space, labels)
+        voters = _without_copies(space.graph_between(places, places), places, originals).rows
+        support, usual, rivals, rival_support = _votes(labels, places, voters)
+        remoteness = centres.remoteness[places]
+        is_alone = is_isolated[places] | (support <= 0.5 * usual)
+        outliers = places[is_alone & (remoteness >= _limit(remoteness))]
+        scores[outliers] = (centres.remoteness + isolation.clip(0))[outliers] / 2
+
+        doubted = np.flatnonzero((support <= _FEW_VOTES * usual) & (usual > 0) & (rival_support >= 0.5))
+        from_rival = centres.remoteness_from(places[doubted], rivals[doubted])
+        fits_none = (from_rival + isolation[places[doubted]]) / 2 >= _FAR_FROM_RIVAL
+        wrong = doubted[~fits_none & ~(from_rival >= remoteness[doubted])]
+        scores[places[wrong]], suggestions[places[wrong]] = (rival_support - support)[wrong], rivals[wrong]
+        if len(wrong):
+            asked = voters[wrong].ravel().clip(0), rivals[wrong].repeat(voters.shape[1])
+            others[places[wrong]] = voters[wrong, labels[asked].reshape(len(wrong), -1).argmax(axis=1)]
+    found = np.flatnonzero(scores > 0)
+    return Misfits(found, scores[found].clip(max=1), suggestions[found], others[found])
+
+
+def _without_copies(graph: Neighbors, places: Ints, originals: Ints) -> Neighbors:
+    """Each picture's nearest `_VOTERS` that are not its copies."""
+    is_out = (originals[graph.rows] == originals[places, None]) | (graph.rows < 0)
+    order = is_out.argsort(axis=1, kind="stable")[:, :_VOTERS]
+    rows, distances = np.where(is_out, -1, graph.rows), np.where(is_out, np.float32(np.inf), graph.distances)
+    return Neighbors(np.take_along_axis(rows, order, 1), np.take_along_axis(distances, order, 1))
+
+
+def _isolation(space: Space, graph: Neighbors, k: int) -> Floats:
+    """Each picture's remoteness from its k nearest neighbours."""
+    is_real = graph.rows[:, :k] >= 0
+    means = graph.distances[:, :k].sum(axis=1, where=is_real) / is_real.sum(axis=1).clip(1)
+    return _remoteness(means, float(np.median(means)), space.distance_by_chance(space.vectors(space.sample)))
+
+
+def _remoteness(distances: Floats, typical: float, by_chance: float) -> Floats:
+    return (distances - typical) / (by_chance - typical if by_chance > typical else np.inf)
+
+
+def _limit(remoteness: Floats) -> float:
+    """The remoteness from its class's centre at which a picture is an outlier."""
+    known = np.abs(remoteness[np.isfinite(remoteness)])
+    return max(_FAR_FROM_CLASS, _DEVIATIONS * 1.4826 * float(np.median(known)) if len(known) else 0)
+
+
+def _votes(labels: csr_array, places: Ints, voters: Ints) -> tuple[Floats, Floats, Ints, Floats]:
+    """For some pictures: their own label's support, what is usual for that label, the best rival and its support.
+
+    Support is a share of the votes that a label could get from a picture's neighbours: a small class has few members
+    to cast them. Nearer neighbours have more say.
+    """
+    weights = 1 / np.sqrt(np.arange(1, _VOTERS + 1))
+    possible = np.concatenate([[np.inf], weights.cumsum()])
+    sizes, own = np.bincount(labels.indices, minlength=labels.shape[1]), labels[places]
+    votes = sparse_rows(voters, weights, labels.shape[0]) @ labels
+    present = np.maximum((voters >= 0).sum(axis=1), 1)
+
+    def shares(table: csr_array, less: int) -> csr_array:
+        most = np.minimum(sizes[table.indices] - less, present.repeat(np.diff(table.indptr)))
+        table.data = table.data / possible[most]
+        return table
+
+    for_own = csr_array(votes.multiply(own))
+    rivals, rival_support = strongest(shares(csr_array(votes - for_own), 0))
+    support = strongest(shares(for_own, 1))[1].clip(0)
+    # A label that most of its members' neighbours do not share cannot be judged by them. A lone one may be a typo.
+    means = np.where(sizes > 1, (own.T @ support) / sizes.clip(1), 1)
+    usual = own @ np.where(means >= _FEW_VOTES, means, 0) / np.diff(own.indptr)
+    return support, usual, rivals, rival_support
+
+
+class _Centres:
+    """The means of some classes.
+
+    Attributes:
+        remoteness: Each picture's, from the mean of the others in its nearest class; NaN if there are none.
+    """
+
+    def __init__(self, space: Space, members: csr_array) -> None:
+        self._space, self._sums = space, space.sums(members)
+        self._sizes = np.bincount(members.indices, minlength=members.shape[1])
+        places, classes = members.nonzero()
+        has_others = self._sizes[classes] > 1
+        places, classes = places[has_others], classes[has_others]
+        distances = np.full(len(space), np.nan)
+        np.fmin.at(distances, places, self._distances(places, classes, is_member=True))
+        self._typical = self._by_chance = 0.0
+        if len(places):
+            some = classes[:: -(-len(classes) // len(space.sample))]
+            self._typical = float(np.nanmedian(distances))
+            self._by_chance = space.distance_by_chance(self._sums[some] / self._sizes[some, None])
+        self.remoteness = _remoteness(distances, self._typical, self._by_chance)
+
+    def remoteness_from(self, places: Ints, classes: Ints) -> Floats:
+        """Of some pictures, from classes that they are not in."""
+        return _remoteness(self._distances(places, classes, is_member=False), self._typical, self._by_chance)
+
+    def _distances(self, places: Ints, classes: Ints, *, is_member: bool) -> Floats:
+        distances = np.zeros(len(places))
+        for block in self._space.blocks(len(places)):
+            vectors, its = self._space.vectors(places[block]), classes[block]
+            means = (self._sums[its] - is_member * vectors) / (self._sizes[its, None] - is_member).astype(
+                np.float32
+            )
+            # Rounding must not give a histogram a negative bin.
+            means = means.clip(0) if self._space.term.metric.form.histogram else means
+            distances[block] = self._space.distances(vectors, means)
+        return distances

@@ -1,0 +1,71 @@
+"""Pictures that show too little: blank, dark, overexposed, blurred or tiny.
+
+The limits were chosen on Caltech-101 and spoilt copies of it. Each score runs from 0 at its limit to 1 at the worst.
+"""
+
+import cv2
+import numpy as np
+
+from cbir.arrays import Bytes, Floats
+
+SIDE = 256
+"""Pictures are judged at this longest side, which is about what a network is given."""
+
+_BLANK = 8  # Grey levels between the darkest and the brightest pixels.
+_DARK, _BRIGHT = 64, 150  # The grey levels that 99% of the pixels stay below, or above.
+_CLIPPED, _WHITE = 250, 240
+_SHARP = 0.5  # A photo has about 1.1, and 0.4 after a Gaussian blur of two pixels.
+_TINY, _NEVER_TINY, _ALWAYS_TINY = 0.3, 128, 16  # A share of the usual side, and two sides in pixels.
+
+
+def flaw(rgb: Bytes, grey: Bytes) -> tuple[str, float] | None:
+    """A picture's first flaw and its score, if it has any."""
+    shares = cv2.calcHist([grey], [0], None, [256], [0, 256]).cumsum() / grey.size
+    darkest, low, middle, high, brightest = shares.searchsorted([0.0005, 0.01, 0.5, 0.99, 0.9995]).tolist()
+    if brightest - darkest < _BLANK and (spread := _colour_spread(rgb)) < _BLANK:
+        return "blank", 1 - max(brightest - darkest, spread) / _BLANK
+    if high < _DARK:
+        return "dark", 1 - high / _DARK
+    if low > _BRIGHT:
+        return "bright", (low - _BRIGHT) / (255 - _BRIGHT)
+    if high > _WHITE and middle > _BRIGHT and (burnt := _burnt_out(rgb)) > 0:
+        return "bright", burnt
+    if min(grey.shape) > _ALWAYS_TINY and (sharpness := _sharpness(grey)) < _SHARP:
+        return "blurred", 1 - sharpness / _SHARP
+    return None
+
+
+def tininess(widths: Floats, heights: Floats) -> Floats:
+    """Each picture's score, which is above 0 if it is far smaller than the others. A size of 0 is unknown."""
+    sides = np.sqrt(widths.astype(np.float64) * heights)
+    if not sides.any():
+        return sides
+    limit = np.clip(_TINY * np.median(sides[sides > 0]), _ALWAYS_TINY, _NEVER_TINY)
+    return np.where(sides > 0, 1 - sides / limit, 0)
+
+
+def _colour_spread(rgb: Bytes) -> float:
+    """Four deviations of the most varied channel, since two colours can have one shade of grey."""
+    return 4 * float(cv2.meanStdDev(rgb)[1].max())
+
+
+def _burnt_out(rgb: Bytes) -> float:
+    """Above 0 if most pixels have a clipped channel, and so have many that are not white, unlike on a white ground."""
+    pixels = rgb.size // 3
+    clipped = pixels - cv2.countNonZero(cv2.inRange(rgb, (0, 0, 0), (_CLIPPED - 1,) * 3))
+    is_white = cv2.inRange(rgb, (_WHITE,) * 3, (255,) * 3)
+    white = cv2.countNonZero(is_white)
+    clipped_white = white - cv2.countNonZero(cv2.inRange(rgb, (_WHITE,) * 3, (_CLIPPED - 1,) * 3))
+    return 2 * clipped / pixels - 1 if clipped - clipped_white > 0.25 * (pixels - white) else 0
+
+
+def _sharpness(grey: Bytes) -> float:
+    """The strength of the finest edges over that of coarser ones.
+
+    Fourth powers give the say to the strongest edges, so a sharp subject before a blurred ground is sharp.
+    """
+    values = grey.astype(np.float32)
+    fine = cv2.GaussianBlur(values, (5, 5), 1)
+    bands = values - fine, fine - cv2.GaussianBlur(fine, (9, 9), 2)
+    finest, coarser = (cv2.norm(np.square(band[4:-4, 4:-4])) ** 0.5 for band in bands)
+    return float(finest / (coarser + 1e-6))
