@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from cbir.analysis.labels import Label, Labelling
 from cbir.paths import PathLike
-from cbir.report.page import MAX_PICTURES, write_page
+from cbir.report.page import MAX_PICTURES, fair_share, write_page
 from cbir.report.thumbnails import Details
 
 
@@ -21,7 +21,7 @@ def write_labels_page(labelling: Labelling, file: PathLike, *, details: Details 
         groups.setdefault(each.label, []).append(each)
     if None in groups:
         groups[None].reverse()  # Those that came nearest to getting a label are the ones worth a look.
-    most = _fair_share([len(group) for group in groups.values()], MAX_PICTURES)
+    most = fair_share([len(group) for group in groups.values()], MAX_PICTURES)
     sections = [Section(label, group[:most], len(group)) for label, group in groups.items()][:MAX_PICTURES]
     pictures = [each.path for section in sections for each in section.shown]
     note = f"Showing {len(pictures):,} of {len(labelling):,} pictures: the least sure of each label."
@@ -34,12 +34,3 @@ def write_labels_page(labelling: Labelling, file: PathLike, *, details: Details 
         details=details,
         note=note if len(pictures) < len(labelling) else "",
     )
-
-
-def _fair_share(sizes: list[int], limit: int) -> int:
-    """The most pictures, and at least one, that every section may show with no more than `limit` in all."""
-    for done, size in enumerate(sorted(sizes)):
-        if size > (share := limit // (len(sizes) - done)):
-            return max(1, share)
-        limit -= size
-    return max(sizes, default=0)

@@ -55,6 +55,15 @@ def write_page(
         environment.get_template(template).stream(context).dump(str(temporary), encoding="utf-8")
 
 
+def fair_share(sizes: list[int], limit: int) -> int:
+    """The most pictures, and at least one, that every section may show with no more than `limit` in all."""
+    for done, size in enumerate(sorted(sizes)):
+        if size > (share := limit // (len(sizes) - done)):
+            return max(1, share)
+        limit -= size
+    return max(sizes, default=0)
+
+
 def _data_uri(image: Image.Image) -> str:
     encoded = io.BytesIO()
     image.save(encoded, "JPEG", quality=80, optimize=True)
