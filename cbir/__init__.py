@@ -38,6 +38,7 @@ _HOMES = {
     "folder_overlaps": "copies.folders",
     "move_back": "copies.moving",
     "copy_new": "copies.importing",
+    "link_groups": "analysis.links",
     "Hit": "search.results",
     "Match": "search.matching",
     "Neighbors": "search.results",
@@ -50,6 +51,7 @@ _HOMES = {
 __all__ = list(_HOMES)
 
 if TYPE_CHECKING:
+    from cbir.analysis.links import link_groups as link_groups
     from cbir.api import Index as Index
     from cbir.api import export_vectors as export_vectors
     from cbir.api import open_index as open_index

@@ -22,6 +22,8 @@ from cbir.search.searcher import Searcher, checked_k
 from cbir.store.reader import read_alike
 
 if TYPE_CHECKING:
+    from cbir.analysis.audit import Audit
+    from cbir.analysis.groups import Grouping
     from cbir.analysis.labels import Labelling
     from cbir.analysis.ratings import Ratings
     from cbir.copies.results import Finding, Group, Transfer
@@ -309,6 +311,42 @@ class Index:
 
         rated = read_labels(self.collection, examples, label_column)
         return rate(self.collection, rated, method, select(self.collection, filters))
+
+    def audit(
+        self,
+        labels: PathLike | Mapping[Any, Any] | None = None,
+        method: str | None = None,
+        *,
+        train: PathLike | Iterable[PathLike] = (),
+        test: PathLike | Iterable[PathLike] = (),
+        split: str | None = None,
+        label_column: str | None = None,
+        progress: bool = False,
+        **filters: Unpack[Filters],
+    ) -> "Audit":
+        """A list with a `Problem(kind, path, other, suggestion, score, ...)` for each finding, the worst first.
+
+        `labels` is a file of labels, `folders`, a column, or a mapping from paths to labels. `train` and `test` are
+        folders, or values of the column `split`. Without them, names such as `train` and `test` give the split.
+        """
+        from cbir.analysis.audit import audit
+        from cbir.analysis.splits import read_splits
+        from cbir.evaluation import read_labels
+
+        known = {} if labels is None else read_labels(self.collection, labels, label_column)
+        splits = read_splits(self.collection, listed(train), listed(test), split, labels)
+        return audit(self.collection, method, filters, splits, known, progress)
+
+    def group(
+        self, by: str = "look", n: int | None = None, method: str | None = None, **filters: Unpack[Filters]
+    ) -> "Grouping":
+        """A list with a `Member(path, group)` for every picture, by `look` or by `time`. Group 1 is the largest.
+
+        Without `n`, the pictures decide how many groups there are. `cbir.link_groups` makes folders of the result.
+        """
+        from cbir.analysis.groups import group
+
+        return group(self.collection, by, n, method, select(self.collection, filters))
 
     def reconstruct(self, image: ImageLike, axes: int = 40) -> "Reconstruction":
         """An image, rebuilt from that many of the collection's eigenimages. The index must hold `eigenimage`."""

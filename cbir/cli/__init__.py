@@ -23,6 +23,8 @@ _COMMANDS = [
     "annotate",
     "eval",
     "label",
+    "audit",
+    "group",
     "duplicates",
     "diff",
     "locate",

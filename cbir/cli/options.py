@@ -98,6 +98,16 @@ method_option = click.option(
     shell_complete=complete_methods,
     help="DESCRIPTOR[/METRIC][@WEIGHT], joined by +.  [default: blend, or else the first stored]",
 )
+space_option = click.option(
+    "-d",
+    "--descriptor",
+    "method",
+    metavar="METHOD",
+    multiple=True,
+    callback=only_once("neighbours are found by one descriptor"),
+    shell_complete=complete_methods,
+    help="DESCRIPTOR[/METRIC].  [default: dinov2, siglip2 or blend, as stored]",
+)
 metric_option = click.option(
     "-m",
     "--metric",
