@@ -20,7 +20,7 @@ USUAL = [
     "tags",
     "filters",
 ]
-ON_REQUEST = ["classic", "systems", "keypoints", "labels", "analysis", "neural", "huge"]
+ON_REQUEST = ["classic", "systems", "keypoints", "labels", "analysis", "neural", "approximate", "huge"]
 
 if __name__ == "__main__":
     suites = sys.argv[1:] or USUAL

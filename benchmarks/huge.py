@@ -1,6 +1,6 @@
 """Ten million rows, whole process.
 
-It needs 25 GB of disk and ten million inodes. Each row is the mean of the histograms of two real crops.
+It needs 45 GB of disk and ten million inodes. Each row is the mean of the histograms of two real crops.
 """
 
 import shutil
@@ -8,7 +8,7 @@ import shutil
 import numpy as np
 
 import cbir
-from benchmarks import inputs
+from benchmarks import approximate, inputs
 from benchmarks.harness import CBIR, command, comparisons, race, under, watched, within
 
 MILLION = 1_000_000
@@ -20,6 +20,9 @@ def main():
     for step in small:
         within(f"{step}, 10,000,000 rows", large[step], "1,000,000", small[step], 12)
         under("Its memory beyond the mapped files", memory[step], 2000)
+    index, queries = approximate.prepared(10 * MILLION)
+    approximate.one_shot(index, queries[:200], 10 * MILLION, target=4)
+    index.unlink()
 
 
 def measured(millions):

@@ -43,6 +43,8 @@ class SearchOptions(Filters, total=False):
     """`gauss` (the default) or `raw`."""
     rerank: str | None
     """`expand` or `diffusion`."""
+    approximate: bool
+    """Search only a shortlist, from the lists that `build_index(approximate=...)` stored. It may miss some rows."""
     include_self: bool
     """Keep the query's own file, and liked and unliked files, in the results."""
     max_distance: float | None
@@ -109,6 +111,11 @@ class Index:
     @property
     def descriptors(self) -> list[str]:
         return list(self.collection.descriptors)
+
+    @property
+    def approximate(self) -> list[str]:
+        """The descriptors that can be searched approximately."""
+        return self.collection.approximate
 
     @property
     def roots(self) -> list[str]:
@@ -186,13 +193,14 @@ class Index:
         *,
         fusion: str = "gauss",
         rerank: str | None = None,
+        approximate: bool = False,
         queries: Sequence[Query] = (),
     ) -> Searcher:
         """A method, ready for any number of queries. Without one, the method that best suits `queries`."""
-        method = default_method(self.collection, queries) if method is None else method
+        method = default_method(self.collection, queries, approximate) if method is None else method
         if not isinstance(method, str):
             raise UsageError(f"a method is text, such as 'hsv166/l1', not {method!r}")
-        return self._searchers(self.collection, method, metric, fusion, rerank)
+        return self._searchers(self.collection, method, metric, fusion, rerank, approximate)
 
     def search(
         self,
@@ -479,7 +487,10 @@ class Index:
 
     def _searcher_for(self, method: str | None, queries: Sequence[Query], options: SearchOptions) -> Searcher:
         metric, fusion, rerank = options.get("metric"), options.get("fusion", "gauss"), options.get("rerank")
-        return self.searcher(method, metric, fusion=fusion, rerank=rerank, queries=queries)
+        approximate = options.get("approximate", False)
+        return self.searcher(
+            method, metric, fusion=fusion, rerank=rerank, approximate=approximate, queries=queries
+        )
 
     # This comes last because, from here on, `list` in an annotation would mean the method.
     def list(
@@ -490,8 +501,17 @@ class Index:
 
 
 def _searcher(
-    collection: Collection, method: str, metric: str | None, fusion: str, rerank: str | None
+    collection: Collection,
+    method: str,
+    metric: str | None,
+    fusion: str,
+    rerank: str | None,
+    approximate: bool,
 ) -> Searcher:
+    if approximate:
+        from cbir.search.approximate import approximate_searcher
+
+        return approximate_searcher(collection, method, metric, rerank)
     return Searcher(collection, read_method(method, collection, metric, fusion), rerank)
 
 

@@ -125,6 +125,7 @@ def _roles(_context: click.Context, _option: click.Parameter, values: Sequence[s
     type=click.Choice(["none", "expand", "diffusion"]),
     help="Improve each ranking by its own best results; repeat it to compare.",
 )
+@click.option("--approximate", is_flag=True, help="Also score approximate search, beside the exact one.")
 @options.weights_option
 @click.option(
     "--feedback",

@@ -23,6 +23,14 @@ from cbir.images.decode import MAX_MEGAPIXELS
     "--drop", multiple=True, shell_complete=options.complete_methods, help="Remove a stored descriptor."
 )
 @click.option(
+    "--approximate",
+    multiple=True,
+    metavar="DESCRIPTOR",
+    shell_complete=options.complete_methods,
+    help="Prepare this descriptor for `query --approximate`, from now on.",
+)
+@click.option("--drop-approximate", multiple=True, metavar="DESCRIPTOR", help="Undo --approximate.")
+@click.option(
     "--size", type=click.IntRange(0), metavar="PX", help="Reduce pictures to this longest side; 0 keeps all."
 )
 @click.option(

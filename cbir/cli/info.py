@@ -23,7 +23,12 @@ def command(index_path: str, form: str) -> None:
     from cbir.store.reader import read_index
 
     index = read_index(index_path)
-    _write(overview(index), index_path, form)
+    facts = overview(index)
+    for entry in facts["approximate"]:
+        from cbir.search.approximate import measured_recall
+
+        entry["recall@10"] = measured_recall(index, entry["approximate"])
+    _write(facts, index_path, form)
     for info in index.descriptors.values():
         info.check_plugin()
 
@@ -48,7 +53,14 @@ def _write(facts: dict[str, Any], index_path: str, form: str) -> None:
         print("shard", facts["shard"])
     columns = [column for column in facts["columns"] if column["values"]]
     damaged = [{"damaged": path} for path in facts["damaged"]]
-    for listing in facts["roots"], facts["descriptors"], columns, damaged, facts["skipped"]:
+    for listing in (
+        facts["roots"],
+        facts["descriptors"],
+        facts["approximate"],
+        columns,
+        damaged,
+        facts["skipped"],
+    ):
         if listing:
             print()
             output.write_table(list(listing[0]), [list(entry.values()) for entry in listing])

@@ -18,7 +18,18 @@ from cbir.errors import CbirError, ImageError, UsageError
 from cbir.search.query import ExampleLike, Query
 from cbir.search.results import Answer
 
-_SETTINGS = ("method", "k", "metric", "fusion", "rerank", "include_self", "max_distance", "one_per", "stack")
+_SETTINGS = (
+    "method",
+    "k",
+    "metric",
+    "fusion",
+    "rerank",
+    "approximate",
+    "include_self",
+    "max_distance",
+    "one_per",
+    "stack",
+)
 _NOT_REPEATED = {"images", "files", "texts", "form", "null", "html", "sheet", "show"}
 
 
@@ -86,6 +97,9 @@ class _Source(NamedTuple):
     "--stack", is_flag=True, help="Only the best of a picture's copies, and of the shots of a burst."
 )
 @click.option("--max-distance", type=float, metavar="D", help="Only results at most this far.")
+@click.option(
+    "--approximate", is_flag=True, help="Much faster among millions, but may miss some; see `cbir index`."
+)
 @options.rerank_option
 @options.fusion_option
 @options.weights_option

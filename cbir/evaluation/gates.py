@@ -17,7 +17,7 @@ from cbir.tables import read_text
 log = logging.getLogger("cbir")
 
 _ROUNDING = 1e-9  # A mean of exactly 0.6 may be summed to just under it.
-_SETTINGS = {"fusion": "gauss", "rerank": None, "feedback": 0}
+_SETTINGS = {"fusion": "gauss", "rerank": None, "feedback": 0, "approximate": False}
 """Settings that must match for two rows to be compared, with the defaults that a baseline leaves out."""
 _CONDITIONS = {"size": "working size", "truth": "ground truth or gallery"}
 """What must not have changed since the baseline. One from cbir 1.0 records neither."""

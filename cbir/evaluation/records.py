@@ -53,6 +53,7 @@ def _about(result: Result) -> Record:
     settings = {
         "fusion": None if result.fusion == "gauss" else result.fusion,
         "rerank": result.rerank,
+        "approximate": result.approximate or None,
         "feedback": result.feedback if result.protocol.endswith(RESIDUAL) else None,
     }
     given = {name: value for name, value in settings.items() if value is not None}
@@ -63,10 +64,15 @@ def table(records: Iterable[Record], like: Result) -> Table:
     """Records with only the measures that `like` shows, and only the columns that have a value somewhere."""
     hidden = (like.per_query.keys() - like.shown) | {"size", "truth"}
     kept = [{key: value for key, value in record.items() if key not in hidden} for record in records]
-    header = list(dict.fromkeys(["method", "fusion", "rerank", *(key for record in kept for key in record)]))
+    header = list(
+        dict.fromkeys(
+            ["method", "fusion", "rerank", "approximate", *(key for record in kept for key in record)]
+        )
+    )
     header = [key for key in header if any(record.get(key) is not None for record in kept)]
     return header, [
-        [record.get(key, "none" if key == "rerank" else None) for key in header] for record in kept
+        [record.get(key, {"rerank": "none", "approximate": False}.get(key)) for key in header]
+        for record in kept
     ]
 
 

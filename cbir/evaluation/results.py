@@ -76,6 +76,7 @@ class Result(NamedTuple):
     """The working size in pixels; where a method's descriptors differ in it, each one's."""
     truth: str = ""
     """A hash of the queries, the gallery and what is relevant."""
+    approximate: bool = False
 
     def __repr__(self) -> str:
         scores = ", ".join(f"{name} {self.per_query[name].mean():.4f}" for name in self.shown)
@@ -88,6 +89,7 @@ class Result(NamedTuple):
         return "".join(
             [
                 self.method,
+                " approximately" if self.approximate else "",
                 f" with {self.rerank}" if self.rerank else "",
                 f" after {counted(self.feedback, 'round')}" if self.feedback else "",
                 f" ({setup})" if setup else "",

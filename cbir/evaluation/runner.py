@@ -46,6 +46,7 @@ def evaluate(
     include_self: bool = False,
     fusion: str = "gauss",
     rerank: str | Iterable[str] | None = None,
+    approximate: bool = False,
     feedback: int = 0,
     run: TextIO | None = None,
 ) -> list[Result]:
@@ -65,6 +66,7 @@ def evaluate(
         truth_columns: The roles of a table's columns, by title or by number from 1: `{"class": "grade"}`.
         include_self: A query's own picture stays in its ranking, and is relevant.
         rerank: One or more of `none`, `expand` and `diffusion`.
+        approximate: Score each method by approximate search too; in a `run`, by that alone.
         feedback: Rounds of simulated relevance feedback. A method then gives two results on the images that were
             not judged: one without the feedback, and one with it that is compared with the former.
         run: Receives the rankings of a single method, in TREC form.
@@ -85,8 +87,11 @@ def evaluate(
     if "N-S" in asked and (feedback or truths[0].headline != "N-S"):
         raise UsageError("N-S is measured only with -g ukbench, and without feedback")
     names = expand_groups(listed(methods or ()), collection.descriptors)
+    names = names or (collection.approximate if approximate else [])
     names = names or _stored_for(collection, truths[0].cases, bool(metrics or any(reranks)))
     variants = _variants(collection, names, listed(metrics or ()), fusion, reranks, named=bool(methods))
+    if approximate:
+        variants = [*(() if run else variants), *(each.approximated(collection) for each in variants)]
     if run and len(variants) > 1:
         raise UsageError(f"a TREC run holds one method; choose one, such as -d {variants[0].searcher.name}")
     if run and len(truths) > 1:
@@ -125,6 +130,13 @@ class _Variant(NamedTuple):
     searcher: Searcher
     fusion: str
     rerank: str | None
+    approximate: bool = False
+
+    def approximated(self, collection: Collection) -> "_Variant":
+        from cbir.search.approximate import approximate_searcher
+
+        searcher = approximate_searcher(collection, self.searcher.name, rerank=self.rerank)
+        return self._replace(searcher=searcher, approximate=True)
 
     @property
     def describes_images(self) -> bool:
@@ -260,6 +272,7 @@ class _Scoring:
             unscored=self._all_queries - len(truth.cases),
             fusion=variant.fusion,
             rerank=variant.rerank,
+            approximate=variant.approximate,
             feedback=rounds,
             size=sizes if len(set(sizes)) > 1 else sizes[0],
             truth=self._fingerprint,

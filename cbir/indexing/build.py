@@ -61,6 +61,8 @@ def build_index(
     descriptors: str | Iterable[str] = (),
     *,
     drop: str | Iterable[str] = (),
+    approximate: str | Iterable[str] = (),
+    drop_approximate: str | Iterable[str] = (),
     size: int | None = None,
     files: PathLike | Iterable[PathLike] = (),
     exclude: str | Iterable[str] = (),
@@ -82,6 +84,8 @@ def build_index(
         index: The index file; by default `$CBIR_INDEX`, or else `cbir.h5`.
         descriptors: Descriptors to add to those stored. A new index gets the default if none is given.
         drop: Stored descriptors to remove.
+        approximate: Descriptors to prepare for approximate search, from now on. This needs FAISS.
+        drop_approximate: Descriptors that are no longer to be searched approximately. Their vectors stay.
         size: The working size of `descriptors`, or of all if none is given; 0 keeps every pixel.
         files: Single files to add, whose folders are not walked.
         exclude: Globs of files and folders to leave out. The index remembers them.
@@ -113,6 +117,8 @@ def build_index(
         forget=listed(forget),
         shard=(shard[0] % shard[1], shard[1]) if shard else None,
         metadata=metadata,
+        approximate=listed(approximate),
+        drop_approximate=listed(drop_approximate),
     )
     if not (os.path.exists(index) or request.places or request.files):
         raise UsageError(f"there is no index at {index} yet; name a folder of photos to index")
@@ -147,7 +153,7 @@ def _update(
         settings.progress,
     )
     described = describe(plan, checkpoint, settings, jobs, scheduler)
-    result = next_index(plan, described, prune=prune)
+    result = next_index(plan, described, prune=prune).with_lists(target.approximate)
 
     result.report()
     unsupported = dict(listing.inventory.walk.unsupported)

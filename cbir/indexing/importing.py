@@ -118,7 +118,7 @@ def _import(
     if before:
         plan = _without_other_model(plan, before, matrix, keys)
     plan = _with_matrix(plan, name, matrix, keys)
-    result = next_index(plan, describe(plan, checkpoint, settings))
+    result = next_index(plan, describe(plan, checkpoint, settings)).with_lists(old.lists)
 
     result.report()
     if not (metric or before):

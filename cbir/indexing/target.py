@@ -13,6 +13,7 @@ from cbir.descriptors import DEFAULT, FAMILIES, Descriptor, expand_groups
 from cbir.errors import CbirError, UsageError, unknown
 from cbir.files.catalogue import Catalogue
 from cbir.files.scope import Exclude, Scope, folder_glob
+from cbir.metrics.product_quantization import MAPS, load_faiss
 from cbir.paths import NAMES, PathLike, as_folder, located, shown_one, spellings
 from cbir.store.contents import Contents
 from cbir.store.descriptor_info import IMPORTED, DescriptorInfo
@@ -31,6 +32,8 @@ class Request(NamedTuple):
     forget: list[PathLike]
     shard: tuple[int, int] | None
     metadata: bool | None
+    approximate: list[str]
+    drop_approximate: list[str]
 
 
 class Target(NamedTuple):
@@ -44,6 +47,8 @@ class Target(NamedTuple):
     descriptors: list[DescriptorInfo]
     dropped: set[str]
     """The stored descriptors whose vectors are not used again."""
+    approximate: set[str]
+    """The descriptors that are to have inverted lists."""
 
 
 def target_of(request: Request, old: Contents, model_folders: tuple[str, ...]) -> Target:
@@ -64,7 +69,24 @@ def target_of(request: Request, old: Contents, model_folders: tuple[str, ...]) -
     reused = {info.name for info in descriptors if remaining.get(info.name) == info}
     for name in reused:
         remaining[name].check_plugin(model_folders)
-    return Target(scope, {*located(named), *listed}, forgotten, descriptors, old.descriptors.keys() - reused)
+    singles, dropped = {*located(named), *listed}, old.descriptors.keys() - reused
+    return Target(scope, singles, forgotten, descriptors, dropped, _approximate(request, old, descriptors))
+
+
+def _approximate(request: Request, old: Contents, descriptors: list[DescriptorInfo]) -> set[str]:
+    infos = {info.name: info for info in descriptors}
+    added, dropped = (
+        infos.keys() - _without(infos, names) for names in (request.approximate, request.drop_approximate)
+    )
+    if both := added & dropped:
+        raise UsageError(f"approximate search of {both.pop()} cannot be both added and dropped")
+    for name in added - old.lists.keys():
+        if infos[name].kind != "matrix" or infos[name].metric not in MAPS:
+            raise UsageError(
+                f"{name} cannot be searched approximately; that needs vectors compared by {', '.join(MAPS)}"
+            )
+        load_faiss()
+    return {*old.lists, *added} - dropped
 
 
 def _folders_and_files(

@@ -1,6 +1,7 @@
 """Step four of an update: put the next index together from a plan and its results, and write it if it differs."""
 
 import logging
+from collections.abc import Container
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from cbir.store.contents import Contents, Coverage, Skipped, joined_column
 from cbir.store.descriptor_info import IMPORTED, DescriptorInfo
 from cbir.store.gather import Supply
 from cbir.store.layout import VERSION
+from cbir.store.next_lists import needs_training
 from cbir.store.reader import IndexFile
 from cbir.store.writer import Draft
 from cbir.text import counted
@@ -50,6 +52,11 @@ class NextIndex(NamedTuple):
         """How many rows lack each descriptor that some do."""
         counts = {each.info.name: len(self._lacking(each)) for each in self.rows.vectors}
         return {name: count for name, count in counts.items() if count}
+
+    def with_lists(self, names: Container[str]) -> "NextIndex":
+        """With inverted lists for just these descriptors."""
+        vectors = [each._replace(approximate=each.info.name in names) for each in self.rows.vectors]
+        return self._replace(rows=self.rows._replace(vectors=vectors))
 
     def report(self) -> None:
         """Name the files that were skipped, and count the rows that lack a vector."""
@@ -90,6 +97,8 @@ class NextIndex(NamedTuple):
             _are_equal(self.rows.catalogue, old.catalogue),
             _are_equal(self.set_aside.catalogue, old.set_aside.catalogue),
             [each.info for each in self.rows.vectors] == list(old.descriptors.values()),
+            {each.info.name for each in self.rows.vectors if each.approximate} == old.lists.keys(),
+            not any(needs_training(lists) for lists in old.lists.values()),
         ]
         return not all(same) or any(
             not np.array_equal(each.origin, Supply.of(each.info, [old]).origin)

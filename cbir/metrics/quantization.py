@@ -47,16 +47,29 @@ def quantize(vectors: Floats) -> Quantized:
     result = Quantized(np.empty((count, length), np.int8), np.empty(count, np.float32))
 
     def fill(rows: slice) -> None:
-        block = np.zeros((rows.stop - rows.start, length))
-        block[:, :dimensions] = vectors[rows]
-        block *= _scale(length) / np.sqrt(np.vecdot(block, block) + 1e-300)[:, None]
-        rotated = np.fft.fft(block.view(complex) * _chirp(length // 2), norm="ortho").view(float)
+        rotated = _rotated(vectors[rows])
         result.codes[rows] = whole = np.rint(rotated).clip(-127, 127)
         rotated -= whole
         result.errors[rows] = np.sqrt(np.vecdot(rotated, rotated)) / _scale(length)
 
     threads.parallel_each(fill, threads.slices(count, _AT_ONCE // length))
     return result
+
+
+def likely_chords(query: Floats, codes: Array) -> Floats:
+    """The (2, n) least and greatest likely distances between the direction of a (D,) query and those of n codes.
+
+    Rounding errors of length e point every way, so they move a distance by about e/√D, and twice that is allowed for.
+    Directions that are within a step of each other are rounded alike, and their distance may be off by all of e.
+    """
+    import numkong
+
+    length, squares = codes.shape[1], np.empty((1, len(codes)), np.float32)
+    code = np.rint(_rotated(query[None])).clip(-127, 127).astype(np.int8)
+    numkong.cdist(code, codes, metric="sqeuclidean", out=squares)
+    steps, error = np.sqrt(squares[0]), math.sqrt(2 / 12)  # In each dimension, from rounding both.
+    margins = np.where(squares[0] < length, error * math.sqrt(length), 2 * error)
+    return np.asarray(np.array([np.maximum(steps - margins, 0), steps + margins]) / _scale(length))
 
 
 class CosineBound:
@@ -91,6 +104,15 @@ class CosineBound:
             numkong.cdist(self._code, codes[done:], metric="dot", out=bounds[None, done:])
         bounds *= self._unit
         bounds -= self._rows.errors[rows]
+
+
+def _rotated(vectors: Floats) -> Floats:
+    """The directions of (n, D) vectors, rotated and in steps, before they are rounded."""
+    length = code_length(vectors.shape[1])
+    block = np.zeros((len(vectors), length))
+    block[:, : vectors.shape[1]] = vectors
+    block *= _scale(length) / np.sqrt(np.vecdot(block, block) + 1e-300)[:, None]
+    return np.fft.fft(block.view(complex) * _chirp(length // 2), norm="ortho").view(float)
 
 
 def _scale(length: int) -> float:

@@ -102,16 +102,25 @@ class Collection(Rows):
         """The stored descriptors whose vectors have this length."""
         return [name for name in self.vector_descriptors if self.dimensions(name) == dimensions]
 
+    @property
+    def approximate(self) -> list[str]:
+        """The descriptors that can be searched approximately."""
+        return [name for name in self.descriptors if all(name in file.lists for file in self.files)]
+
+    def missing(self, file: IndexFile, name: str) -> Ints:
+        """The rows of one file that lack a descriptor's vector."""
+        return file.stored[name].missing
+
     def has(self, name: str, row: int) -> bool:
         """Whether a row has a descriptor's vector."""
         part, own = self.numbering.place(row)
-        missing = self.files[part].stored[name].missing
+        missing = self.missing(self.files[part], name)
         return not len(missing) or own not in missing
 
     def having(self, names: Iterable[str]) -> Mask | None:
         """Which rows have all these descriptors, or None if all do."""
         parts = list(zip(self.numbering.firsts, self.files, strict=True))
-        missing = [first + file.stored[name].missing for name in names for first, file in parts]
+        missing = [first + self.missing(file, name) for name in names for first, file in parts]
         if not any(map(len, missing)):
             return None
         having = np.ones(len(self), bool)

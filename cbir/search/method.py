@@ -268,7 +268,7 @@ def read_method(
     return Method("+".join(specs), list(dict.fromkeys(descriptors)), scorer, keypoint_weight)
 
 
-def default_method(collection: Collection, queries: Sequence[Query] = ()) -> str:
+def default_method(collection: Collection, queries: Sequence[Query] = (), approximate: bool = False) -> str:
     """The method that best suits some queries, given what is stored."""
     if any(query.phrases for query in queries):
         return collection.text_descriptor()
@@ -276,14 +276,14 @@ def default_method(collection: Collection, queries: Sequence[Query] = ()) -> str
         return stored_variant("blobworld", collection)
     if any(query.relative for query in queries):
         return "visualseek"
-    if not (stored := collection.vector_descriptors):
+    if not (stored := (approximate and collection.approximate) or collection.vector_descriptors):
         return next(iter(collection.descriptors))
     if queries and all(query.color is not None or query.at is not None for query in queries):
         placed = any("@" in str(query.color) for query in queries)
         return default_descriptor(stored, _FOR_PLACED_COLORS if placed else _FOR_COLORS)
     if queries and isinstance(first := queries[0].subject(), Numbers):
         return default_descriptor(collection.of_length(len(first.vector)) or stored)
-    by_picture = any(query.color is None and query.at is None for query in queries)
+    by_picture = not approximate and any(query.color is None and query.at is None for query in queries)
     return default_descriptor(stored) + f"+{KEYPOINTS}" * (by_picture and collection.has_keypoints)
 
 
@@ -329,11 +329,12 @@ def _default_metric(name: str, collection: Collection) -> str:
 
 
 def _scorer(name: str, metric_text: str, collection: Collection, fusion: str) -> Scorer:
+    population = collection.population(name)
     if collection.descriptors[name].is_available:
         form = Descriptor(name).form
     else:  # Imported vectors, or those of a plug-in that is not loaded: only their signs are known.
-        form = Form(histogram=not any(matrix.signed for matrix in collection.matrices(name)))
-    metric = metrics.suitable(metric_text, form, name, collection.population(name))
+        form = Form(histogram=not any(matrix.signed for matrix in population))
+    metric = metrics.suitable(metric_text, form, name, population)
     if metric.name != "parts":
         return Term(name, metric)
     terms = [

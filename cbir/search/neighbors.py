@@ -4,6 +4,7 @@ import numpy as np
 
 from cbir import threads
 from cbir.arrays import Ints
+from cbir.search import approximate_graph
 from cbir.search.batch import nearest_rows
 from cbir.search.collection import Collection
 from cbir.search.method import Term
@@ -19,9 +20,15 @@ def neighbor_graph(
 
     The neighbours come from the rows `among`, which by default are `rows` themselves. Both are sorted rows of the
     collection that have the term's vector, and so are the results. Ties go to the lower row.
+
+    In a large collection, the search is approximate if FAISS is installed. The distances are still exact.
     """
     among = rows if among is None else among
     graph = Neighbors(np.full((len(rows), k), -1, np.intp), np.full((len(rows), k), np.inf, np.float32))
+    if approximate_graph.is_worthwhile(term, len(rows), len(among)):
+        for places, nearest in approximate_graph.nearest_in_blocks(collection, term, rows, k + 1, among):
+            graph.rows[places], graph.distances[places] = nearest_others(nearest, rows[places], k)
+        return graph
     allowed = np.zeros(len(collection), bool)
     allowed[among] = True
     files = [

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 
@@ -17,6 +18,12 @@ from cbir.search.scan import NONE, Found
 DISTANCES_AT_ONCE = 1 << 20
 
 
+class FileSearch(Protocol):
+    """Another way than a scan to find one file's nearest rows to (Q, D) vectors."""
+
+    def nearest(self, vectors: Floats, k: int, among: Mask | None, limit: float) -> list[Found]: ...
+
+
 class Ranker:
     """One method on some rows of a collection.
 
@@ -24,6 +31,7 @@ class Ranker:
         allowed: The rows that may be results. None means all.
         population: The rows over which fusion normalises distances. None means all.
         shuffle_ties: Order tied rows by a fixed random permutation instead of by path.
+        approximate: Each file's approximate search, to use in place of a scan.
     """
 
     def __init__(
@@ -34,9 +42,11 @@ class Ranker:
         population: Mask | None = None,
         *,
         shuffle_ties: bool = False,
+        approximate: Sequence[FileSearch] = (),
     ) -> None:
         self.collection, self.method, self.allowed = collection, method, allowed
-        self._population, self._shuffle_ties = population, shuffle_ties
+        self._population, self._shuffle_ties = population, shuffle_ties and not approximate
+        self._approximate = approximate
 
     def nearest(self, queries: list[EncodedQuery], k: int, limit: float = math.inf) -> list[Found]:
         """Each query's k nearest rows within `limit`, other than its own."""
@@ -80,6 +90,9 @@ class Ranker:
 
     def _scan(self, term: Term, vectors: Floats, k: int, limit: float) -> list[list[Found]]:
         """For each file, its nearest rows to (Q, D) vectors. A scan passes over rows that cannot be among them."""
+        if self._approximate:
+            searches = zip(self._approximate, self._allowed_in_files, strict=True)
+            return [search.nearest(vectors, k, among, limit) for search, among in searches]
         files = zip(self.collection.matrices(term.descriptor), self._allowed_in_files, strict=True)
         if len(vectors) == 1:
             return [

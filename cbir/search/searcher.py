@@ -18,7 +18,7 @@ from cbir.search.collection import KEYPOINTS, Collection
 from cbir.search.encoding import QueryEncoder
 from cbir.search.method import Method, Term
 from cbir.search.query import EncodedQuery, Query
-from cbir.search.ranking import DISTANCES_AT_ONCE, Ranker
+from cbir.search.ranking import DISTANCES_AT_ONCE, FileSearch, Ranker
 from cbir.search.results import Hit, Neighbors
 from cbir.search.scan import Found, within
 from cbir.text import counted
@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 
 _QUERIES_AT_ONCE = 1024
 _HITS_AT_ONCE = 1 << 22
+_APPROXIMATE_DEPTH = 100  # Of the rankings that `distances` gives.
+_UNRANKED = 1e38
 
 _log = logging.getLogger("cbir")
 
@@ -44,7 +46,14 @@ class Searcher:
         block: A good number of queries for one call of `distances`.
     """
 
-    def __init__(self, collection: Collection, method: Method, rerank: str | None = None) -> None:
+    def __init__(
+        self,
+        collection: Collection,
+        method: Method,
+        rerank: str | None = None,
+        approximate: Sequence[FileSearch] = (),
+    ) -> None:
+        self._approximate = approximate
         self.name, self._collection, self._method, self._rerank = method.name, collection, method, None
         names = method.descriptors + [KEYPOINTS] * bool(method.keypoint_weight)
         self.descriptors = [collection.descriptors[name] for name in names]
@@ -59,7 +68,7 @@ class Searcher:
             if method.scorer is None:
                 raise UsageError(f"re-ranking compares vectors; add a term, as in blend+{method.name}")
             self._rerank = RERANKINGS[rerank]
-        plain = not (rerank or method.keypoint_weight)
+        plain = not (rerank or method.keypoint_weight or approximate)
         self.plain_term = method.scorer if plain and isinstance(method.scorer, Term) else None
         is_quick = plain and not method.costly
         self.block = max(1, min(256, DISTANCES_AT_ONCE // (len(collection) + 1))) if is_quick else 8
@@ -143,23 +152,33 @@ class Searcher:
         """The float32 (Q, n) distances to the n rows of `among`, over which fusion then normalises.
 
         They are infinite for a query's own rows, and for rows without a vector. No distance depends on the order of
-        the paths, which in a benchmark often gives away the classes.
+        the paths, which in a benchmark often gives away the classes. An approximate search finds only the
+        nearest hundred rows, and all others tie behind them.
         """
         allowed = both(among, self.searchable)
         population = both(allowed, self._collection.distinct) if among is None else allowed
-        ranker = Ranker(self._collection, self._method, allowed, population, shuffle_ties=True)
+        ranker = Ranker(
+            self._collection,
+            self._method,
+            allowed,
+            population,
+            shuffle_ties=True,
+            approximate=self._approximate,
+        )
         encoded = _all_readable(self._with_keypoints(self._encode(queries, include_self), allowed))
-        if self._rerank:
-            table: Floats = np.full((len(encoded), len(self._collection)), np.inf, np.float32)
-            rankings = self._rank(ranker, encoded, len(self._collection), math.inf)
-            for line, (rows, distances) in zip(table, rankings, strict=True):
+        if self._rerank or self._approximate:
+            table: Floats = np.full((len(encoded), len(self._collection)), _UNRANKED, np.float32)
+            depth = _APPROXIMATE_DEPTH if self._approximate else len(self._collection)
+            for line, (rows, distances) in zip(
+                table, self._rank(ranker, encoded, depth, math.inf), strict=True
+            ):
                 line[rows] = distances
         else:
             table = ranker.table(encoded)
-            for line, query in zip(table, encoded, strict=True):
-                line[query.own_rows] = np.inf
-            if self.searchable is not None:
-                table[:, ~self.searchable] = np.inf
+        for line, query in zip(table, encoded, strict=True):
+            line[query.own_rows] = np.inf
+        if self.searchable is not None:
+            table[:, ~self.searchable] = np.inf
         return table if among is None else table.compress(among, axis=1)
 
     def vectors(self, queries: Sequence[Query]) -> Floats | None:
@@ -172,7 +191,7 @@ class Searcher:
         allowed = self._collection.searched(self._needed, among)
         is_normalised = self._method.keypoint_weight or not isinstance(self._method.scorer, Term)
         population = both(self.searchable, self._collection.distinct) if is_normalised else None
-        return Ranker(self._collection, self._method, allowed, population)
+        return Ranker(self._collection, self._method, allowed, population, approximate=self._approximate)
 
     def _encode(self, queries: Sequence[Query], include_self: bool) -> list[EncodedQuery | ImageError]:
         return QueryEncoder(self._collection, self._method.descriptors, queries).encode_all(

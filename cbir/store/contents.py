@@ -18,6 +18,7 @@ from cbir.metrics import Matrix
 from cbir.store.columns import METADATA, Column, joined
 from cbir.store.descriptor_info import IMPORTED, DescriptorInfo
 from cbir.store.inverted import InvertedFile
+from cbir.store.lists import StoredLists
 
 T = TypeVar("T")
 
@@ -61,6 +62,8 @@ class Table:
     descriptors: Mapping[str, DescriptorInfo] = field(default_factory=dict)
     stored: Mapping[str, Stored] = field(default_factory=dict)
     columns: Mapping[str, Column] = field(default_factory=dict)
+    lists: Mapping[str, StoredLists] = field(default_factory=dict)
+    """For the descriptors that can be searched approximately."""
 
     def __len__(self) -> int:
         return len(self.catalogue)

@@ -1,8 +1,9 @@
 """A descriptor's data in the next index, gathered from old indexes and checkpoints a piece at a time."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise, starmap
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from cbir.metrics.quantization import FEWEST_DIMENSIONS, code_length, quantize
 from cbir.store.contents import Table
 from cbir.store.descriptor_info import DescriptorInfo
 from cbir.store.inverted import InvertedFile
+from cbir.store.lists import StoredLists, direction_checks, vector_checks
 
 _TILE_BYTES = 32 << 20
 _POSTINGS_AT_ONCE = 1 << 20
@@ -29,6 +31,10 @@ class Supply(NamedTuple):
     sources: Sequence[Matrix | InvertedFile]
     origin: Ints
     """For each row, a row of the sources, which are numbered one after another; or -1 if it has no vector."""
+    approximate: bool = False
+    """Whether the next index is to have inverted lists of these vectors."""
+    lists: Mapping[Matrix | InvertedFile, StoredLists] = MappingProxyType({})
+    """The lists of the sources that have them."""
 
     @classmethod
     def of(cls, info: DescriptorInfo, tables: Sequence[Table]) -> "Supply":
@@ -38,6 +44,8 @@ class Supply(NamedTuple):
             if stored := table.stored.get(info.name):
                 (rows,) = stored.present.nonzero()
                 supply = supply.with_vectors(span.start + rows, [stored.data], rows)
+                if lists := table.lists.get(info.name):
+                    supply = supply._replace(approximate=True, lists={**supply.lists, stored.data: lists})
         return supply
 
     @property
@@ -52,7 +60,7 @@ class Supply(NamedTuple):
         """With some rows taking their vectors from `places` in further sources."""
         origin = self.origin.copy()
         origin[rows] = places + sum(map(len, self.sources))
-        return Supply(self.info, [*self.sources, *sources], origin)
+        return self._replace(sources=[*self.sources, *sources], origin=origin)
 
 
 class Gather(ABC):
@@ -68,16 +76,16 @@ class Gather(ABC):
 
 
 def gather(supply: Supply) -> Gather:
-    info, sources, origin = supply
+    info, sources, origin, approximate, _ = supply
     if info.kind == "matrix":
         return _Matrices(
-            [source for source in sources if isinstance(source, Matrix)], origin, info.dimensions
+            [source for source in sources if isinstance(source, Matrix)], origin, info.dimensions, approximate
         )
     return _InvertedFiles([source for source in sources if isinstance(source, InvertedFile)], origin)
 
 
 class _Matrices(Gather):
-    def __init__(self, sources: Sequence[Matrix], origin: Ints, dimensions: int) -> None:
+    def __init__(self, sources: Sequence[Matrix], origin: Ints, dimensions: int, row_checks: bool) -> None:
         self._sources, self._origin, self._dimensions = sources, origin, dimensions
         self._numbering = Numbering(sources)
         signed = any(sources[part].signed for part, _, _ in self._numbering.split(origin))
@@ -89,6 +97,8 @@ class _Matrices(Gather):
         if signed and dimensions >= FEWEST_DIMENSIONS:
             self.shapes["codes"] = (len(origin), code_length(dimensions)), np.dtype("i1")
             self.shapes["errors"] = (len(origin),), np.dtype("<f4")
+        if row_checks:
+            self.shapes["row_checks"] = (len(origin), 2), np.dtype("<u4")
 
     def pieces(self) -> Iterator[Piece]:
         total = len(self._origin)
@@ -116,6 +126,10 @@ class _Matrices(Gather):
             if "codes" in self.shapes:
                 quantized = [each[taken] for each in source.quantized or ()] or quantize(vectors.values.T)
                 arrays["codes"][into], arrays["errors"][into] = quantized
+        if "row_checks" in self.shapes:
+            arrays["row_checks"] = checks = np.zeros((len(origin), 2), "<u4")
+            checks[:, 0] = vector_checks(values)
+            checks[:, 1] = direction_checks(arrays["codes"], sums[1]) if "codes" in arrays else 0
         return arrays
 
 

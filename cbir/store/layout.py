@@ -78,9 +78,12 @@ class Group:
         if not self._is_sound:
             found = checksum(self._data, self.extents, *[self.attributes] * attributes)
             if found != int(self.arrays["checksum"][0]):
-                raise damaged(self._path)
+                raise self.damaged()
             self._is_sound = True
         return self
+
+    def damaged(self) -> CbirError:
+        return damaged(self._path)
 
     def strings(self, attribute: str) -> tuple[bytes, ...]:
         return tuple(map(bytes, self.attributes.get(attribute, ())))

@@ -35,6 +35,10 @@ def overview(index: IndexFile) -> dict[str, Any]:
             }
             for info in index.descriptors.values()
         ],
+        "approximate": [
+            {"approximate": name, "lists": len(lists), "code_bytes": lists.quantizer.code_bytes}
+            for name, lists in index.lists.items()
+        ],
         "metadata": scope.metadata,
         "columns": [
             {"column": name, "type": column.kind, "values": int(np.count_nonzero(column.known))}

@@ -13,11 +13,14 @@ import numpy as np
 
 from cbir.errors import CbirError, UsageError
 from cbir.files.scope import moved_paths
+from cbir.metrics import Matrix
+from cbir.metrics.product_quantization import Quantizer
 from cbir.paths import NAMES, PathLike, as_folder
 from cbir.store.columns import Column
 from cbir.store.contents import Contents, Coverage, Lazy, Skipped, Stored, Table
 from cbir.store.descriptor_info import DescriptorInfo
 from cbir.store.layout import FORMAT, VERSION, Group, damaged, group_name
+from cbir.store.lists import StoredLists
 
 _HDF5 = b"\x89HDF\r\n\x1a\n"
 
@@ -40,6 +43,8 @@ class IndexFile(Contents):
         """Read everything, and raise if it is not what was written."""
         for table in self, self.set_aside:
             [*table.stored.values(), *table.columns.values()]
+        for lists in self.lists.values():
+            lists.verify()
 
 
 def read_index(index: PathLike) -> IndexFile:
@@ -114,8 +119,17 @@ def _read(hdf: h5py.File, data: mmap.mmap, path: str) -> IndexFile:
 
 
 def _table(group: Callable[[str], Group], prefix: str) -> Table:
-    names = [name.decode() for name in group(prefix + "descriptors").verified().strings("names")]
-    descriptors = {name: group(f"{prefix}descriptors/{group_name(name)}") for name in names}
+    top = group(prefix + "descriptors").verified()
+    paths = {
+        name: f"{prefix}descriptors/{group_name(name)}" for name in map(bytes.decode, top.strings("names"))
+    }
+    descriptors = {name: group(path) for name, path in paths.items()}
+    lists = {
+        name: partial(
+            _lists, descriptors[name], group(f"{paths[name]}/quantizer"), group(f"{paths[name]}/lists")
+        )
+        for name in map(bytes.decode, top.strings("approximate"))
+    }
     columns = group(prefix + "columns")
     titles = map(os.fsdecode, columns.strings("names"))
     return Table(
@@ -123,11 +137,35 @@ def _table(group: Callable[[str], Group], prefix: str) -> Table:
         {name: each.descriptor_info() for name, each in descriptors.items()},
         Lazy({name: partial(_stored, each) for name, each in descriptors.items()}),
         Lazy({title: partial(_column, columns, number) for number, title in enumerate(titles)}),
+        Lazy(lists),
     )
 
 
 def _stored(group: Group) -> Stored:
     return Stored(group.verified().descriptor_data(), group.arrays["missing"])
+
+
+def _lists(descriptor: Group, small: Group, large: Group) -> StoredLists:
+    """Only the small group is read whole."""
+    arrays, attributes, info = small.verified().arrays, small.attributes, descriptor.descriptor_info()
+    matrix = descriptor.descriptor_data()
+    assert isinstance(matrix, Matrix)
+    if (info, matrix.signed) != (small.descriptor_info(), attributes["signed"]):
+        raise descriptor.damaged()
+    return StoredLists(
+        Quantizer(info.metric, *(arrays[name] for name in Quantizer._fields[1:])),
+        arrays["starts"],
+        large.arrays["rows"],
+        large.arrays["codes"],
+        int(attributes["trained"]),
+        int(attributes["added"]),
+        arrays["list_checks"],
+        descriptor.arrays["row_checks"],
+        arrays["missing"],
+        matrix,
+        descriptor.damaged,
+        large.verified,
+    )
 
 
 def _column(group: Group, number: int) -> Column:

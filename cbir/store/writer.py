@@ -20,6 +20,8 @@ from cbir.store.columns import Column
 from cbir.store.contents import Coverage, Table
 from cbir.store.gather import Gather, Piece, Supply, gather
 from cbir.store.layout import FORMAT, VERSION, Extent, checksum, group_name
+from cbir.store.lists import Lists, list_check
+from cbir.store.next_lists import next_lists
 
 _LIBVER = ("v108", "v108")  # The oldest HDF5 layout with checksums on its own structures.
 
@@ -115,15 +117,30 @@ def _table_groups(prefix: str, draft: Draft) -> Iterator[_Group]:
             arrays[f"texts_{number}"] = column.encoded
     kinds = _strings(column.kind for column in draft.columns.values())
     yield _Group(prefix + "columns", {"names": _strings(draft.columns), "kinds": kinds}, arrays)
-    yield _Group(prefix + "descriptors", {"names": _strings(each.info.name for each in draft.vectors)})
+    wanted = [each for each in draft.vectors if each.approximate and not prefix]
+    lists = {each.info.name: its for each in wanted if (its := next_lists(each))}
+    names = {"names": _strings(each.info.name for each in draft.vectors), "approximate": _strings(lists)}
+    yield _Group(prefix + "descriptors", names)
     for supply in draft.vectors:
-        gathered, missing = gather(supply), np.flatnonzero(~supply.present).astype("<u4")
+        gathered = gather(supply._replace(approximate=supply.info.name in lists))
+        missing = np.flatnonzero(~supply.present).astype("<u4")
         attributes = {
             key: np.bytes_(value.encode(errors="replace")) if isinstance(value, str) else value
             for key, value in supply.info._asdict().items()
         }
         path = f"{prefix}descriptors/{group_name(supply.info.name)}"
         yield _Group(path, attributes | gathered.attributes, {"missing": missing}, gathered)
+        if supply.info.name in lists:
+            yield from _list_groups(path, lists[supply.info.name], attributes | gathered.attributes, missing)
+
+
+def _list_groups(path: str, lists: Lists, attributes: dict[str, Any], missing: Array) -> Iterator[_Group]:
+    """The small group repeats the descriptor's attributes and `missing`, which its own checksum then covers."""
+    arrays = {name: array for name, array in lists.quantizer._asdict().items() if name != "metric"}
+    checks = np.array([list_check(*lists.entries(number)) for number in range(len(lists))], "<u8")
+    arrays |= {"starts": lists.starts, "list_checks": checks, "missing": missing}
+    yield _Group(f"{path}/quantizer", attributes | {"trained": lists.trained, "added": lists.added}, arrays)
+    yield _Group(f"{path}/lists", {}, {"rows": lists.rows, "codes": lists.codes})
 
 
 def _catalogue_group(path: str, catalogue: Catalogue, **more: Array) -> _Group:
