@@ -1,7 +1,6 @@
 """The routes, and where each one's work is done."""
 
 import asyncio
-import json
 import math
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, nullcontext, suppress
@@ -13,7 +12,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, HTTPConnection, Request
 from starlette.responses import Response
 from starlette.routing import Route
-from starlette.types import Message, Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from cbir import threads
 from cbir.api import Index
@@ -23,16 +22,11 @@ from cbir.server import answers, lookup, openapi, page, thumbnails
 from cbir.server.browsing import Snapshot
 from cbir.server.guard import Guard
 from cbir.server.live import LiveIndex, Source
-from cbir.server.refusals import MOST_BODY_BYTES, MOST_SECONDS, Refusal, status_of
+from cbir.server.refusals import MOST_BODY_BYTES, MOST_SECONDS, Refusal
+from cbir.server.replies import Exchange, failure, response
 from cbir.server.requests import OnePicture, Raw, parse
 from cbir.server.workers import Workers
 
-_HEADERS = [
-    (b"cache-control", b"no-store"),
-    (b"referrer-policy", b"no-referrer"),
-    (b"x-content-type-options", b"nosniff"),
-    (b"cross-origin-resource-policy", b"same-origin"),
-]
 _SMALL_BODY_BYTES = 1 << 20
 _LARGE_BODIES_AT_ONCE = 4
 
@@ -56,8 +50,8 @@ class Application:
             "duplicates": self._run_by(self._reviewers, answers.duplicates),
             "list": self._list,
             "thumbnail": self._thumbnail,
-            "index": lambda _: _response(self._snapshot().facts),
-            "openapi.json": lambda _: _response(openapi.document()),
+            "index": lambda _: response(self._snapshot().facts),
+            "openapi.json": lambda _: response(openapi.document()),
         }
         self._routes = Starlette(
             routes=[
@@ -69,25 +63,22 @@ class Application:
                 ),
             ],
             exception_handlers=dict.fromkeys(
-                [CbirError, HTTPException, ClientDisconnect, Exception], _failure
+                [CbirError, HTTPException, ClientDisconnect, Exception], failure
             ),
             lifespan=self._lifespan,
         )
         self._routes.router.redirect_slashes = False
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async def send_with_headers(message: Message) -> None:
-            if message["type"] == "http.response.start":
-                message["headers"] = [*message["headers"], *_HEADERS]
-            await send(message)
-
+        if scope["type"] == "lifespan":
+            return await self._routes(scope, receive, send)
+        request, exchange = HTTPConnection(scope), Exchange(scope, receive, send)
+        application: ASGIApp = self._routes
         try:
-            if scope["type"] != "lifespan":
-                self._guard.check(HTTPConnection(scope))
+            self._guard.check(request)
         except Refusal as refusal:
-            await _failure(HTTPConnection(scope), refusal)(scope, receive, send_with_headers)
-            return
-        await self._routes(scope, receive, send_with_headers)
+            application = failure(request, refusal)
+        return await application(scope, exchange.receive, exchange.send)
 
     @asynccontextmanager
     async def _lifespan(self, _: Starlette) -> AsyncIterator[None]:
@@ -120,13 +111,13 @@ class Application:
     ) -> Callable[[Request], Awaitable[Response]]:
         async def endpoint(request: Request) -> Response:
             async with self._received(request) as raw:
-                return _response(await workers.call(answer, raw, is_abandoned=request.is_disconnected))
+                return response(await workers.call(answer, raw, is_abandoned=request.is_disconnected))
 
         return endpoint
 
     async def _list(self, request: Request) -> Response:
         raw = Raw(request.scope["query_string"])
-        return await run_in_threadpool(lambda: _response(self._snapshot().listing(raw)))
+        return await run_in_threadpool(lambda: response(self._snapshot().listing(raw)))
 
     async def _thumbnail(self, request: Request) -> Response:
         path = parse(OnePicture, Raw(request.scope["query_string"])).image
@@ -137,7 +128,7 @@ class Application:
             found = await self._decoders.call(thumbnails.made, found, is_abandoned=request.is_disconnected)
             if key:
                 await run_in_threadpool(self._cache.put, key, found)
-        return _response(found)
+        return response(found)
 
     def _kept_thumbnail(self, path: str) -> tuple[bytes | str, int]:
         """A thumbnail, or else the file to make it from; and its key in the cache, or 0 if it has none."""
@@ -174,25 +165,3 @@ class Application:
 def _check_length(length: int) -> None:
     if length > MOST_BODY_BYTES:
         raise Refusal(413, f"a body may have at most {MOST_BODY_BYTES >> 20} MB")
-
-
-def _response(answer: dict[str, Any] | bytes, status: int = 200) -> Response:
-    if isinstance(answer, bytes):
-        return Response(answer, media_type="image/jpeg")
-    return Response(json.dumps(answer), status, media_type="application/json")
-
-
-def _failure(request: HTTPConnection, error: Exception) -> Response:
-    headers = {}
-    if isinstance(error, CbirError):
-        status, message = status_of(error), str(error)
-    elif isinstance(error, HTTPException):
-        status, message = error.status_code, f"{error.detail.lower()}; /api/openapi.json lists the requests"
-        headers = dict(error.headers or {})
-    elif isinstance(error, ClientDisconnect):
-        status, message = 400, "the body was cut short"
-    else:
-        status, message = 500, "that is a fault in cbir; the server's standard error has the details"
-    response = _response({"error": message}, status)
-    response.headers.update(headers | ({"www-authenticate": "Bearer"} if status == 401 else {}))
-    return response

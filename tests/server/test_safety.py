@@ -4,6 +4,7 @@ import asyncio
 import io
 import os
 import struct
+import sys
 import zlib
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from PIL import Image
 from server_kit import ask, upload
 
 import cbir
+from cbir.descriptors import FAMILIES
 from cbir.server import openapi
 from cbir.server.live import Source
 from cbir.server.refusals import MOST_BODY_BYTES, Refusal
@@ -117,6 +119,12 @@ def test_limits_are_refused_before_the_work(server):
         assert reply.status == 413 and "200 megapixels" in reply.json["error"]
 
 
+def test_a_refusal_reaches_a_client_that_is_still_sending(server):
+    assert (
+        ask(server, "search", bytes(30 << 20), {"Connection": "close", "Authorization": None}).status == 401
+    )
+
+
 def test_a_body_of_unstated_length_is_limited_too(server, monkeypatch):
     photo = Path("secret.jpg").read_bytes()
     assert ask(server, "search", iter([photo[:99], photo[99:]])).paths
@@ -140,10 +148,6 @@ def test_nothing_is_changed(server, album):
 
 @pytest.fixture
 def plugin(own_photos, monkeypatch):
-    import sys
-
-    from cbir.descriptors import FAMILIES
-
     monkeypatch.setattr("cbir.plugins._files", {})
     Path("fragile.py").write_text(PLUGIN)
     cbir.load_plugin("fragile.py")
