@@ -7,6 +7,7 @@ import secrets
 import socket
 import threading
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Self
 from urllib.parse import quote
 
@@ -41,7 +42,9 @@ def serve(
     token = (os.environ.get("CBIR_TOKEN") or secrets.token_urlsafe(24)) if token is None else token
     if not re.fullmatch(r"[!-~]+", token):
         raise UsageError("a token is ASCII letters, digits and punctuation, without spaces")
-    files = (index_to_read(None),) if index is None else tuple(os.fspath(each) for each in listed(index))
+    files = tuple(
+        str(Path(each).absolute()) for each in listed(index_to_read(None) if index is None else index)
+    )
     listener = _listen(host, port)
     try:
         address = ipaddress.ip_address(listener.getsockname()[0])

@@ -71,7 +71,7 @@ class Workers:
             # The last to be used comes first, since it has any model loaded.
             process = self._idle.pop() if self._idle else await self._spawn()
             try:
-                message = _framed((function, arguments))
+                message = _framed((os.getcwd(), function, arguments))
                 answer: T | Exception = await self._watched(process, message, is_abandoned)
             except BaseException:
                 await _end(process)
@@ -177,10 +177,15 @@ def work() -> None:
 
 
 def _answer(
-    live: Callable[[], LiveIndex], notices: BufferingHandler, function: Callable[..., Any], arguments: Any
+    live: Callable[[], LiveIndex],
+    notices: BufferingHandler,
+    folder: str,
+    function: Callable[..., Any],
+    arguments: Any,
 ) -> object:
     notices.flush()
     try:
+        os.chdir(folder)  # Paths in requests and results start from the server's current folder.
         answer = function(live().current(), *arguments)
     except CbirError as error:
         return error

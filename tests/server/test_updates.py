@@ -62,6 +62,13 @@ def test_an_index_that_cannot_be_opened_leaves_the_last_one_in_use(own_photos):
         assert len(ask(server, "search", image="photos/100.jpg").paths) == 3
 
 
+def test_the_program_may_change_its_folder(own_photos):
+    with cbir.serve(port=0) as server:
+        os.chdir("photos")
+        assert ask(server, "search", image="100.jpg", k=1).paths == ["101.jpg"]
+        assert "101.jpg" in ask(server, "list").paths
+
+
 def test_the_cache_is_private_and_drops_what_the_index_forgets(own_photos, cache_home):
     with cbir.serve(port=0) as server:
         kept, _ = (ask(server, "thumbnail", image=f"photos/{number}.jpg").body for number in (100, 200))
