@@ -5,11 +5,12 @@ from typing import Any
 
 from PIL import Image
 
-from cbir.api import Index
-from cbir.errors import UsageError
+from cbir.api import Index, SearchOptions
+from cbir.errors import ImageError, UsageError
 from cbir.images.decode import load
 from cbir.images.selection import parse_places
-from cbir.report.records import hit_record, match_record
+from cbir.report.records import group_record, hit_record, match_record
+from cbir.search.filters import Filters
 from cbir.search.query import Query, several
 from cbir.server import requests
 from cbir.server.commands import command
@@ -39,31 +40,21 @@ def search(index: Index, raw: Raw) -> Json:
         blobs=asked.blobs,
         relative=asked.relative,
     )
-    searcher = index.searcher(
-        asked.method, asked.metric, fusion=asked.fusion, rerank=asked.rerank, queries=[query]
-    )
-    extras: Json = {
-        name: value for name in ("one_per", "stack", "approximate") if (value := getattr(asked, name))
+    options: Any = {
+        name: getattr(asked, name) for name in SearchOptions.__annotations__.keys() - Filters.__annotations__
     }
-    hits = index.search(
-        query,
-        asked.method,
-        asked.k,
-        metric=asked.metric,
-        fusion=asked.fusion,
-        rerank=asked.rerank,
-        include_self=asked.include_self,
-        max_distance=asked.max_distance,
-        **extras,
-        **filters_of(collection, asked),
+    method, (hits,) = index.search_each(
+        [query], asked.method, asked.k, **options, **filters_of(collection, asked)
     )
+    if isinstance(hits, ImageError):
+        raise hits
     values = collection.columns.records(
         [hit.row for hit in hits], collection.columns.all_named(asked.columns)
     )
     name = _name(asked.image or asked.text or asked.color or several(asked.like)[0])
     return {
         "hits": [hit_record(name, rank, hit, values[rank - 1]) for rank, hit in enumerate(hits, 1)],
-        "method": searcher.name,
+        "method": method,
         "command": command("query", asked, collection),
     }
 
@@ -87,10 +78,7 @@ def duplicates(index: Index, raw: Raw) -> Json:
     asked, collection = parse(requests.Duplicates, raw), index.collection
     groups = index.duplicates(similar=asked.similar, bursts=asked.bursts, **filters_of(collection, asked))
     return {
-        "groups": [
-            {"paths": group.paths, "spare": group.spare, "copies": [copy._asdict() for copy in group.copies]}
-            for group in groups
-        ],
+        "groups": [group_record(group) for group in groups],
         "command": command("duplicates", asked, collection),
     }
 

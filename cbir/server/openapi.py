@@ -23,7 +23,13 @@ def _object(optional: Schema | None = None, /, **required: Schema) -> Schema:
 _STATUS = {"enum": ["current", "changed", "out of reach"]}
 _BOX, _OUTLINE = _list(_WHOLE), _list(_list(_WHOLE))
 _REMARKS = {"command": _TEXT, "notices": _list(_TEXT)}
-_HIT = _object({"status": _STATUS, "matches": _WHOLE}, query=_TEXT, rank=_WHOLE, path=_TEXT, distance=_NUMBER)
+_HIT = _object(
+    {"status": _STATUS, "matches": _WHOLE, "tagged": _FLAG, "poor": _FLAG},
+    query=_TEXT,
+    rank=_WHOLE,
+    path=_TEXT,
+    distance=_NUMBER,
+)
 _MATCH = _object(
     query=_TEXT,
     rank=_WHOLE,

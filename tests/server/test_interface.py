@@ -42,7 +42,10 @@ def printed(capsys, command):
         {"image": "photos/103.jpg", "at": "50%,50%"},
         {"image": "photos/103.jpg", "blobs": 1},
         {"color": "red@10,10,30,30,green@60,10,30,30", "relative": True},
-        {"color": "#c33", "under": "photos/2015"},
+        {"color": "#c33", "taken": "2015", "where": ["camera~canon"], "under": "photos/2015"},
+        {"color": "navy", "near": [43.5, 16.4, "20km"], "tag": "zoe"},
+        {"image": "photos/103.jpg", "stack": True, "one_per": "camera", "columns": "camera,width", "k": 30},
+        {"text": "anna"},
     ],
     ids=lambda keywords: "-".join(keywords),
 )
