@@ -1,3 +1,6 @@
+import os
+import shutil
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -29,3 +32,15 @@ def sample_index(samples, tmp_path_factory):
         samples, index, ["hsv166", "blend", "layout", "lch", "iccv", "ccv", "wavelet", "spread", "lbp"]
     )
     return index
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not (chromium and find_spec("playwright")):
+        give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+        give_up("the pages are tested with playwright and a chromium on PATH")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu", "--disable-quic"])

@@ -1,6 +1,3 @@
-import os
-import shutil
-from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -13,18 +10,6 @@ def photos(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name, color in COLORS.items():
         paint(f"{name}.png", color)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not (chromium and find_spec("playwright")):
-        give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-        give_up("the pages are tested with playwright and a chromium on PATH")
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu", "--disable-quic"])
 
 
 @pytest.fixture

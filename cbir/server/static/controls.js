@@ -17,6 +17,8 @@ export function showFacts() {
   fill(fields.column, Object.keys(facts.columns).map((name) => option(name)));
   fields.column.value = column in facts.columns ? column : Object.keys(facts.columns).at(-1);
   showOperators();
+  const groupings = Object.keys(facts.columns).filter((name) => name !== "path" && facts.columns[name] !== "list");
+  fill(fields.one_per, option("", "Picture"), groupings.map((name) => option(name))).value = state().one_per ?? "";
   fill($("#cameras"), facts.cameras.map((name) => option(name)));
   fill($("#folders"), facts.roots.map((name) => option(name)));
   fill($("#facts"), `${facts.indexes.map(nameOf).join(", ")} · ${counted(facts.images, "picture")}`);
@@ -36,7 +38,8 @@ export function showState(state) {
     const methods = new Set([...facts.descriptors, state[name]].filter(Boolean));
     fill(fields[name], option("", none), [...methods].map((method) => option(method)));
   }
-  for (const name of [...Object.keys(TEXTS), "method", "versus", "rerank"]) fields[name].value = state[name] ?? "";
+  for (const name of [...Object.keys(TEXTS), "method", "versus", "rerank", "one_per"]) fields[name].value = state[name] ?? "";
+  fields.stack.checked = Boolean(state.stack);
   $("#ranking").hidden = Boolean(state.view);
   $("#search [name=text]").value = state.text ?? "";
   fill($("#chips"), !state.view && subjectChips(state), filterChips(state));
@@ -99,8 +102,9 @@ function filterChips(state) {
   ];
 }
 
-$("#controls form").addEventListener("change", ({ target: { name, value } }) => {
+$("#controls form").addEventListener("change", ({ target: { name, value, checked } }) => {
   if (name === "column") showOperators();
+  else if (name === "stack") go({ stack: checked && 1 });
   else if (name !== "operator" && name !== "value") go({ [name]: value.trim() });
 });
 

@@ -18,10 +18,10 @@ export async function subject(state) {
   const image = state.upload ? await kept(state.upload) : state.image;
   const common = { ...filters(state), image, region: percentages(state.region) };
   if (state.match) return common;
-  const { text, color, like, unlike, blobs, rerank } = state;
+  const { text, color, like, unlike, blobs, rerank, one_per } = state;
   const mask = state.outline.length ? await encoded(await maskOf(state)) : undefined;
   const [at, relative, k] = [percentages(state.at), Boolean(state.relative), wanted(state)];
-  return { ...common, text, color, like, unlike, blobs, rerank, mask, at, relative, k };
+  return { ...common, text, color, like, unlike, blobs, rerank, one_per, mask, at, relative, k, stack: Boolean(state.stack) };
 }
 
 /** The outline as a PNG in the picture's proportions, white within it. */

@@ -80,17 +80,18 @@ function tile(item, onOpen) {
     event.preventDefault();
     onOpen(path);
   }
+  const onpointerenter = ({ target }) => (target.href = link({ open: path })); // A tile outlasts a change of search.
   const action = (symbol, text, key) => iconButton(symbol, text, () => shortcut(key, item), { tabindex: -1, class: symbol });
   const element = h(
     "div",
     { class: "tile", role: "listitem", "data-path": path },
-    h("a", { href: link({ open: path }), "aria-label": nameOf(path), onclick: open }, picture),
+    h("a", { href: "#", "aria-label": nameOf(path), onclick: open, onpointerenter }, picture),
     h("div", { class: "label" }, label, figure),
     note,
     h("div", { class: "actions" }, action("good", "Good result", "g"), action("bad", "Bad result", "b"), action("search", "More like this", "m")),
   );
-  element.update = ({ distance, matches, stacked, tagged, status = "current", taken }) => {
-    const notes = [matches && `${matches} points`, stacked && `+${stacked}`, tagged && "tagged", status !== "current" && status];
+  element.update = ({ distance, matches, tagged, poor, status = "current", taken }) => {
+    const notes = [matches && `${matches} points`, tagged && "tagged", poor && "poor fit", status !== "current" && status];
     figure.textContent = distance?.toFixed(3) ?? taken?.slice(0, 10) ?? "";
     note.textContent = notes.filter(Boolean).join(" · ");
   };
@@ -138,6 +139,7 @@ function summary({ total, method }, state) {
   return [
     h("h1", { "aria-live": "polite" }, counted(total, noun, plural)),
     h("span", { class: "hint", title: method }, method ? `by ${method}` : state.match ? "verified by keypoints" : "newest first"),
+    method === "tags" && facts.lacks.words && button("Search what they show", () => go({ method: "siglip2" }), { class: "link" }),
     hasMore && button("Show more", () => go({ k: Math.min(4 * total, MOST_RESULTS) }, { replace: true }), { class: "link" }),
   ];
 }
@@ -156,9 +158,7 @@ function nothing(state) {
 
 function waysOut(error, state) {
   if (!error.status) return button("Try again", () => location.reload());
-  const byTag = () => go({ ...NO_SUBJECT, tag: state.text });
   return [
-    state.text && facts.lacks.words && button("Look in tags and names instead", byTag, { class: "primary" }),
     (state.method || state.versus || state.rerank) && button("Use the default method", () => go(cleared(["method", "versus", "rerank"]))),
     widen(state),
     isSearch(state) && button("Show all pictures", () => go(NO_SUBJECT)),
@@ -174,7 +174,7 @@ export const view = {
   active: panels[0],
 
   show(state, signal) {
-    const key = JSON.stringify({ ...state, ...cleared(["like", "unlike", "k", "method", "versus", "rerank", "open"]) });
+    const key = JSON.stringify({ ...state, ...cleared(["like", "unlike", "k", "method", "versus", "rerank", "stack", "one_per", "open"]) });
     const [inPlace, isCompared] = [key === shownSubject, Boolean(takesMarks() && state.versus)];
     [shownSubject, panels[1].element.hidden, this.active] = [key, !isCompared, panels[0]];
     if (!isSearch(state)) {

@@ -94,11 +94,12 @@ function card({ path, width, height, bytes, status, reason }, at) {
 
 function showFile(at, keepView) {
   const { copies } = groups[groupAt];
-  const [first, { path, width, height }] = [copies[0], copies[(fileAt = (at + copies.length) % copies.length)]];
+  fileAt = (at + copies.length) % copies.length;
+  const { path, width, height } = copies[fileAt];
   [...files.children].forEach((each, place) => each.setAttribute("aria-current", place === fileAt));
   files.children[fileAt].scrollIntoView({ block: "nearest", inline: "nearest" });
-  // Each is drawn as large as the first, so that the same detail stays in the same place.
-  const scale = Math.max(first.width, first.height) / Math.max(width, height);
+  // Each is drawn as large as the largest, so that the same detail stays in the same place.
+  const scale = Math.max(...copies.flatMap((copy) => [copy.width, copy.height])) / Math.max(width, height);
   stage.show({ path, size: [width * scale, height * scale], keepView });
 }
 

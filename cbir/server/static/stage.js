@@ -36,7 +36,8 @@ export class Stage {
       },
       this.frame,
     );
-    this.element = h("div", { class: "stage" }, this.surface, this.zoomButton);
+    this.note = h("span", { class: "note" });
+    this.element = h("div", { class: "stage" }, this.surface, this.zoomButton, this.note);
     new ResizeObserver(() => this.#place()).observe(this.element);
   }
 
@@ -45,8 +46,12 @@ export class Stage {
     if (!keepView) [this.#zoom, this.#centre] = [0, [0.5, 0.5]];
     this.#wanted = { path, size, rank: -1, loading: new Set() };
     this.#size = size ?? this.#size;
-    if (!keepView) fill(this.picture);
-    this.#load(url ?? thumbnail(path), 0);
+    fill(this.note);
+    // When flipping between copies, a blurred thumbnail in between would hide their differences.
+    if (!keepView) {
+      fill(this.picture);
+      this.#load(url ?? thumbnail(path), 0);
+    }
     this.#place();
   }
 
@@ -60,13 +65,16 @@ export class Stage {
     if (wanted !== this.#wanted || rank < wanted.rank) return;
     if (isRead) {
       [wanted.rank, this.#size] = [rank, wanted.size ?? [image.naturalWidth, image.naturalHeight]];
-      fill(this.picture, image).dataset.rank = rank;
+      fill(this.picture, image);
       this.#place();
-    } else if (wanted.rank < 0) fill(this.picture, message("picture", "This file cannot be shown"));
+    } else {
+      if (wanted.rank < 0) fill(this.picture, message("picture", "No picture"));
+      if (rank) fill(this.note, "The file is out of reach, or cannot be read");
+    }
   }
 
   toggleZoom(event) {
-    this.#zoomTo(this.#zoom ? 0 : this.#fit < 1 ? 1 : 2 * this.#fit, event);
+    this.#zoomTo(this.#zoom ? 0 : 1, event);
   }
 
   /** Act on a key, and tell whether it was one of ours. */
@@ -89,7 +97,7 @@ export class Stage {
   /** Zoom, keeping in place what is under the pointer. */
   #zoomTo(zoom, pointer) {
     const before = this.#scale;
-    this.#zoom = zoom <= this.#fit ? 0 : Math.min(zoom, MOST_ZOOM * devicePixelRatio);
+    this.#zoom = zoom < 1 && zoom <= this.#fit ? 0 : Math.min(zoom, MOST_ZOOM * devicePixelRatio);
     const anchor = pointer ? this.#pointOf(pointer).map((each) => each / 100) : this.#centre;
     this.#centre = this.#centre.map((each, axis) => anchor[axis] + ((each - anchor[axis]) * before) / this.#scale);
     this.#place();

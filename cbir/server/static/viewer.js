@@ -14,7 +14,7 @@ const selector = new Selector(stage);
 const [title, details] = [h("h2"), h("aside")];
 const previous = iconButton("left", "Previous", () => step(-1), { class: "step previous" });
 const next = iconButton("right", "Next", () => step(1), { class: "step next" });
-let [shown, place] = [null, -1];
+let [shown, place] = [undefined, -1];
 
 stage.element.append(previous, next, selector.bar);
 fill(dialog, h("header", {}, iconButton("close", "Close", () => go({})), title, selector.toolbar), stage.element, details);
@@ -30,11 +30,11 @@ export async function showViewer(state) {
   if (path === shown) return;
   shown = path;
   if (!path) {
-    if (!dialog.open) return;
     dialog.close();
     return place >= 0 && view.active.grid.focus(place);
   }
   if (!dialog.open) {
+    fill(stage.picture);
     dialog.showModal();
     dialog.focus();
   }
@@ -57,6 +57,7 @@ export async function showViewer(state) {
     }
     fill(details, actions(picture, hit), columns(record, hit));
   } catch (error) {
+    fill(stage.picture);
     fill(details, h("p", { role: "alert" }, error.message));
   }
 }
