@@ -18,6 +18,7 @@ USUAL = [
     "evaluation",
     "updating",
     "tags",
+    "serving",
     "filters",
 ]
 ON_REQUEST = ["classic", "systems", "keypoints", "labels", "analysis", "neural", "approximate", "huge"]
