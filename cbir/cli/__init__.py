@@ -14,30 +14,18 @@ from cbir.cli.streams import reserve_stdout
 from cbir.errors import CbirError, UsageError, unknown
 from cbir.images.pillow_settings import configure_pillow
 
-_COMMANDS = [
-    "index",
-    "query",
-    "match",
-    "serve",
-    "list",
-    "annotate",
-    "eval",
-    "label",
-    "audit",
-    "group",
-    "duplicates",
-    "diff",
-    "locate",
-    "reconstruct",
-    "blobs",
-    "import",
-    "export",
-    "merge",
-    "info",
-    "methods",
-]
+JOBS = {
+    "Keep an index": ["index", "info", "annotate", "merge"],
+    "Find a photo": ["query", "match", "list", "serve"],
+    "Clean up": ["duplicates", "diff"],
+    "Check and sort a collection": ["audit", "group", "label"],
+    "Run a benchmark": ["eval", "methods", "import", "export"],
+    "Study the classic systems": ["locate", "blobs", "reconstruct"],
+}
+_COMMANDS = [name for names in JOBS.values() for name in names]
 _ENVIRONMENT = {
     "OPENBLAS_NUM_THREADS": "1",  # cbir spreads its own work, and starting BLAS's threads slows every run.
+    "ORT_DISABLE_TELEMETRY": "1",  # For a plug-in that imports ONNX Runtime itself.
     **{f"POT_BACKEND_DISABLE_{name}": "1" for name in ("PYTORCH", "JAX", "CUPY", "TENSORFLOW")},
 }
 
@@ -50,12 +38,18 @@ class _Commands(click.Group):
         return import_module(f"cbir.cli.{cmd_name}").command if cmd_name in _COMMANDS else None
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        """List each command's whole first sentence, which click would cut at the end of the line."""
-        commands = {name: self.get_command(ctx, name) for name in _COMMANDS}
-        with formatter.section("Commands"):
-            formatter.write_dl(
-                [(name, each.get_short_help_str(200)) for name, each in commands.items() if each]
-            )
+        """List the commands by job, each with its whole first sentence, which click would cut short."""
+        width = max(map(len, _COMMANDS))
+        for job, names in JOBS.items():
+            commands = {name: self.get_command(ctx, name) for name in names}
+            with formatter.section(job):
+                formatter.write_dl(
+                    [
+                        (name.ljust(width), each.get_short_help_str(200))
+                        for name, each in commands.items()
+                        if each
+                    ]
+                )
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]
@@ -100,7 +94,8 @@ def cli() -> None:
     \b
     cbir index photos/
     cbir query beach.jpg
-    cbir eval -g folders
+    cbir query --text 'a dog on a beach' --taken 2015
+    cbir serve
     """
 
 

@@ -52,10 +52,10 @@ def command(
     sheet: str | None,
     show: bool,
 ) -> int:
-    """Find this very picture or object, from a crop, a screenshot or a snapshot; - reads one from stdin.
+    """Find this very picture or object, from a crop, a screenshot or a snapshot.
 
     Every hit is verified, and comes with the area that the two pictures share, as X,Y,W,H in each. The status is
-    4 if no query has a hit. The index needs `keypoints`.
+    4 if no query has a hit. The index needs `keypoints`. An IMAGE of - is read from stdin.
 
     \b
     cbir index photos/ -d blend -d keypoints

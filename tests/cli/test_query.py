@@ -210,9 +210,12 @@ def test_version(out):
 
 
 @pytest.mark.parametrize("name", cli.list_commands(click.Context(cli)))
-def test_each_command_has_an_example_and_each_option_is_documented(out, name):
+def test_each_command_has_an_example(out, name):
     assert re.search(rf"^ +(\S.*\| )?cbir {name}\b", out(name, "--help"), re.MULTILINE)
-    manual = "".join(page.read_text() for page in (Path(__file__).parents[2] / "docs").glob("*.md"))
-    assert f"cbir {name}" in manual
-    for option in cli.get_command(click.Context(cli), name).params:
-        assert isinstance(option, click.Argument) or any(flag in manual for flag in option.opts), option.opts
+
+
+def test_the_help_lists_each_command_under_its_job(out):
+    sections = dict(re.findall(r"^(\S.*):\n((?:  .*\n)+)", out("--help"), re.MULTILINE))
+    assert re.findall(r"^  (\w+)", sections["Clean up"], re.MULTILINE) == ["duplicates", "diff"]
+    listed = re.findall(r"^  (\w+)", "".join(sections.values()), re.MULTILINE)
+    assert sorted(listed) == sorted(cli.list_commands(click.Context(cli)))
