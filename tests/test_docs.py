@@ -1,6 +1,7 @@
 """The manual's examples run, and its links lead somewhere."""
 
 import re
+import runpy
 import shutil
 from pathlib import Path
 
@@ -20,6 +21,11 @@ def test_links(page):
             assert anchor in [
                 re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings
             ]
+
+
+def test_the_page_of_commands_is_current():
+    page = runpy.run_path(str(TOP / "docs" / "commands.py"))["page"]()
+    assert page == (TOP / "docs" / "commands.md").read_text(), "run: python docs/commands.py"
 
 
 def test_the_python_example(tmp_path, monkeypatch, capsys):

@@ -1,4 +1,4 @@
-"""Are two files the same picture, and which of them is the source? docs/same-picture.md describes the method."""
+"""Are two files the same picture, and which of them is the source? docs/copies.md states the rule."""
 
 from enum import Enum
 
