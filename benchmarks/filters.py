@@ -36,6 +36,7 @@ def main():
     comparisons()
     rows, queries = inputs.crop_vectors("blend", ROWS)
     file = inputs.written("blend", rows, "columns")
+    write(file, {})
     before, columns = file.stat().st_size, made_up_columns(len(rows))
     write(file, {name: columns[name] for name in METADATA})
     growth = file.stat().st_size - before - sum(len(columns[name].encoded) for name in METADATA)

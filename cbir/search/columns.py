@@ -37,6 +37,7 @@ class Columns:
         """The names of the user's columns."""
         self._read: dict[str, Column] = {}
         self._texts: dict[str, Texts] = {}
+        self._unknown: dict[str, Mask | None] = {}
         self._has_times: dict[str, bool] = {}
 
     def __getitem__(self, name: str) -> Column:
@@ -87,6 +88,13 @@ class Columns:
         if self._rows.is_file.any():
             return "the index was made with --no-metadata; `cbir index --metadata` adds it"
         return "the index holds no files to read it from"
+
+    def unknown(self, name: str) -> Mask | None:
+        """Which rows have no value in a column, or None if all have one."""
+        if name not in self._unknown:
+            known = self[name].known
+            self._unknown[name] = None if known.all() else ~known
+        return self._unknown[name]
 
     def texts(self, name: str) -> Texts:
         """The distinct texts of a column, ready for searching."""

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cbir.arrays import Mask, mask_of
+from cbir import threads
+from cbir.arrays import Array, Mask, mask_of
 from cbir.errors import CbirError, UsageError
 from cbir.search.columns import Columns
 from cbir.search.texts import folded, words_of
@@ -50,9 +51,8 @@ def where(columns: Columns, text: str) -> Condition:
     name, operator = columns.named(text[: found.start()]), found[0].replace("==", "=")
     value = re.sub(r"""^(["'])(.*)\1$""", r"\2", text[found.end() :].strip())
     column = columns[name]
-    known = column.known
     if not value and operator in ("=", "!="):
-        return Condition(~known if operator == "=" else known)
+        return Condition(column.known ^ (operator == "="))
     if not folded(value):
         raise columns.error(f"{text!r} lacks a value")
     if operator not in (("=", "!=", "~") if column.has_texts else _COMPARISONS):
@@ -67,10 +67,11 @@ def where(columns: Columns, text: str) -> Condition:
         first, last = _period(columns, name, value)
         seconds = column.values.view(np.int64)
         if operator in ("=", "!="):
-            passing = ((first <= seconds) & (seconds <= last)) ^ (operator == "!=")
+            passing = _between(seconds, first, last) ^ (operator == "!=")
         else:
             passing = _COMPARISONS[operator](seconds, first if operator in ("<", ">=") else last)
-    return Condition(passing & known, name, ~known)
+    unknown = columns.unknown(name)
+    return Condition(passing if unknown is None else passing & ~unknown, name, unknown)
 
 
 def taken(columns: Columns, text: str) -> Condition:
@@ -84,7 +85,7 @@ def taken(columns: Columns, text: str) -> Condition:
     if first > last:
         raise UsageError(f"{text} ends before it starts")
     seconds = columns[columns.named("taken")].values.view(np.int64)
-    return Condition((first <= seconds) & (seconds <= last), "capture time", seconds == _UNKNOWN_DATE)
+    return Condition(_between(seconds, first, last), "capture time", columns.unknown("taken"))
 
 
 def near(columns: Columns, place: str | Sequence[float | str]) -> Condition:
@@ -105,12 +106,12 @@ def near(columns: Columns, place: str | Sequence[float | str]) -> Condition:
     angle = min(distance * _METRES[found[4]] / _EARTH_RADIUS, math.pi)
     latitudes, longitudes = (columns[columns.named(name)].values for name in ("latitude", "longitude"))
     band = math.degrees(angle)
-    rows = np.flatnonzero((latitude - band <= latitudes) & (latitudes <= latitude + band))
+    rows = np.flatnonzero(_between(latitudes, latitude - band, latitude + band))
     north, east = np.radians(latitudes[rows] - latitude), np.radians(longitudes[rows] - longitude)
     narrowing = math.cos(math.radians(latitude)) * np.cos(np.radians(latitudes[rows]))
     haversine = np.sin(north / 2) ** 2 + narrowing * np.sin(east / 2) ** 2
     passing = mask_of(rows[haversine.clip(max=1) <= math.sin(angle / 2) ** 2], len(latitudes))
-    return Condition(passing, "place", np.isnan(latitudes))
+    return Condition(passing, "place", columns.unknown("latitude"))
 
 
 def tag(columns: Columns, text: str) -> Condition:
@@ -132,6 +133,14 @@ def _matching_texts(columns: Columns, name: str, operator: str, value: str) -> M
         text = unicodedata.normalize("NFC", column.texts[place])
         matching[place] = value in (text.split("\n") if column.kind == "list" else [text])
     return matching if operator == "=" else ~matching
+
+
+def _between(values: Array, least: float, most: float) -> Mask:
+    """Each block is compared twice while it is in the processor's cache."""
+    passing = np.empty(len(values), bool)
+    for block in threads.slices(len(values), 1 << 16):
+        np.logical_and(least <= values[block], values[block] <= most, out=passing[block])
+    return passing
 
 
 def _period(columns: Columns, name: str, text: str) -> tuple[int, int]:

@@ -67,8 +67,11 @@ def selection(rows: Collection, filters: Filters) -> Selection:
     possible = mask  # The rows that no known value rules out.
     for each in asked:
         mask = both(mask, each.passing)
+    if all(each.unknown is None for each in asked):
+        return Selection(mask, notices)
+    for each in asked:
         possible = both(possible, each.passing if each.unknown is None else each.passing | each.unknown)
-    if mask is not None and possible is not None and (left_out := possible & ~mask).any():
+    if mask is not None and possible is not None and (left_out := possible ^ mask).any():
         subjects = (
             each.subject for each in asked if each.unknown is not None and (each.unknown & left_out).any()
         )

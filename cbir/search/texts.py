@@ -13,6 +13,8 @@ _BREAK = "\x1f"  # Stands around a character that is a word by itself.
 _ACCENTS = dict.fromkeys(range(0x300, 0x370))
 _PLAIN_LETTERS = str.maketrans(dict(zip("øłđðħı", "olddhi", strict=True)) | {"æ": "ae", "œ": "oe"})
 _UNSPACED_SCRIPTS = ("THAI", "LAO", "KHMER", "MYANMAR", "TIBETAN")
+_BLOCK = 1 << 18
+_LOWER = np.frombuffer(bytes(range(256)).lower(), np.uint8)
 _LETTER, _DIGIT = 1, 2
 _CLASSES = np.array(
     [_LETTER if byte > 127 or chr(byte).isalpha() else _DIGIT * chr(byte).isdigit() for byte in range(256)],
@@ -24,9 +26,11 @@ class Texts:
     """T texts, made from their UTF-8 with a NUL after each. Every search gives a (T,) mask."""
 
     def __init__(self, encoded: Bytes) -> None:
-        self._bytes = np.frombuffer(_folded(encoded.tobytes()), np.uint8)
-        self._ends = np.flatnonzero(self._bytes == 0)
-        self._frequencies = np.bincount(self._bytes[:: len(self._bytes) // 10_000 + 1], minlength=256)
+        # ASCII is searched where it lies, in both cases, which takes less time than copying it.
+        is_ascii = encoded.max(initial=0) < 128
+        self._bytes = encoded if is_ascii else np.frombuffer(_folded(encoded.tobytes()), np.uint8)
+        self._ends = self._find(0)
+        self._frequencies = np.bincount(_LOWER[self._bytes[:: len(self._bytes) // 10_000 + 1]], minlength=256)
 
     def containing(self, text: str) -> Mask:
         return self._texts_at(self._places(folded(text)))
@@ -42,11 +46,19 @@ class Texts:
     def _places(self, needle: bytes) -> Ints:
         """Where some bytes start. Only the rarest of them is looked for everywhere."""
         rarest, *others = sorted(range(len(needle)), key=lambda at: self._frequencies[needle[at]])
-        starts = max(0, len(self._bytes) - len(needle))
-        places = np.flatnonzero(self._bytes[rarest : rarest + starts] == needle[rarest])
+        places = self._find(needle[rarest]) - rarest
+        places = places[(places >= 0) & (places < len(self._bytes) - len(needle))]
         for at in others:
-            places = places[self._bytes[at:].take(places) == needle[at]]
+            places = places[_LOWER.take(self._bytes[at:].take(places)) == needle[at]]
         return places
+
+    def _find(self, byte: int) -> Ints:
+        """Where a byte is, in either case. Blocks keep the work in the processor's cache."""
+        case = np.uint8(0x20 * bytes([byte]).islower())
+        starts = range(0, len(self._bytes) + 1, _BLOCK)
+        return np.concatenate(
+            [at + np.flatnonzero(self._bytes[at : at + _BLOCK] | case == byte) for at in starts]
+        )
 
     def _texts_at(self, places: Ints) -> Mask:
         return mask_of(self._ends.searchsorted(places), len(self._ends))
