@@ -15,6 +15,7 @@ from cbir.analysis.labels import BY_MEANING, Request, with_vectors
 from cbir.arrays import Floats, Mask, Vector
 from cbir.descriptors import Descriptor, expand_groups
 from cbir.errors import CbirError, UsageError
+from cbir.indexing.cells import read_number
 from cbir.metrics import LARGEST, Matrix
 from cbir.metrics.covariance import principal_axes
 from cbir.paths import shown
@@ -58,8 +59,9 @@ def rate(
     collection: Collection, examples: Mapping[int, Sequence[str]], method: str | None, among: Mask | None
 ) -> Ratings:
     """Rate the rows of `among` from `examples`, which gives the ratings of some rows as text. Several are averaged."""
+    numbers = _numbers(examples, collection)
     given = {
-        collection.same_path(row)[0]: float(np.mean([_number(text, collection, row) for text in texts]))
+        collection.same_path(row)[0]: float(np.mean([numbers[text] for text in texts]))
         for row, texts in sorted(examples.items())
     }
     given = with_vectors(collection, names := _descriptors(collection, method), given)
@@ -122,15 +124,20 @@ def _descriptors(collection: Collection, method: str | None) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def _number(text: str, collection: Collection, row: int) -> float:
-    """A rating, which may have a decimal comma, unless that could be a separator of thousands."""
-    may_be_thousands = re.fullmatch(r"[-+]?[1-9][0-9]{0,2},[0-9]{3}", text)
-    try:
-        if abs(number := float(text if may_be_thousands else text.replace(",", "."))) < LARGEST:
-            return number
-    except ValueError:
-        pass
-    raise CbirError(f"{_path(collection, row)} is rated {text!r}; write a plain number, such as 3 or 0.75")
+def _numbers(examples: Mapping[int, Sequence[str]], collection: Collection) -> dict[str, float]:
+    """The value of each rating. The decimal mark is a point, or a comma if that fits more of them."""
+    rows = {text: row for row, texts in examples.items() for text in texts}
+    by_point, by_comma = ({text: read_number(text, mark) for text in rows} for mark in ".,")
+    point_faults, comma_faults = ([*each.values()].count(None) for each in (by_point, by_comma))
+    numbers = {}
+    for text, number in (by_comma if comma_faults < point_faults else by_point).items():
+        is_ambiguous = point_faults == comma_faults == 0 and "," in text
+        if number is None or is_ambiguous or abs(number) >= LARGEST:
+            raise CbirError(
+                f"{_path(collection, rows[text])} is rated {text!r}; write a plain number, such as 3 or 0.75"
+            )
+        numbers[text] = number
+    return numbers
 
 
 def _products(weights: Vector, matrices: Sequence[Matrix]) -> Vector:

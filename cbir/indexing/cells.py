@@ -12,7 +12,8 @@ NO_VALUE = re.compile(r"#?n/?a|nan|nat|null|none|[-–—?]*|#\w+(/0)?[!?]", re.
 
 _EXACT_DIGITS = 15  # A longer whole number is a code, and a float would change its last digits.
 _CURRENCY = "[$£¥\u20a0-\u20bf]"
-_AMOUNT = re.compile(rf"(-?){_CURRENCY}? ?(-?)([\d.,' ]*\d)(e[-+]\d\d?)? ?(?:{_CURRENCY}|(%))?")
+_PLUS = r"(?:\+(?=\d)(?!(?: ?\d){7}))"  # Before seven digits or more, it starts a telephone number.
+_AMOUNT = re.compile(rf"{_PLUS}?(-?){_CURRENCY}? ?(-?)([\d.,' ]*\d)(e[-+]\d\d?)? ?(?:{_CURRENCY}|(%))?")
 _MONTH_NAMES = "january february march april may june july august september october november december"
 _MONTHS = {name[:end]: at for at, name in enumerate(_MONTH_NAMES.split(), 1) for end in (3, 4, None)}
 _DATE = re.compile(

@@ -90,6 +90,11 @@ def test_the_unit_makes_no_difference(index):
         "00.png,-1.5\n01.png,1.5\n02.png,2\n",
         "00.png -1.5\n01.png 15e-1\n02.png 2\n",
         "Bild;Weite\r\n00.png;-1,5\r\n01.png;1,5\r\n02.png;2\r\n",
+        "path;rating\n00.png;-1,5\n01.png;1,500\n02.png;2\n03.png;#N/A\n",
+        "path;rating\n00.png;-1,5\n01.png;1,5\n02.png;1,5\n02.png;2,5\n",
+        "path;rating\n00.png;-1,5\n01.png;1,5\n02.png;2,1\n02.png;1,9\n",
+        'path,labels\n00.png,"-1,5"\n01.png,"1,5"\n02.png,2\n',
+        "path,share\n00.png,-150%\n01.png,150%\n02.png,200%\n",
         '{"00.png": -1.5, "01.png": [1, 2], "02.png": 2}',
     ],
 )
@@ -97,6 +102,13 @@ def test_ratings_as_people_save_them(index, tmp_path, text):
     (tmp_path / "ratings.txt").write_text(text)
     expected = index.rate({"00.png": -1.5, "01.png": 1.5, "02.png": 2}, "gist")
     assert index.rate(tmp_path / "ratings.txt", "gist") == expected
+
+
+@pytest.mark.parametrize("column", [None, "rating"])
+def test_a_decimal_comma_parts_no_tags(index, tmp_path, column):
+    (tmp_path / "ratings.csv").write_text("path;rating\n00.png;1,5\n01.png;5,1\n02.png;3,5\n")
+    expected = index.rate({"00.png": 1.5, "01.png": 5.1, "02.png": 3.5}, "gist")
+    assert index.rate(tmp_path / "ratings.csv", "gist", label_column=column) == expected
 
 
 @pytest.mark.parametrize(

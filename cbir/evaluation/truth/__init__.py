@@ -29,10 +29,12 @@ class RowLabels(dict[int, list[str]]):
 
 
 def read_labels(
-    collection: Collection, source: TruthLike, label_column: str | None = None
+    collection: Collection, source: TruthLike, label_column: str | None = None, *, numbers: bool = False
 ) -> dict[int, list[str]]:
     """The labels of each row that has any, from a protocol's name, a labels file or a mapping."""
-    layout = Layout(None, {label_column: "label"} if label_column else {}, wants_labels=True)
+    layout = Layout(
+        None, {label_column: "label"} if label_column else {}, wants_labels=True, wants_numbers=numbers
+    )
     try:
         truth = load_truth(collection, source, Folders(collection), layout)[0]
     except Unclear as error:  # Only `eval` has the option that it names.

@@ -45,6 +45,8 @@ class Layout(NamedTuple):
     """The roles of some columns, by title or by number from 1."""
     wants_labels: bool = False
     """The command takes only labels, which settles a doubt between them and lists."""
+    wants_numbers: bool = False
+    """The labels are ratings: a comma in one parts no tags, and an image may be rated several times."""
 
     def check(self) -> None:
         if self.form is not None and self.form not in FORMS:

@@ -74,12 +74,14 @@ class Table:
         asks, answers = ("query", "gallery") if {"query", "gallery"} & {*parts} else ("test", "test")
         if any(parts) and {*parts} & {"query", "gallery", "test"} != {asks, answers}:
             raise self._refused(self._with("split")[0], "needs either query and gallery rows, or test rows")
-        tags, gallery, queries = self._tags(label), np.full(len(names.collection), not any(parts)), []
+        are_numbers = self._layout.wants_numbers
+        tags = _ratings(label) if are_numbers else self._tags(label)
+        gallery, queries = np.full(len(names.collection), not any(parts)), []
         labels: dict[Image, list[str]] = {}
         for (where, cells), name, cell, part in zip(self._rows, image.cells, label.cells, parts, strict=True):
             if len(cells) > len(self._titles):
                 raise names.error(where, "more cells than the header has; put the label in quotes")
-            if NO_VALUE.fullmatch(cell):
+            if NO_VALUE.fullmatch(cell) and not are_numbers:
                 raise names.error(where, f"{name!r} has no label; give it one, or leave the cell empty")
             if "\n" in cell and any(map(has_suffix, re.split(r"[\s,;|]", cell))):
                 raise names.error(where, "a quote is not closed")
@@ -87,7 +89,9 @@ class Table:
                 gallery[names.row(name, where)] = True
             is_query = part in ("", asks)
             found = names.query(name, where, anywhere=part == "query") if is_query else names.find(name)
-            if found is not None and tags[cell]:
+            if found is not None and tags[cell] and are_numbers:
+                labels.setdefault(found, []).extend(tags[cell])
+            elif found is not None and tags[cell]:
                 if (before := labels.get(found, tags[cell])) != tags[cell] and label.role != "tags":
                     advice = "for several, title the column labels"
                     raise names.error(where, f"{name!r} is already labelled {before[0]!r}; {advice}")
@@ -259,6 +263,14 @@ class Table:
 
     def _refused(self, column: Column, why: str, option: str = "") -> Unclear:
         return Unclear(f"{self._names.source}, {self._where}: the column {column.title!r} {why}", option)
+
+
+def _ratings(column: Column) -> dict[str, list[str]]:
+    """The ratings in each distinct cell, as they are written. Only a JSON list holds several."""
+    return {
+        cell: [each for each in cell.split(END) if each and not NO_VALUE.fullmatch(each)]
+        for cell in column.cells
+    }
 
 
 def _is_grade(cell: str, query: str) -> bool:
