@@ -9,9 +9,10 @@ import numpy as np
 
 from cbir.arrays import Array, Floats, Ints, Mask, both
 from cbir.errors import CbirError, ImageError, UsageError, unknown
+from cbir.files.audience import audience_of
 from cbir.images.decode import ImageLike
 from cbir.models import Weights, model_folders
-from cbir.outputs import replacing
+from cbir.outputs import Guarded, replacing
 from cbir.paths import PathLike, index_to_read, listed
 from cbir.search.collection import Collection
 from cbir.search.filters import Filters, select
@@ -162,10 +163,14 @@ class Index:
         arrays: dict[str, Any] = {
             f"column_{each}": table.array(each, rows) for each in table.all_named(columns)
         }
-        with replacing(file) as temporary, temporary.open("wb") as stream:
+        with replacing(self.guarded(file)) as temporary, temporary.open("wb") as stream:
             vectors = np.ascontiguousarray(self.collection.vectors(name, rows))
             np.savez(stream, paths=np.array(self.paths, str)[rows], vectors=vectors, **arrays)
         return len(rows)
+
+    def guarded(self, file: PathLike) -> Guarded:
+        """A path for the functions of `cbir.report`, at which only those can read a report who can read the index."""
+        return Guarded(os.fspath(file), audience_of([each.path for each in self.collection.files], file))
 
     def mask(self, **filters: Unpack[Filters]) -> Mask:
         """Which of the N rows pass some filters. Any such array can be given to a search as `among`."""
@@ -317,7 +322,7 @@ class Index:
         from cbir.analysis.ratings import rate
         from cbir.evaluation import read_labels
 
-        rated = read_labels(self.collection, examples, label_column)
+        rated = read_labels(self.collection, examples, label_column, numbers=True)
         return rate(self.collection, rated, method, select(self.collection, filters))
 
     def audit(

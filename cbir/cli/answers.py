@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import TYPE_CHECKING
 
+from cbir.api import Index
 from cbir.cli import output
 from cbir.cli.columns import AskedColumns
 from cbir.report.records import HIT_KEYS, hit_record
@@ -27,7 +28,9 @@ def check_targets(html: str | None, sheet: str | None) -> None:
                 check_target(file, suffixes)
 
 
-def draw(answers: "list[A]", html: str | None, sheet: str | None, show: bool, columns: AskedColumns) -> None:
+def draw(
+    index: Index, answers: "list[A]", html: str | None, sheet: str | None, show: bool, columns: AskedColumns
+) -> None:
     if not answers:
         return
     if html:
@@ -37,11 +40,11 @@ def draw(answers: "list[A]", html: str | None, sheet: str | None, show: bool, co
         write_page: Callable[..., None] = (
             write_query_page if isinstance(answers[0], Answer) else write_match_page
         )
-        write_page(answers, html, details=columns.text)
+        write_page(answers, index.guarded(html), details=columns.text)
     if sheet:
         from cbir.report.sheet import write_sheet
 
-        write_sheet(answers, sheet, details=columns.text)
+        write_sheet(answers, index.guarded(sheet), details=columns.text)
     if show:
         from cbir.report import terminal
 

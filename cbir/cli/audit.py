@@ -83,16 +83,17 @@ def command(
     if asked["labels"] is None and (needs := fail_on & {"conflict", "mislabel"}):
         raise UsageError(f"--fail-on {min(needs)} needs labels; give -g folders, or -g FILE")
     with open_index(indexes or None) as index:
+        page = html and index.guarded(html)
         audit = index.audit(progress=True, **asked, **filters)
         could_see_better = not asked["method"] and audit.method.startswith("blend/") and not audit.unseen
     if "leak" in fail_on and not audit.has_split:
         raise UsageError(
             "--fail-on leak needs training and test pictures; give --train and --test, or --split"
         )
-    if html:
+    if page:
         from cbir.report.audit_page import write_audit_page
 
-        write_audit_page(audit, html)
+        write_audit_page(audit, page)
     with output.until_reader_leaves():
         _write(audit, chosen, null)
     _summarise(audit)

@@ -115,7 +115,8 @@ def command(
             **filters,
         )
         if html:
-            duplicates_page.write_duplicates_page(groups, html, bursts=bursts, details=asked.text)
+            page = index.guarded(html)
+            duplicates_page.write_duplicates_page(groups, page, bursts=bursts, details=asked.text)
         if move_to is not None:
             moved = index.move_spare(groups, move_to, files=files, progress=True)
             undo = shlex.join(["cbir", "duplicates", "--move-back", move_to])

@@ -14,6 +14,7 @@ from cbir.errors import UsageError, missing_extra
 from cbir.evaluation import Result, evaluate, records
 from cbir.evaluation.gates import Gates
 from cbir.evaluation.truth.columns import FORMS, TITLES
+from cbir.paths import PathLike
 from cbir.report.targets import PAGE, PLOT, check_target
 
 _TABLES = {"table": output.write_table, "markdown": output.write_markdown, "csv": output.write_csv}
@@ -190,6 +191,7 @@ def command(
     shown = [*(name for names in measures for name in names.split(",")), *gates.measures]
     with open_index(index_path, weights=weights) as index:
         results = evaluate(index, measures=shown, run=sys.stdout if form == "trec" else None, **settings)
+        reports = [file and index.guarded(file) for file in (html, plot)]
     details = [records.by_query(results)] * per_query + [records.by_class(results)] * per_class
     with output.until_reader_leaves():  # The gates below still decide the exit status.
         if form == "jsonl":
@@ -199,7 +201,7 @@ def command(
             if per_class and len(results) > 1 and form != "csv":
                 tables[-1] = records.class_table(results)
             _write_tables(form, tables, results, gates)
-    _write_reports(results, html, plot)
+    _write_reports(results, *reports)
 
     misses = gates.misses(results)
     for miss in misses:
@@ -227,7 +229,7 @@ def _check_reports(html: str | None, plot: str | None, inputs: list[str | None])
         raise missing_extra("--plot", "plot")
 
 
-def _write_reports(results: list[Result], html: str | None, plot: str | None) -> None:
+def _write_reports(results: list[Result], html: PathLike | None, plot: PathLike | None) -> None:
     if html:
         from cbir.report.evaluation_page import write_evaluation_page
 

@@ -60,15 +60,16 @@ def command(
     chosen = output.chosen_format(form, null)
     check_targets(html, None)
     with open_index(indexes or None) as index:
+        page = html and index.guarded(html)
         grouping = index.group(**asked, **filters)
     if link_into:
         from cbir.analysis.links import link_groups
 
         output.notice(f"made {counted(link_groups(grouping, link_into), 'link')} in {link_into}")
-    if html:
+    if page:
         from cbir.report.groups_page import write_groups_page
 
-        write_groups_page(grouping, html)
+        write_groups_page(grouping, page)
     with output.until_reader_leaves():
         _write(grouping, chosen, null)
     output.notice(grouping.summary)

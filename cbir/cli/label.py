@@ -98,12 +98,13 @@ def command(
         return
     check_targets(html, None)
     with open_index(indexes or None, weights=weights) as index:
+        page = html and index.guarded(html)
         shown = AskedColumns(index, columns)
         labelling = index.label(names=",".join(names) if names else None, progress=True, **asked, **filters)
-    if html:
+    if page:
         from cbir.report.labels_page import write_labels_page
 
-        write_labels_page(labelling, html, details=shown.text)
+        write_labels_page(labelling, page, details=shown.text)
     with output.until_reader_leaves():
         _write(labelling, chosen, null, shown)
     _summarise(labelling)

@@ -87,7 +87,7 @@ def command(
     answers: Iterable[MatchAnswer] = answered()
     if html or sheet or show:
         answers = list(answers)
-        draw(answers, html, sheet, show, asked)
+        draw(index, answers, html, sheet, show, asked)
     if not show or form or null:
         _write(answers, chosen, null, asked, several=len(names) > 1)
     return 1 if 1 in statuses else min(statuses)

@@ -143,7 +143,7 @@ def command(
     answers: Iterable[Answer] = _answers(index, sources, asked, drawn, failures)
     if drawn:
         answers = list(answers)
-        draw(answers, html, sheet, show, columns)
+        draw(index, answers, html, sheet, show, columns)
     if not show or form or null:
         write(answers, chosen, null, several=len(sources) > 1 or len(asked["texts"]) > 1, columns=columns)
     return 1 if failures else 0

@@ -30,11 +30,11 @@ def command(image: str, indexes: tuple[str, ...], axes: int, sheet: str | None, 
     cbir reconstruct portrait.jpg -n 20 --sheet rebuilt.png
     """
     with open_index(indexes or None) as index:
-        found = index.reconstruct(image, axes)
-    if sheet:
+        found, target = index.reconstruct(image, axes), sheet and index.guarded(sheet)
+    if target:
         from cbir.report.eigenimages import write_reconstruction
 
-        write_reconstruction(found, sheet)
+        write_reconstruction(found, target)
     fields = {"path": image, "axes": len(found.coefficients), "error": found.error}
     if form == "jsonl":
         fields["coefficients"] = found.coefficients.tolist()

@@ -1,8 +1,6 @@
 """`merge_indexes`: one index from several, without decoding anything."""
 
 import logging
-import os
-import stat
 from collections.abc import Iterable, Sequence
 from functools import reduce
 from operator import and_
@@ -11,7 +9,7 @@ import numpy as np
 
 from cbir.arrays import Ints, Mask, Numbering, lookup, pick
 from cbir.errors import CbirError
-from cbir.files.audience import EVERYONE, GROUP, OWNER
+from cbir.files.audience import audience_of
 from cbir.files.catalogue import Catalogue, hashes, merge, nameless
 from cbir.files.scope import Exclude, Scope
 from cbir.paths import PathLike
@@ -47,7 +45,8 @@ def _merge(sources: Iterable[PathLike], publisher: Publisher) -> int:
         scope,
         still_skipped([part.coverage.skipped for part in parts], rows.catalogue),
         np.unique(np.concatenate([part.coverage.folders for part in parts])),
-        reduce(and_, map(_audience, parts)),
+        reduce(and_, (part.coverage.audience for part in parts))
+        & audience_of([part.path for part in parts], publisher.path),
     )
     publisher.write(rows, set_aside, coverage)
     return len(rows.catalogue)
@@ -99,14 +98,6 @@ def _joint_set_aside(tables: Sequence[Table]) -> Draft:
         nameless(np.concatenate([table.catalogue.records for table in tables])),
         [Supply.of(info, tables) for info in infos.values()],
         {name: joined_column(tables, name) for table in tables for name in table.columns},
-    )
-
-
-def _audience(part: IndexFile) -> int:
-    """Who may read both an index's photos and the index itself."""
-    mode = os.stat(part.path).st_mode
-    return part.coverage.audience & (
-        EVERYONE if mode & stat.S_IROTH else GROUP if mode & stat.S_IRGRP else OWNER
     )
 
 
