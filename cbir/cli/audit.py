@@ -9,6 +9,7 @@ from cbir.analysis.kinds import KINDS
 from cbir.api import open_index
 from cbir.cli import options, output
 from cbir.cli.answers import check_targets
+from cbir.cli.columns import AskedColumns
 from cbir.errors import UsageError, unknown
 from cbir.text import counted
 
@@ -57,6 +58,7 @@ def _kinds(ctx: click.Context, param: click.Parameter, typed: tuple[str, ...]) -
 @options.indexes_option
 @options.space_option
 @options.filter_options
+@options.columns_option
 @options.format_option
 @options.null_option
 @click.option("--html", type=_FILE, metavar="FILE", help="Also write a page that shows each finding.")
@@ -67,6 +69,7 @@ def command(
     null: bool,
     html: str | None,
     filters: dict[str, Any],
+    columns: tuple[str, ...],
     **asked: Any,
 ) -> int:
     """List what would spoil a benchmark or a training set: leaks, copies, wrong labels, outliers and bad files.
@@ -83,7 +86,7 @@ def command(
     if asked["labels"] is None and (needs := fail_on & {"conflict", "mislabel"}):
         raise UsageError(f"--fail-on {min(needs)} needs labels; give -g folders, or -g FILE")
     with open_index(indexes or None) as index:
-        page = html and index.guarded(html)
+        page, shown = html and index.guarded(html), AskedColumns(index, columns)
         audit = index.audit(progress=True, **asked, **filters)
         could_see_better = not asked["method"] and audit.method.startswith("blend/") and not audit.unseen
     if "leak" in fail_on and not audit.has_split:
@@ -93,27 +96,27 @@ def command(
     if page:
         from cbir.report.audit_page import write_audit_page
 
-        write_audit_page(audit, page)
+        write_audit_page(audit, page, details=shown.text)
     with output.until_reader_leaves():
-        _write(audit, chosen, null)
+        _write(audit, chosen, null, shown)
     _summarise(audit)
     if could_see_better:
         output.notice("dinov2 would find more wrong labels, outliers and hard crops: cbir index -d dinov2")
     return _FAILED * any(each.kind in fail_on or "any" in fail_on for each in audit)
 
 
-def _write(audit: "Audit", form: str, null: bool) -> None:
+def _write(audit: "Audit", form: str, null: bool, columns: AskedColumns) -> None:
     from cbir.analysis.audit import Problem
 
     if form == "paths":
         output.write_paths_to_act_on(list(dict.fromkeys(each.path for each in audit)), null=null)
     elif form == "jsonl":
-        output.write_jsonl(each._asdict() for each in audit)
+        columns.write_jsonl(each._asdict() for each in audit)
     elif form == "csv":
-        output.write_csv(Problem._fields, audit)
+        columns.write_csv(Problem._fields, audit)
     elif audit:
         rows = [(each.kind, each.score, each.path, each.other, each.remark) for each in audit]
-        output.write_table(["kind", "score", "path", "other", "remark"], rows)
+        columns.write_table(["kind", "score", "path", "other", "remark"], rows)
 
 
 def _summarise(audit: "Audit") -> None:

@@ -7,6 +7,7 @@ import click
 from cbir.api import open_index
 from cbir.cli import options, output
 from cbir.cli.answers import check_targets
+from cbir.cli.columns import AskedColumns
 from cbir.text import counted
 
 if TYPE_CHECKING:
@@ -33,6 +34,7 @@ _FILE = click.Path(readable=False)
 @options.indexes_option
 @options.space_option
 @options.filter_options
+@options.columns_option
 @options.format_option
 @options.null_option
 @click.option(
@@ -46,6 +48,7 @@ def command(
     html: str | None,
     link_into: str | None,
     filters: dict[str, Any],
+    columns: tuple[str, ...],
     **asked: Any,
 ) -> None:
     """Sort the indexed pictures into groups, by what they show or by time and place.
@@ -60,7 +63,7 @@ def command(
     chosen = output.chosen_format(form, null)
     check_targets(html, None)
     with open_index(indexes or None) as index:
-        page = html and index.guarded(html)
+        page, shown = html and index.guarded(html), AskedColumns(index, columns)
         grouping = index.group(**asked, **filters)
     if link_into:
         from cbir.analysis.links import link_groups
@@ -69,18 +72,18 @@ def command(
     if page:
         from cbir.report.groups_page import write_groups_page
 
-        write_groups_page(grouping, page)
+        write_groups_page(grouping, page, details=shown.text)
     with output.until_reader_leaves():
-        _write(grouping, chosen, null)
+        _write(grouping, chosen, null, shown)
     output.notice(grouping.summary)
 
 
-def _write(grouping: "Grouping", form: str, null: bool) -> None:
+def _write(grouping: "Grouping", form: str, null: bool, columns: AskedColumns) -> None:
     if form == "paths":
         output.write_paths((each.path for each in grouping), null=null)
     elif form == "jsonl":
-        output.write_jsonl(each._asdict() for each in grouping)
+        columns.write_jsonl(each._asdict() for each in grouping)
     elif form == "csv":
-        output.write_csv(["path", "group"], grouping)
+        columns.write_csv(["path", "group"], grouping)
     else:
-        output.write_table(["group", "path"], [(each.group, each.path) for each in grouping])
+        columns.write_table(["group", "path"], [(each.group, each.path) for each in grouping])

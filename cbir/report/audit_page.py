@@ -6,6 +6,7 @@ from cbir.analysis.audit import Audit, Problem
 from cbir.analysis.kinds import KINDS
 from cbir.paths import PathLike
 from cbir.report.page import MAX_PICTURES, fair_share, write_page
+from cbir.report.thumbnails import Details
 
 
 class Section(NamedTuple):
@@ -15,7 +16,7 @@ class Section(NamedTuple):
     total: int
 
 
-def write_audit_page(audit: Audit, file: PathLike) -> None:
+def write_audit_page(audit: Audit, file: PathLike, *, details: Details = None) -> None:
     """Write one self-contained HTML page. If it cannot hold every finding, it keeps the worst of each kind."""
     kinds: dict[str, list[Problem]] = {}
     for each in audit:
@@ -29,6 +30,7 @@ def write_audit_page(audit: Audit, file: PathLike) -> None:
         file,
         [path for each in shown for path in (each.path, each.other)],
         audit=audit,
+        details=details,
         sections=sections,
         note=note if len(shown) < len(audit) else "",
     )

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from cbir.analysis.groups import Grouping
 from cbir.paths import PathLike
 from cbir.report.page import MAX_PICTURES, fair_share, write_page
+from cbir.report.thumbnails import Details
 
 _FEWEST, _MOST = 4, 21  # Pictures for each group.
 
@@ -16,7 +17,7 @@ class Section(NamedTuple):
     total: int
 
 
-def write_groups_page(grouping: Grouping, file: PathLike) -> None:
+def write_groups_page(grouping: Grouping, file: PathLike, *, details: Details = None) -> None:
     """Write one self-contained HTML page. If it cannot hold every group, it keeps the largest."""
     groups = grouping.groups
     kept = dict(list(groups.items())[: MAX_PICTURES // _FEWEST])
@@ -35,6 +36,7 @@ def write_groups_page(grouping: Grouping, file: PathLike) -> None:
         file,
         [path for section in sections for path in section.shown],
         grouping=grouping,
+        details=details,
         sections=sections,
         note=f"Showing the {len(kept):,} largest of {len(groups):,} groups." * (len(kept) < len(groups)),
     )
