@@ -133,6 +133,9 @@ def command(
         raise UsageError("give an image to search by, or --text, --color or --like")
     check_targets(html, sheet)
     index = open_index(asked["indexes"] or None, weights=asked["weights"])
+    if images and all(_may_be_words(each) and not index.collection.is_name(each) for each in images):
+        words = shlex.quote(" ".join(images))
+        raise CbirError(f"there is no file {images[0]}; to search by words, use --text {words}")
     columns = AskedColumns(index, asked["columns"])
     failures: list[CbirError] = []
     if has_sources:
@@ -223,7 +226,7 @@ def _answers(
     repeated = _repeated_options()
     for (source, text), query, hits in zip(pairs, queries, results, strict=True):
         if isinstance(hits, ImageError):
-            _report(_with_advice(hits, source), failures)
+            _report(hits, failures)
             continue
         name, words = source.name, () if text is None else (f"--text={text}",)
         if text is not None and source.image is None:
@@ -234,12 +237,9 @@ def _answers(
         yield Answer(name, hits, method, query.drawing() if drawn else None, arguments)
 
 
-def _with_advice(error: ImageError, source: _Source) -> CbirError:
-    """An argument that is no file, and looks like no path, may have been meant as words."""
-    name = source.name
-    if error.name != name or os.path.lexists(name) or re.search(r"[/\\]|\.\w{2,4}$|^-$", name):
-        return error
-    return CbirError(f"{error}; to search by words, use --text {shlex.quote(name)}")
+def _may_be_words(argument: str) -> bool:
+    """Whether an argument is no file, and looks like no path."""
+    return not (os.path.lexists(argument) or re.search(r"[/\\]|\.\w{2,4}$|^-?$", argument))
 
 
 def _report(error: CbirError, failures: list[CbirError]) -> None:

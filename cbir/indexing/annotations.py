@@ -4,10 +4,12 @@ import logging
 import os
 import re
 import unicodedata
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import date
 from numbers import Real
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from cbir.errors import CbirError, unknown
 from cbir.indexing.cells import DATE_ORDERS, DECIMAL_MARKS, NO_VALUE, read_date, read_number
@@ -194,6 +196,12 @@ def _as_table(pictures: Values) -> tuple[Table, dict[str, Kind]]:
             if (value := values.get(title)) is None or value != value:
                 cells.append("")
                 continue
+            if isinstance(value, Collection) and not isinstance(value, str):
+                raise CbirError(
+                    f"the {title} of {os.fspath(path)} must be one text, number or date, not {value!r}"
+                )
+            if isinstance(value, np.datetime64):
+                value = value.astype("M8[s]").item()
             is_number = isinstance(value, Real) and not isinstance(value, bool)
             kind: Kind = "date" if isinstance(value, date) else "number" if is_number else "text"
             kinds[title] = kind if kinds.get(title, kind) == kind else "text"

@@ -21,6 +21,7 @@ _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?"
 _METRES = {"m": 1, "km": 1000, "mi": 1609.344}
 _EARTH_RADIUS = 6_371_008.8  # The mean, in metres.
 _UNKNOWN_DATE = np.iinfo(np.int64).min
+_SUBJECTS = {"taken": "capture time", "keywords": "list of keywords", "people": "list of people"}
 _COMPARISONS = {
     "=": np.equal,
     "<": np.less,
@@ -39,6 +40,8 @@ class Condition(NamedTuple):
     """What it needs to know of a picture, in the words of a notice."""
     unknown: Mask | None = None
     """The rows that fail only because that is not known."""
+    notice: str = ""
+    """A warning that the filter may not say what was meant."""
 
 
 def where(columns: Columns, text: str) -> Condition:
@@ -57,8 +60,12 @@ def where(columns: Columns, text: str) -> Condition:
         raise columns.error(f"{text!r} lacks a value")
     if operator not in (("=", "!=", "~") if column.has_texts else _COMPARISONS):
         raise columns.error(f"{operator} does not apply to {name}, which is of type {column.kind}")
-    if column.has_texts:
-        passing = _matching_texts(columns, name, operator, value).take(column.values)
+    notice = ""
+    if operator == "~":
+        passing = columns.texts(name).containing(value).take(column.values)
+    elif column.has_texts:
+        equal, notice = _equal_texts(columns, name, value)
+        passing = (equal ^ (operator == "!=")).take(column.values)
     elif column.kind == "number":
         if not re.fullmatch(_NUMBER, value, re.IGNORECASE):
             raise columns.error(f"{name} needs a number such as 12.5, not {value!r}")
@@ -71,21 +78,18 @@ def where(columns: Columns, text: str) -> Condition:
         else:
             passing = _COMPARISONS[operator](seconds, first if operator in ("<", ">=") else last)
     unknown = columns.unknown(name)
-    return Condition(passing if unknown is None else passing & ~unknown, name, unknown)
+    return Condition(
+        passing if unknown is None else passing & ~unknown, _SUBJECTS.get(name, name), unknown, notice
+    )
 
 
-def taken(columns: Columns, text: str) -> Condition:
-    """`FROM..TO`, either of which may be left out, or one period."""
-    start, dots, end = (part.strip() for part in text.partition(".."))
-    end = end if dots else start
-    if not (start or end):
-        raise UsageError("give the time as FROM..TO, such as 2015, 2015-06..2015-08 or ..1999-12-24")
-    first = _period(columns, "taken", start)[0] if start else _UNKNOWN_DATE + 1
-    last = _period(columns, "taken", end)[1] if end else np.iinfo(np.int64).max
-    if first > last:
-        raise UsageError(f"{text} ends before it starts")
+def taken(columns: Columns, texts: Sequence[str]) -> Condition:
+    """The time that several ranges share."""
+    firsts, lasts = zip(*(_range(columns, text) for text in texts), strict=True)
+    if max(firsts) > min(lasts):
+        raise UsageError(f"no time is in {' and also in '.join(texts)}; write one range, as FROM..TO")
     seconds = columns[columns.named("taken")].values.view(np.int64)
-    return Condition(_between(seconds, first, last), "capture time", columns.unknown("taken"))
+    return Condition(_between(seconds, max(firsts), min(lasts)), _SUBJECTS["taken"], columns.unknown("taken"))
 
 
 def near(columns: Columns, place: str | Sequence[float | str]) -> Condition:
@@ -123,16 +127,19 @@ def tag(columns: Columns, text: str) -> Condition:
     return Condition(columns.tagged(words))
 
 
-def _matching_texts(columns: Columns, name: str, operator: str, value: str) -> Mask:
-    """Which of a column's distinct texts pass. A list equals each of its items."""
-    matching = columns.texts(name).containing(value)
-    if operator == "~":
-        return matching
+def _equal_texts(columns: Columns, name: str, value: str) -> tuple[Mask, str]:
+    """Which of a column's distinct texts equal a value, and a notice if none does. A list equals each of its items."""
     column, value = columns[name], unicodedata.normalize("NFC", value)
+    matching, candidates = columns.texts(name).containing(value), []
     for place in np.flatnonzero(matching).tolist():
         text = unicodedata.normalize("NFC", column.texts[place])
-        matching[place] = value in (text.split("\n") if column.kind == "list" else [text])
-    return matching if operator == "=" else ~matching
+        candidates += (items := text.split("\n") if column.kind == "list" else [text])
+        matching[place] = value in items
+    if matching.any():
+        return matching, ""
+    nearest = min((each for each in candidates if folded(value) in folded(each)), key=len, default=None)
+    advice = f"; = is exact, and ~ would find {nearest!r}" if nearest else ""
+    return matching, f"no picture has {value!r} in the column {name}{advice}"
 
 
 def _between(values: Array, least: float, most: float) -> Mask:
@@ -141,6 +148,19 @@ def _between(values: Array, least: float, most: float) -> Mask:
     for block in threads.slices(len(values), 1 << 16):
         np.logical_and(least <= values[block], values[block] <= most, out=passing[block])
     return passing
+
+
+def _range(columns: Columns, text: str) -> tuple[int, int]:
+    """The first and last second of `FROM..TO`, either of which may be left out, or of one period."""
+    start, dots, end = (part.strip() for part in text.partition(".."))
+    end = end if dots else start
+    if not (start or end) or re.fullmatch(r"\d{4} ?[-–] ?\d{4}", start):
+        raise UsageError("give the time as FROM..TO, such as 2015, 2015-06..2015-08 or ..1999-12-24")
+    first = _period(columns, "taken", start)[0] if start else _UNKNOWN_DATE + 1
+    last = _period(columns, "taken", end)[1] if end else np.iinfo(np.int64).max
+    if first > last:
+        raise UsageError(f"{text} ends before it starts")
+    return first, last
 
 
 def _period(columns: Columns, name: str, text: str) -> tuple[int, int]:

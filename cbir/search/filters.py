@@ -61,9 +61,10 @@ def selection(rows: Collection, filters: Filters) -> Selection:
     from cbir.search import conditions
 
     asked = [conditions.where(rows.columns, text) for text in _texts(filters.get("where"))]
-    asked += [conditions.taken(rows.columns, text) for text in _texts(filters.get("taken"))]
+    asked += [conditions.taken(rows.columns, texts) for texts in [_texts(filters.get("taken"))] if texts]
     asked += [conditions.near(rows.columns, place) for place in [filters.get("near")] if place is not None]
     asked += [conditions.tag(rows.columns, text) for text in _texts(filters.get("tag"))]
+    notices += [each.notice for each in asked if each.notice]
     possible = mask  # The rows that no known value rules out.
     for each in asked:
         mask = both(mask, each.passing)

@@ -72,7 +72,14 @@ def test_among_reads_standard_input(out, monkeypatch):
     assert "cannot hold both" in out("query - --among -", status=2)
 
 
-COMMANDS = ["query old/a.jpg", "match 2015/c.jpg --include-self", "label -g label", "duplicates"]
+COMMANDS = [
+    "query old/a.jpg",
+    "match 2015/c.jpg --include-self",
+    "label -g label",
+    "duplicates",
+    "audit",
+    "group -n 2",
+]
 
 
 @pytest.mark.parametrize("command", [*COMMANDS, "label --numbers -g price"])
@@ -81,8 +88,8 @@ def test_filters_and_columns_work_alike(out, command):
     rows = list(csv.DictReader(io.StringIO(out(command, "-f", "csv", "--where=price>5", "--columns=price"))))
     assert rows
     assert all(float(row["price"]) == prices[row["path"]] > 5 for row in rows)
-    assert "2015/c.jpg" in out(command, "-f", "paths")
-    assert "2015/c.jpg" not in out(command, "-f", "paths", "--where=price<30")
+    assert "2015/copy.jpg" in out(command, "-f", "paths")
+    assert "2015/copy.jpg" not in out(command, "-f", "paths", "--where=price!=7")
     assert '"camera": "Canon EOS 5D"' in out(command, "-f", "jsonl", "--columns", "camera")
     assert "Canon EOS 5D" in out(command, "--columns", "camera")
 
@@ -117,6 +124,7 @@ def test_a_column_is_ground_truth(out, library):
     truths = ["-g", library / "labels.csv"], ["-g", "label"], ["--label", "label"]
     scores = [objects(out("eval -d hsv166 -f jsonl", *truth))[0] for truth in truths]
     assert [(each["queries"], each["mAP"]) for each in scores] == [(5, scores[0]["mAP"])] * 3
+    assert "did you mean 'label'?" in out("eval -g lable", status=2)
 
 
 def test_folding_and_words(out):
@@ -126,6 +134,7 @@ def test_folding_and_words(out):
     (hit,) = objects(out("query --text Anna -f jsonl"))
     assert (hit["path"], hit["tagged"]) == ("old/a.jpg", True)
     assert "--text 'beach at sunset'" in out("query", "beach at sunset", status=1)
+    assert "--text 'beach at sunset'" in out("query beach at sunset", status=1)
     assert "--text" not in out("query missing.jpg", status=1)
 
 

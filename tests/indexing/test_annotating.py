@@ -2,6 +2,7 @@ import shutil
 from datetime import date
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import cbir
@@ -127,6 +128,15 @@ def test_a_second_table_updates_a_column_or_replaces_it():
     for name in "x", "taken":
         with pytest.raises(cbir.UsageError):
             cbir.annotate(drop=name)
+
+
+def test_numpys_dates_are_dates_and_a_list_is_refused():
+    cbir.annotate(
+        {"a": {"x": np.datetime64("2024-02-13T10:30:00.000000001")}, "b": {"x": np.datetime64("NaT")}}
+    )
+    assert column("x") == ["2024-02-13T10:30:00", None, None]
+    with pytest.raises(cbir.CbirError, match="one text, number or date"):
+        cbir.annotate({"a": {"y": ["red", "blue"]}})
 
 
 def test_pythons_values_keep_their_types():

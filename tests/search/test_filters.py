@@ -170,6 +170,34 @@ def test_other_wrong_filters(table, filters):
         table[0].rows(**filters)
 
 
+@pytest.mark.parametrize(
+    ("where", "notices"),
+    [
+        ("camera=NIKON", []),
+        (
+            "camera=nikon",
+            ["no picture has 'nikon' in the column camera; = is exact, and ~ would find 'NIKON'"],
+        ),
+        (
+            "keywords!=red",
+            ["no picture has 'red' in the column keywords; = is exact, and ~ would find 'red sea'"],
+        ),
+        ("camera=NIKON and price<1", ["no picture has 'NIKON and price<1' in the column camera"]),
+    ],
+)
+def test_a_text_that_no_picture_has_is_pointed_out(table, caplog, where, notices):
+    table[0].mask(where=where)
+    assert caplog.messages[:-1] == notices
+
+
+def test_several_times_must_overlap(table):
+    index = table[0]
+    assert np.array_equal(index.mask(taken=["1969..", "..1970"]), index.mask(taken="1969..1970"))
+    for wrong in ("1969", "1970"), "1969-1970":
+        with pytest.raises(cbir.UsageError, match=r"FROM\.\.TO"):
+            index.mask(taken=wrong)
+
+
 def test_sorting_puts_unknown_values_last(table):
     index, values = table
     cameras, prices = values["camera"], values["price"]

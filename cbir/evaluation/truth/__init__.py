@@ -67,7 +67,7 @@ def load_truth(collection: Collection, source: TruthLike, folders: Folders, layo
         return load_truth(collection, RowLabels(collection.columns.labels(file)), folders, layout)
     if re.fullmatch(r"[\w-]*", file) and not os.path.exists(file):
         advice = f"choose from {', '.join(PROTOCOLS)}, or give a column, a file or the folder of Oxford's *_query.txt"
-        raise unknown("protocol or ground-truth file", file, PROTOCOLS, advice)
+        raise unknown("protocol or ground-truth file", file, [*PROTOCOLS, *collection.columns.own], advice)
     with Names(collection, folders, file, file if os.path.isdir(file) else os.path.dirname(file)) as names:
         if os.path.isdir(file):
             return [oxford(Path(file), names)]
