@@ -3,8 +3,10 @@
 import io
 from typing import Any
 
+import msgspec
 from PIL import Image
 
+from cbir.analysis.kinds import KINDS
 from cbir.api import Index, SearchOptions
 from cbir.errors import ImageError, UsageError
 from cbir.images.decode import load
@@ -14,7 +16,7 @@ from cbir.search.filters import Filters
 from cbir.search.query import Query, several
 from cbir.server import requests
 from cbir.server.commands import command
-from cbir.server.lookup import example_of, filters_of, pixels_of
+from cbir.server.lookup import example_of, filters_of, folders_of, labels_of, pixels_of
 from cbir.server.requests import Raw, parse
 
 Json = dict[str, Any]
@@ -80,6 +82,44 @@ def duplicates(index: Index, raw: Raw) -> Json:
     return {
         "groups": [group_record(group) for group in groups],
         "command": command("duplicates", asked, collection),
+    }
+
+
+def group(index: Index, raw: Raw) -> Json:
+    asked, collection = parse(requests.Group, raw), index.collection
+    grouping = index.group(asked.by, asked.n, asked.method, **filters_of(collection, asked))
+    return {
+        "pictures": [member._asdict() for member in grouping],
+        "periods": grouping.periods,
+        "method": grouping.method or None,
+        "command": command("group", asked, collection),
+    }
+
+
+def audit(index: Index, raw: Raw) -> Json:
+    asked, collection = parse(requests.Audit, raw), index.collection
+    # With `split`, these are values of a column.
+    train, test = (
+        each if asked.split else folders_of(collection, each) for each in (asked.train, asked.test)
+    )
+    filters = filters_of(collection, msgspec.structs.replace(asked, under=None))
+    if asked.under:  # As folders, which also cover the files that could not be indexed.
+        filters["under"] = folders_of(collection, asked.under)
+    found = index.audit(
+        labels_of(collection, asked.labels),
+        asked.method,
+        train=train,
+        test=test,
+        split=asked.split,
+        **filters,
+    )
+    return {
+        "findings": [problem._asdict() for problem in found],
+        "kinds": KINDS,
+        "method": found.method,
+        "has_split": found.has_split,
+        "has_labels": found.has_labels,
+        "command": command("audit", asked, collection),
     }
 
 

@@ -40,7 +40,7 @@ class Application:
         # Each kind of work has its own workers, so that none waits for another. One search uses every core.
         self._searchers = Workers(source, min(4, max(2, threads.count() // 2)), MOST_SECONDS)
         self._decoders = Workers(source, min(8, threads.count()), MOST_SECONDS)
-        self._reviewers = Workers(source, 1, math.inf)
+        self._reviewers = Workers(source, 1, math.inf, patience=0.5)  # It loads no model.
         self._large_bodies = asyncio.Semaphore(_LARGE_BODIES_AT_ONCE)
         endpoints = {
             "search": self._run_by(self._searchers, answers.search),
@@ -48,6 +48,8 @@ class Application:
             "blobs": self._run_by(self._searchers, answers.blobs),
             "picture": self._run_by(self._searchers, answers.picture),
             "duplicates": self._run_by(self._reviewers, answers.duplicates),
+            "group": self._run_by(self._reviewers, answers.group),
+            "audit": self._run_by(self._reviewers, answers.audit),
             "list": self._list,
             "thumbnail": self._thumbnail,
             "index": lambda _: response(self._snapshot().facts),

@@ -42,6 +42,7 @@ class Snapshot:
             "images": len(index),
             "roots": [shown_one(os.fsencode(root)) for root in index.roots],
             "descriptors": index.descriptors,
+            "approximate": index.approximate,
             "columns": index.columns,
             "cameras": self._cameras(),
             "lacks": self._lacks(),

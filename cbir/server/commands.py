@@ -9,7 +9,7 @@ from msgspec import Struct
 from cbir.search.collection import Collection
 from cbir.server.requests import Upload
 
-_FLAGS = {"method": "-d", "metric": "-m", "k": "-k", "not_text": "--not"}
+_FLAGS = {"method": "-d", "metric": "-m", "k": "-k", "n": "-n", "labels": "-g", "not_text": "--not"}
 _JOINED = {"region", "at", "near"}
 _PAGING = {"offset", "limit"}
 

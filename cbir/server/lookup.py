@@ -71,6 +71,18 @@ def filters_of(collection: Collection, asked: Narrowed) -> Any:
     return filters if chosen is None else filters | {"among": chosen}
 
 
+def folders_of(collection: Collection, folders: str | list[str]) -> list[str]:
+    """Folders that the library may look for on the disk, because the index has pictures in each."""
+    return [_folder(collection, folder)[0] for folder in listed(folders)]
+
+
+def labels_of(collection: Collection, labels: str | None) -> Any:
+    """The labels that the folders or a column give. The library would take any other text for a file's name."""
+    from cbir.evaluation.truth import RowLabels
+
+    return labels if labels in (None, "folders") else RowLabels(collection.columns.labels(str(labels)))
+
+
 def _among(collection: Collection, paths: list[str]) -> Mask:
     chosen = np.zeros(len(collection), bool)
     chosen[[row for path in paths for row in _rows_of(collection, path)]] = True
@@ -80,12 +92,17 @@ def _among(collection: Collection, paths: list[str]) -> Mask:
 def _under(collection: Collection, folders: list[str]) -> Mask:
     chosen = np.zeros(len(collection), bool)
     for folder in folders:
-        spellings = [as_folder(each) for each in _spellings(folder)]
-        inside = np.concatenate([file.catalogue.under(*spellings) for file in collection.files])
-        if not inside.any():
-            raise Refusal(404, f"the index has no pictures in the folder {folder}")
-        chosen |= inside
+        chosen |= _folder(collection, folder)[1]
     return chosen
+
+
+def _folder(collection: Collection, folder: str) -> tuple[str, Mask]:
+    """A folder as the index spells it, and the rows in it."""
+    for spelling in _spellings(folder):
+        inside = np.concatenate([file.catalogue.under(as_folder(spelling)) for file in collection.files])
+        if inside.any():
+            return os.fsdecode(spelling.removeprefix(NAMES)), inside
+    raise Refusal(404, f"the index has no pictures in the folder {folder}")
 
 
 def _rows_of(collection: Collection, path: str) -> list[int]:

@@ -46,6 +46,9 @@ _COPY = _object(path=_TEXT, width=_WHOLE, height=_WHOLE, bytes=_WHOLE, status=_T
 _BLOB = _object(
     number=_WHOLE, area=_NUMBER, color=_TEXT, left=_WHOLE, top=_WHOLE, width=_WHOLE, height=_WHOLE
 )
+_TEXT_OR_NULL = {"type": ["string", "null"]}
+_MEMBER = _object(path=_TEXT, group={"type": ["integer", "null"]})
+_FINDING = _object(kind=_TEXT, path=_TEXT, other=_TEXT_OR_NULL, suggestion=_TEXT_OR_NULL, score=_NUMBER)
 _TEXTS_BY_NAME = {"type": "object", "additionalProperties": _TEXT}
 
 
@@ -81,6 +84,28 @@ OPERATIONS = {
             groups=_list(_object(paths=_list(_TEXT), spare=_list(_TEXT), copies=_list(_COPY))), **_REMARKS
         ),
     ),
+    "group": Operation(
+        "Each picture's group, as the objects of `cbir group -f jsonl`, and each event's first and last time",
+        requests.Group,
+        _object(
+            pictures=_list(_MEMBER),
+            periods={"type": "object", "additionalProperties": _list(_TEXT)},
+            method=_TEXT_OR_NULL,
+            **_REMARKS,
+        ),
+    ),
+    "audit": Operation(
+        "The objects of `cbir audit -f jsonl`, what each kind means, and whether leaks and labels were checked",
+        requests.Audit,
+        _object(
+            findings=_list(_FINDING),
+            kinds=_TEXTS_BY_NAME,
+            method=_TEXT,
+            has_split=_FLAG,
+            has_labels=_FLAG,
+            **_REMARKS,
+        ),
+    ),
     "blobs": Operation(
         "A picture's Blobworld regions, and the number of each pixel's region in a small copy",
         requests.OnePicture,
@@ -100,6 +125,7 @@ OPERATIONS = {
             images=_WHOLE,
             roots=_list(_TEXT),
             descriptors=_list(_TEXT),
+            approximate=_list(_TEXT),
             columns=_TEXTS_BY_NAME,
             cameras=_list(_TEXT),
             lacks=_TEXTS_BY_NAME,

@@ -93,6 +93,24 @@ class Duplicates(Narrowed):
     bursts: bool = False
 
 
+class Group(Narrowed):
+    """The keywords of `Index.group`."""
+
+    by: Literal["look", "time"] = "look"
+    n: Annotated[int, Meta(ge=1)] | None = None
+    method: Text | None = None
+
+
+class Audit(Narrowed):
+    """Keywords of `Index.audit`. `labels` is `folders` or a column, and never a file."""
+
+    labels: Text | None = None
+    method: Text | None = None
+    train: Text | Few[Text] = []
+    test: Text | Few[Text] = []
+    split: Text | None = None
+
+
 class OnePicture(Struct, forbid_unknown_fields=True):
     """A picture."""
 

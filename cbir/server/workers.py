@@ -36,17 +36,20 @@ Check = Callable[[], Awaitable[bool]]
 
 _LENGTH = struct.Struct("<Q")
 _WATCH_SECONDS = 0.1
-_WORTH_A_RESTART = 10  # Seconds. A new worker must load its models again.
 _ABANDONED = 400, "the client has left"
 _TOO_LARGE = 413, "that takes too much memory"
 
 
 class Workers:
-    """Up to `count` processes, each for one call at a time. A call may take `seconds`."""
+    """Up to `count` processes, each for one call at a time. A call may take `seconds`.
 
-    def __init__(self, source: Source, count: int, seconds: float) -> None:
+    One whose client has left is stopped after `patience` seconds. That costs a new worker, which must load its models.
+    """
+
+    def __init__(self, source: Source, count: int, seconds: float, patience: float = 10) -> None:
         self._setup = _framed((source, *_packed_plugins()))
         self._count, self.seconds, self._turns = count, seconds, asyncio.Semaphore(count)
+        self._patience = patience
         self._idle: list[asyncio.subprocess.Process] = []
         self.memory = min(psutil.virtual_memory().total, container.memory_limit()) / 2
         """The bytes that a worker may take."""
@@ -100,7 +103,7 @@ class Workers:
         try:
             while not (await asyncio.wait([exchange], timeout=_WATCH_SECONDS))[0]:
                 seconds = time.monotonic() - started
-                if seconds > _WORTH_A_RESTART and await is_abandoned():
+                if seconds > self._patience and await is_abandoned():
                     raise Refusal(*_ABANDONED)
                 if seconds > self.seconds:
                     raise Refusal(504, f"that took more than {self.seconds:g} seconds, and was stopped")

@@ -85,6 +85,20 @@ def test_vectors_masks_and_lists(server, tmp_path):
             ]
 
 
+def test_an_approximate_search(tmp_path, capsys):
+    pytest.importorskip("faiss", reason="needs the approximate extra")
+    vectors, file = np.random.default_rng(0).normal(size=(1500, 16)), tmp_path / "cbir.h5"
+    cbir.import_vectors("v", vectors, [f"n{number}" for number in range(len(vectors))], file, metric="l2")
+    with cbir.serve(file, port=0) as server:
+        refused = ask(server, "search", image="n5", approximate="true")
+        assert refused.status == 409 and refused.json["error"].endswith("--approximate v")
+        cbir.build_index(index=file, approximate="v")
+        assert ask(server, "index").json["approximate"] == ["v"]
+        answer = ask(server, "search", image="n5", approximate="true").json
+    assert answer["command"].endswith("--approximate") and len(answer["hits"]) == 10
+    assert answer["hits"] == printed(capsys, answer["command"])
+
+
 def test_search_takes_every_keyword_of_the_library():
     library = {*inspect.signature(cbir.Index.search).parameters, *SearchOptions.__annotations__}
     assert library - {"self", "options"} <= set(requests.Search.__struct_fields__)
@@ -96,6 +110,10 @@ def test_search_takes_every_keyword_of_the_library():
         ("match", "hits", {"image": "photos/crop.png"}),
         ("duplicates", "groups", {}),
         ("duplicates", "groups", {"bursts": "true"}),
+        ("group", "pictures", {"n": 3, "method": "hsv166"}),
+        ("group", "pictures", {"by": "time"}),
+        ("audit", "findings", {"labels": "folders", "under": "photos"}),
+        ("audit", "findings", {"labels": "camera", "test": "photos/2015"}),
         ("list", "pictures", {"sort": "-width,path"}),
         ("list", "pictures", {"taken": "2015"}),
     ],

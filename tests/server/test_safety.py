@@ -98,6 +98,16 @@ def test_answers_do_not_tell_what_is_on_the_disk(server, tmp_path):
         assert ask(server, route).status == 404
 
 
+def test_an_audit_reads_no_file_of_labels(server, tmp_path):
+    (file := tmp_path / "labels.csv").write_text("path,label\nphotos/103.jpg,cup\nphotos/500.jpg,wall\n")
+    with cbir.open_index() as index:
+        assert index.audit(file).has_labels
+    refused = ask(server, "audit", labels=file)
+    assert refused.status == 400 and "unknown column" in refused.json["error"]
+    for keyword in "train", "test", "under":
+        assert ask(server, "audit", **{keyword: tmp_path}).status == 404
+
+
 def test_a_link_in_place_of_an_indexed_file_is_not_followed(own_photos, samples):
     with cbir.serve(port=0) as server:
         Path("photos/101.jpg").write_bytes((samples / "500.jpg").read_bytes())
@@ -139,7 +149,7 @@ def test_nothing_is_changed(server, album):
         }
 
     before = contents()
-    for route in "duplicates", "list":
+    for route in "duplicates", "group", "audit", "list":
         assert ask(server, route).status == 200
     assert ask(server, "search", {"image": upload("secret.jpg")}).paths
     assert ask(server, "thumbnail", image="photos/104.jpg").status == 200
