@@ -67,10 +67,10 @@ def shows(page, hits, panel=0):
     assert hits
     page.wait_for_function(
         """([paths, at]) => {
-            const panel = document.querySelectorAll(".panel")[at];
+            const panel = document.querySelectorAll(".panel, .shelves")[at];
             const place = (tile) => tile.getBoundingClientRect().y * 1e4 + tile.getBoundingClientRect().x;
             const tiles = [...(panel?.querySelectorAll(".tile") ?? [])].sort((a, b) => place(a) - place(b));
-            return panel?.ariaBusy === "false" && paths.every((path, at) => tiles[at]?.dataset.path === path);
+            return panel?.ariaBusy !== "true" && paths.every((path, at) => tiles[at]?.dataset.path === path);
         }""",
         arg=[[getattr(hit, "path", hit) for hit in hits[:6]], panel],
     )
@@ -168,6 +168,9 @@ def test_filters_and_methods(visit, index, expect):
     stacked = index.search(QUERY, k=99, rerank="expand", stack=True)
     expect(page.locator("h1").first).to_have_text(f"{len(stacked)} results")
     assert len(stacked) < len(index) - 1
+    page.get_by_label("Approximate").check()
+    expect(page.locator(".message").first).to_contain_text("approximate")
+    press(page, "Search exactly")
     press(page, "Remove the picture")
     for name, value, count in ("from", "2015", 3), ("camera", "canon", 2), ("near", "43.5,16.4,20km", 1):
         page.fill(f"[name={name}]", value)
@@ -286,6 +289,43 @@ def test_reviewing_duplicates_and_bursts(visit, index, expect):
     expect(page.locator(".file .path")).to_have_text(index.duplicates(bursts=True)[0].paths)
 
 
+def test_groups_and_events(visit, index, expect):
+    page = visit("view=groups")
+    page.get_by_label("How many").fill("3")
+    page.keyboard.press("Enter")
+    expect(page.locator("h1")).to_have_text("3 groups")
+    groups = index.group(n=3).groups
+    shows(page, groups[1])
+    page.locator(".groups button").first.press("ArrowDown")
+    page.reload()
+    shows(page, groups[2])
+    tile(page, groups[2][0]).click()
+    expect(page.locator("#viewer code")).to_have_text(groups[2][0])
+    page.keyboard.press("ArrowRight")
+    expect(page.locator("#viewer code")).to_have_text(groups[2][1])
+    press(page, "Close")
+    with page.expect_download() as saved:
+        press(page, "Save the list")
+    assert Path(saved.value.path()).read_text().splitlines() == groups[2]
+    page.select_option("[name=grouping]", "time")
+    expect(page.locator(".groups b")).to_have_text(
+        [re.compile("^2015"), "2010-01-01", "1999-12-24", "No date"]
+    )
+
+
+def test_an_audit(visit, index, expect):
+    page = visit("view=audit")
+    expect(page.get_by_text("Choose the labels to find wrong ones.")).to_be_visible()
+    page.get_by_label("Test folder").fill("photos/old")
+    page.keyboard.press("Enter")
+    leaks = [each for each in index.audit(test="photos/old") if each.kind == "leak"]
+    expect(page.locator(".shelves h2")).to_have_text("Leaks")
+    shows(page, leaks)
+    tile(page, leaks[0].path).click()
+    page.locator(".finding a").click()
+    expect(page.locator("#viewer code")).to_have_text(leaks[0].other)
+
+
 def test_a_phone_in_the_dark(visit, expect):
     phone = {"viewport": {"width": 360, "height": 700}, "is_mobile": True, "has_touch": True}
     page = visit("image=photos/103.jpg&method=lbp", color_scheme="dark", **phone)
@@ -321,6 +361,10 @@ def test_an_update_an_odd_name_and_a_stopped_server(visit, own_photos, samples, 
     with cbir.serve(port=0) as changing:
         page = visit(at=changing)
         expect(page.locator(".tile.loaded")).to_have_count(4)
+        Path("own.csv").write_text(
+            "path,distance,status\nphotos/100.jpg,far,sold\n"
+        )  # Named like a hit's keys.
+        cbir.annotate("own.csv")
         shutil.copy(samples / "201.jpg", os.fsdecode(b'photos/caf\xe9 "&#+%41.jpg'))
         cbir.build_index("photos", "cbir.h5")
         expect(page.locator(".tile.loaded")).to_have_count(5)

@@ -34,13 +34,14 @@ export function go(changes, { replace = false } = {}) {
 
 export const cleared = (names) => Object.fromEntries(names.map((name) => [name, ""]));
 export const NO_SUBJECT = cleared(SUBJECT);
-export const isSearch = (state) => Boolean(state.text || state.image || state.upload || state.color || state.like.length);
+export const isSearch = (state) =>
+  !state.view && Boolean(state.text || state.image || state.upload || state.color || state.like.length);
 
 /** Start a new search within the same filters. The chosen methods stay only if both searches are of one kind. */
 export function search(subject) {
   const kindOf = (each) => ["by", "blobs", "at", "color", "text"].find((name) => each[name]);
   const methods = kindOf(subject) === kindOf(state()) ? {} : cleared(["method", "versus"]);
-  go({ ...NO_SUBJECT, ...methods, view: "", ...subject });
+  go({ ...NO_SUBJECT, ...methods, view: "", shelf: "", ...subject });
 }
 
 /** Mark a picture as `like` or `unlike`. */

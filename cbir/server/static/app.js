@@ -7,27 +7,32 @@ import { showFacts, showState } from "./controls.js";
 import { $, failure, fill, icon, isTyping, nameOf, toast } from "./dom.js";
 import { view as pictures } from "./pictures.js";
 import { view as review } from "./review.js";
+import { view as shelves } from "./shelves.js";
+import { Tiles } from "./tiles.js";
 import { keep } from "./uploads.js";
 import { showViewer } from "./viewer.js";
 
 const POLL_MS = 2000;
+const VIEWS = new Map(Object.entries({ duplicates: review, bursts: review, groups: shelves, audit: shelves }));
 let shown = {};
 
 async function show() {
   const [now, key] = [state(), link({})];
+  if (now.view && !VIEWS.has(now.view)) return go({ view: "" }, { replace: true });
   // A review is left alone when the index changes, since the user may be part of the way through it.
-  if (key !== shown.key || (facts.version !== shown.version && !now.view)) {
+  const version = now.view && now.view === shown.name ? shown.version : facts.version;
+  if (key !== shown.key || version !== shown.version) {
     shown.request?.abort();
-    const [view, request] = [now.view ? review : pictures, new AbortController()];
+    const [view, request] = [VIEWS.get(now.view) ?? pictures, new AbortController()];
     if (key !== shown.key) showState(now);
     for (const tab of document.querySelectorAll("nav [data-view]")) {
-      tab.href = link({ view: tab.dataset.view });
+      tab.href = link({ view: tab.dataset.view, shelf: "" });
       tab.ariaCurrent = tab.dataset.view === (now.view ?? "") ? "page" : null;
     }
     const subject = now.view ?? now.text ?? nameOf(now.image ?? now.upload ?? "");
     document.title = subject ? `${subject} · cbir` : "cbir";
     if (!view.element.isConnected) fill($("#view"), view.element);
-    shown = { key, request, version: facts.version, done: view.show(now, request.signal, facts.version) };
+    shown = { key, request, version, name: now.view, done: view.show(now, request.signal, version) };
   }
   if (now.open) await shown.done;
   showViewer(state());
@@ -53,7 +58,7 @@ async function searchByFile(file) {
 $("#search").addEventListener("submit", (event) => {
   event.preventDefault();
   const [text, now] = [event.target.elements.text.value.trim(), state()];
-  const refines = isSearch(now) && !now.view && !now.match && (now.image || now.upload);
+  const refines = isSearch(now) && !now.match && (now.image || now.upload);
   if (refines) go({ text, method: "", versus: "", by: "" });
   else search({ text });
 });
@@ -79,7 +84,7 @@ addEventListener("drop", (event) => {
 addEventListener("keydown", (event) => {
   if (isTyping(event) || event.defaultPrevented || $("dialog[open]")) return;
   if (event.key === "/") $("#search [name=text]").select();
-  else if (event.key.startsWith("Arrow") && event.target === document.body) pictures.active.grid.focus(0);
+  else if (event.key.startsWith("Arrow") && event.target === document.body) Tiles.active?.focus(0);
   else return;
   event.preventDefault();
 });

@@ -10,6 +10,8 @@ const fields = $("#controls form").elements;
 const TEXTS = { from: "From", to: "Until", camera: "Camera", under: "In", tag: "Tag", near: "Near" };
 const OPERATORS = { "=": "is", "!=": "is not", "~": "contains", "<": "<", "<=": "≤", ">": ">", ">=": "≥" };
 const PARTS = { region: "Box", at: "Point", outline: "Outline", blobs: "Regions" };
+const NO_LABELS = "path taken latitude longitude caption width height bytes".split(" ");
+const CHOICES = "method versus rerank one_per grouping n space labels train test".split(" ");
 const option = (value, text = value) => h("option", { value }, text);
 
 export function showFacts() {
@@ -18,13 +20,16 @@ export function showFacts() {
   fields.column.value = column in facts.columns ? column : Object.keys(facts.columns).at(-1);
   showOperators();
   const groupings = Object.keys(facts.columns).filter((name) => name !== "path" && facts.columns[name] !== "list");
-  fill(fields.one_per, option("", "Picture"), groupings.map((name) => option(name))).value = state().one_per ?? "";
+  const offer = (field, ...options) => (fill(fields[field], options).value = state()[field] ?? "");
+  offer("one_per", option("", "Picture"), groupings.map((name) => option(name)));
+  const labels = Object.keys(facts.columns).filter((name) => !NO_LABELS.includes(name));
+  offer("labels", option("", "None"), option("folders", "The folders' names"), labels.map((name) => option(name)));
   fill($("#cameras"), facts.cameras.map((name) => option(name)));
   fill($("#folders"), facts.roots.map((name) => option(name)));
   fill($("#facts"), `${facts.indexes.map(nameOf).join(", ")} · ${counted(facts.images, "picture")}`);
   fill($("#no-metadata"), "Dates, cameras and places need ", h("code", {}, facts.lacks.metadata)).hidden = !facts.lacks.metadata;
   for (const name of ["from", "to", "camera", "near"]) fields[name].disabled = Boolean(facts.lacks.metadata);
-  $("#search [name=text]").placeholder = facts.lacks.words ? "Search, or drop a picture" : "Describe a picture, or drop one";
+  $("#search [name=text]").placeholder = facts.lacks.words ? "Search names and tags" : "Describe a picture";
 }
 
 function showOperators() {
@@ -34,13 +39,14 @@ function showOperators() {
 }
 
 export function showState(state) {
-  for (const [name, none] of [["method", "Best for the search"], ["versus", "Nothing"]]) {
+  for (const [name, none] of [["method", "Best for the search"], ["versus", "Nothing"], ["space", "The best"]]) {
     const methods = new Set([...facts.descriptors, state[name]].filter(Boolean));
     fill(fields[name], option("", none), [...methods].map((method) => option(method)));
   }
-  for (const name of [...Object.keys(TEXTS), "method", "versus", "rerank", "one_per"]) fields[name].value = state[name] ?? "";
-  fields.stack.checked = Boolean(state.stack);
-  $("#ranking").hidden = Boolean(state.view);
+  for (const name of [...Object.keys(TEXTS), ...CHOICES]) fields[name].value = state[name] ?? "";
+  for (const name of ["stack", "approximate"]) fields[name].checked = Boolean(state[name]);
+  for (const part of document.querySelectorAll("[data-views]")) part.hidden = !part.dataset.views.includes(state.view ?? "pictures");
+  fields.space.disabled = state.view === "groups" && Boolean(state.grouping);
   $("#search [name=text]").value = state.text ?? "";
   fill($("#chips"), !state.view && subjectChips(state), filterChips(state));
 }
@@ -102,9 +108,9 @@ function filterChips(state) {
   ];
 }
 
-$("#controls form").addEventListener("change", ({ target: { name, value, checked } }) => {
+$("#controls form").addEventListener("change", ({ target: { name, type, value, checked } }) => {
   if (name === "column") showOperators();
-  else if (name === "stack") go({ stack: checked && 1 });
+  else if (type === "checkbox") go({ [name]: checked && 1 });
   else if (name !== "operator" && name !== "value") go({ [name]: value.trim() });
 });
 

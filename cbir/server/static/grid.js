@@ -7,7 +7,7 @@ const TRUE_SCALE = 1e5; // The pixels at either end of such a scroll bar that mo
 
 export class Grid {
   #tiles = new Map(); // By path, or by place for a picture that is not known yet.
-  #source = { total: 0, at() {} };
+  #source = { total: 0, at() {}, placeOf: () => -1 };
   #offset = 0; // How far the grid is scrolled, in its own pixels.
   #top = 0; // The scroll position that goes with it.
   #focused = 0;
@@ -22,6 +22,10 @@ export class Grid {
     const listeners = { onscroll: () => this.#scrolled(), onkeydown: (event) => this.#pressed(event) };
     this.element = h("div", { class: "grid", tabindex: -1, ...listeners }, this.sheet);
     new ResizeObserver(() => this.#measure()).observe(this.element);
+  }
+
+  get source() {
+    return this.#source;
   }
 
   /** Show `source.total` items. `source.at(place)` gives one, or nothing while it is on its way. */
@@ -52,7 +56,7 @@ export class Grid {
       tile.querySelector("a")?.setAttribute("tabindex", place === clamp(this.#focused, first, last - 1) ? 0 : -1);
     }
     for (const tile of old.values()) {
-      tile.querySelector("img")?.removeAttribute("src"); // This abandons its request.
+      for (const image of tile.querySelectorAll("img")) image.removeAttribute("src"); // This abandons its request.
       tile.remove();
     }
     if (hadFocus && !this.sheet.contains(document.activeElement)) {
@@ -76,7 +80,7 @@ export class Grid {
     const width = this.sheet.clientWidth;
     if (!width) return;
     const [rows, before] = [this.#offset / this.#pitch, this.#columns];
-    this.#columns = Math.max(1, Math.round(width / (innerWidth < 600 ? 125 : 175)));
+    this.#columns = Math.max(1, Math.round(width / getComputedStyle(this.sheet).getPropertyValue("--tile")));
     this.#pitch = width / this.#columns;
     this.#height = Math.ceil(this.#source.total / this.#columns) * this.#pitch;
     this.sheet.style.setProperty("--pitch", `${this.#pitch}px`);

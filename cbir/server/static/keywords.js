@@ -21,7 +21,8 @@ export async function subject(state) {
   const { text, color, like, unlike, blobs, rerank, one_per } = state;
   const mask = state.outline.length ? await encoded(await maskOf(state)) : undefined;
   const [at, relative, k] = [percentages(state.at), Boolean(state.relative), wanted(state)];
-  return { ...common, text, color, like, unlike, blobs, rerank, one_per, mask, at, relative, k, stack: Boolean(state.stack) };
+  const [stack, approximate] = [Boolean(state.stack), Boolean(state.approximate)];
+  return { ...common, text, color, like, unlike, blobs, rerank, one_per, mask, at, relative, k, stack, approximate };
 }
 
 /** The outline as a PNG in the picture's proportions, white within it. */

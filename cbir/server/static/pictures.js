@@ -1,10 +1,10 @@
 // The main view: the collection, or the results of one method or of two side by side.
 
-import { FILTERS, NO_SUBJECT, cleared, go, isSearch, link, mark, search, state } from "./address.js";
-import { facts, get, post, thumbnail } from "./api.js";
-import { button, commandLine, counted, failure, fill, h, icon, iconButton, message, nameOf, toast } from "./dom.js";
-import { Grid } from "./grid.js";
+import { FILTERS, NO_SUBJECT, cleared, go, isSearch } from "./address.js";
+import { facts, get, post } from "./api.js";
+import { button, commandLine, counted, failure, fill, h, message, toast } from "./dom.js";
 import { filters, subject, wanted } from "./keywords.js";
+import { Tiles, sourceOf, takesMarks } from "./tiles.js";
 
 const PAGE = 200;
 const PAGES_KEPT = 12;
@@ -12,7 +12,10 @@ const MOST_RESULTS = 10_000;
 
 /** The collection, fetched a page at a time as the grid asks for it. */
 async function listing(keywords, signal, onPage) {
-  const ask = (number) => get("list", { ...keywords, offset: number * PAGE, limit: PAGE }, signal);
+  async function ask(number) {
+    const page = await get("list", { ...keywords, offset: number * PAGE, limit: PAGE }, signal);
+    return { ...page, pictures: page.pictures.map(({ path, taken }) => ({ path, figure: taken?.slice(0, 10) })) };
+  }
   const first = await ask(0);
   const pages = new Map([[0, first.pictures]]);
   let isFetching = false;
@@ -48,54 +51,12 @@ async function listing(keywords, signal, onPage) {
 }
 
 function ranking({ hits, ...answer }) {
-  const [at, placeOf] = [(place) => hits[place], (path) => hits.findIndex((hit) => hit.path === path)];
-  return { ...answer, total: hits.length, at, fetched: at, placeOf };
-}
-
-const takesMarks = () => isSearch(state()) && !state().match;
-
-/** Act on a key for a picture, and tell whether it was one of ours. */
-export function shortcut(key, { path }) {
-  if (key === "m") search({ image: path });
-  else if ((key === "g" || key === "b") && takesMarks()) mark(key === "g" ? "like" : "unlike", path);
-  else return false;
-  return true;
-}
-
-function tile(item, onOpen) {
-  const { path } = item;
-  const [label, figure, note] = [h("span", {}, nameOf(path)), h("span", { class: "figure" }), h("span", { class: "note" })];
-  const picture = h("img", {
-    src: thumbnail(path),
-    alt: "",
-    draggable: "false",
-    onload: () => element.classList.add("loaded"),
-    onerror: () => {
-      picture.replaceWith(icon("picture"));
-      element.classList.add("missing");
-    },
-  });
-  function open(event) {
-    if (event.ctrlKey || event.metaKey) return;
-    event.preventDefault();
-    onOpen(path);
-  }
-  const onpointerenter = ({ target }) => (target.href = link({ open: path })); // A tile outlasts a change of search.
-  const action = (symbol, text, key) => iconButton(symbol, text, () => shortcut(key, item), { tabindex: -1, class: symbol });
-  const element = h(
-    "div",
-    { class: "tile", role: "listitem", "data-path": path },
-    h("a", { href: "#", "aria-label": nameOf(path), onclick: open, onpointerenter }, picture),
-    h("div", { class: "label" }, label, figure),
-    note,
-    h("div", { class: "actions" }, action("good", "Good result", "g"), action("bad", "Bad result", "b"), action("search", "More like this", "m")),
-  );
-  element.update = ({ distance, matches, tagged, poor, status = "current", taken }) => {
+  function item(hit) {
+    const { distance, matches, tagged, poor, status = "current" } = hit;
     const notes = [matches && `${matches} points`, tagged && "tagged", poor && "poor fit", status !== "current" && status];
-    figure.textContent = distance?.toFixed(3) ?? taken?.slice(0, 10) ?? "";
-    note.textContent = notes.filter(Boolean).join(" · ");
-  };
-  return element;
+    return { ...hit, figure: distance?.toFixed(3), note: notes.filter(Boolean).join(" · ") };
+  }
+  return { ...answer, ...sourceOf(hits.map(item)) };
 }
 
 /** One grid, with its heading. */
@@ -103,13 +64,8 @@ class Panel {
   heading = h("header");
   notices = h("div", { class: "notices" });
   cover = h("div", { class: "cover" });
-  grid = new Grid((item) => tile(item, (path) => this.#open(path)), shortcut);
+  grid = new Tiles();
   element = h("section", { class: "panel" }, this.heading, this.notices, this.grid.element, this.cover);
-
-  #open(path) {
-    view.active = this;
-    go({ open: path });
-  }
 
   /** Show what `asking` gives. Until then the old pictures stay, so that they can move to their new places. */
   async show(asking, state, signal, inPlace) {
@@ -138,7 +94,7 @@ function summary({ total, method }, state) {
   const hasMore = method && total === wanted(state) && total < MOST_RESULTS;
   return [
     h("h1", { "aria-live": "polite" }, counted(total, noun, plural)),
-    h("span", { class: "hint", title: method }, method ? `by ${method}` : state.match ? "verified by keypoints" : "newest first"),
+    h("span", { class: "hint", title: method }, method ? `by ${method}${state.approximate ? ", approximately" : ""}` : state.match ? "verified by keypoints" : "newest first"),
     method === "tags" && facts.lacks.words && button("Search what they show", () => go({ method: "siglip2" }), { class: "link" }),
     hasMore && button("Show more", () => go({ k: Math.min(4 * total, MOST_RESULTS) }, { replace: true }), { class: "link" }),
   ];
@@ -159,6 +115,7 @@ function nothing(state) {
 function waysOut(error, state) {
   if (!error.status) return button("Try again", () => location.reload());
   return [
+    state.approximate && button("Search exactly", () => go({ approximate: "" })),
     (state.method || state.versus || state.rerank) && button("Use the default method", () => go(cleared(["method", "versus", "rerank"]))),
     widen(state),
     isSearch(state) && button("Show all pictures", () => go(NO_SUBJECT)),
@@ -170,13 +127,11 @@ let shownSubject;
 
 export const view = {
   element: h("div", { class: "panels" }, panels.map((panel) => panel.element)),
-  /** The panel whose pictures the viewer steps through. */
-  active: panels[0],
 
   show(state, signal) {
-    const key = JSON.stringify({ ...state, ...cleared(["like", "unlike", "k", "method", "versus", "rerank", "stack", "one_per", "open"]) });
+    const key = JSON.stringify({ ...state, ...cleared(["like", "unlike", "k", "method", "versus", "rerank", "stack", "approximate", "one_per", "open"]) });
     const [inPlace, isCompared] = [key === shownSubject, Boolean(takesMarks() && state.versus)];
-    [shownSubject, panels[1].element.hidden, this.active] = [key, !isCompared, panels[0]];
+    [shownSubject, panels[1].element.hidden, Tiles.active] = [key, !isCompared, panels[0].grid];
     if (!isSearch(state)) {
       const redraw = () => setTimeout(() => panels[0].grid.draw());
       return panels[0].show(listing(filters(state), signal, redraw), state, signal, inPlace);

@@ -1,11 +1,11 @@
 // One picture, large, with its columns. The address names it as `open`, where "-" is the uploaded picture.
 
-import { NO_SUBJECT, go, isSearch, link, search, state } from "./address.js";
-import { facts, get } from "./api.js";
+import { NO_SUBJECT, go, link, search, state } from "./address.js";
+import { facts, get, thumbnail } from "./api.js";
 import { $, button, fill, folderOf, h, iconButton, isTyping, nameOf, sizeOf } from "./dom.js";
-import { shortcut, view } from "./pictures.js";
 import { Selector } from "./selecting.js";
 import { Stage } from "./stage.js";
+import { Tiles, shortcut } from "./tiles.js";
 import { preview } from "./uploads.js";
 
 const dialog = $("#viewer");
@@ -20,7 +20,7 @@ stage.element.append(previous, next, selector.bar);
 fill(dialog, h("header", {}, iconButton("close", "Close", () => go({})), title, selector.toolbar), stage.element, details);
 
 async function step(by) {
-  const { source } = view.active;
+  const { source } = Tiles.active;
   const item = place >= 0 && place + by >= 0 && place + by < source.total && (await source.fetched(place + by));
   if (item) go({ open: item.path }, { replace: true });
 }
@@ -31,34 +31,35 @@ export async function showViewer(state) {
   shown = path;
   if (!path) {
     dialog.close();
-    return place >= 0 && view.active.grid.focus(place);
+    return place >= 0 && Tiles.active.focus(place);
   }
   if (!dialog.open) {
     fill(stage.picture);
     dialog.showModal();
     dialog.focus();
   }
-  const [{ source }, isUpload] = [view.active, path === "-"];
+  const [source, isUpload] = [Tiles.active?.source, path === "-"];
   const picture = isUpload ? { upload: state.upload } : { image: path };
   place = source?.placeOf(path) ?? -1;
   [previous.hidden, next.hidden] = [place <= 0, place < 0 || place === source.total - 1];
   fill(title, nameOf(isUpload ? (state.upload ?? "") : path));
   selector.show(picture, isUpload || path === state.image ? state : {});
+  const hit = place >= 0 ? source.at(place) : {};
   try {
     const record = isUpload ? {} : (await get("list", { among: path })).pictures[0];
     const url = isUpload ? await preview(state.upload) : undefined;
     if (path !== shown) return;
     if (!record) throw new Error(`${path} is not in the index.`);
-    const hit = place >= 0 && isSearch(state) ? source.at(place) : {};
     stage.show({ path: record.path, url, size: record.width ? [record.width, record.height] : undefined });
     if (hit.outline) {
       const points = hit.outline.map(([x, y]) => [(100 * x) / record.width, (100 * y) / record.height]);
       stage.marks.append(h("polygon", { class: "found", points: points.join(" ") }));
     }
-    fill(details, actions(picture, hit), columns(record, hit));
+    fill(details, actions(picture, hit), finding(hit), columns(record, hit));
   } catch (error) {
+    if (path !== shown) return;
     fill(stage.picture);
-    fill(details, h("p", { role: "alert" }, error.message));
+    fill(details, h("p", { role: "alert" }, error.message), finding(hit));
   }
 }
 
@@ -73,9 +74,15 @@ function actions(picture, hit) {
   );
 }
 
+/** What an audit says of the picture, with the pictures that explain it. */
+function finding({ kind, remark, others }) {
+  const other = (path) => h("a", { href: link({ open: path }) }, h("img", { src: thumbnail(path), alt: "" }), path);
+  return kind && h("div", { class: "finding" }, h("p", {}, h("span", { class: "badge spare" }, kind), " ", remark), others.map(other));
+}
+
 function columns({ path, width, height, bytes, latitude, longitude, ...others }, hit) {
   if (!path) return null;
-  const narrowing = (text, filter) => h("a", { href: link({ ...NO_SUBJECT, ...filter }), title: "Show all such pictures" }, text);
+  const narrowing = (text, filter) => h("a", { href: link({ ...NO_SUBJECT, view: "", shelf: "", ...filter }), title: "Show all such pictures" }, text);
   const shownAs = {
     taken: (time) => narrowing(time.replace("T", " "), { from: time.slice(0, 10), to: time.slice(0, 10) }),
     camera: (camera) => narrowing(camera, { camera }),
