@@ -18,7 +18,7 @@ from cbir.descriptors.vlad import CENTRES
 from cbir.images.decode import load
 from cbir.metrics import Matrix
 from cbir.metrics.covariance import principal_axes
-from fitting.vocabulary import k_means
+from cbir.metrics.k_means import k_means
 
 EVERY = 2
 """Every other photo is used."""

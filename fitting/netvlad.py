@@ -14,9 +14,10 @@ from cbir.descriptors.netvlad import AXES, CENTRES, FILE, netvlad, patches
 from cbir.images.decode import load
 from cbir.metrics import Matrix
 from cbir.metrics.covariance import principal_axes
+from cbir.metrics.k_means import k_means
 from cbir.models import runtime
 from cbir.models.dinov2 import DINOV2_TOKENS
-from fitting.vocabulary import as_record, k_means
+from fitting.vocabulary import as_record
 
 EVERY = 3
 """One photo in this many is used."""

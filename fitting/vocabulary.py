@@ -8,10 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from cbir.arrays import Array, Floats, Ints
+from cbir.arrays import Array, Floats
 from cbir.descriptors.keypoints.sift import MIRROR, sift
 from cbir.descriptors.keypoints.vocabulary import AXES, BITS, BRANCHES, FILE, LEAVES, WORDS, Vocabulary
 from cbir.images.decode import load
+from cbir.metrics.k_means import assign, k_means
 
 KEYPOINTS = 700
 SAMPLE = 200_000
@@ -48,32 +49,6 @@ def principal_axes(vectors: Floats) -> tuple[Floats, Floats, Floats]:
     mirror = np.sign((axes * axes[MIRROR]).sum(axis=0))
     mean, scaled = both.mean(axis=0), axes / variances**0.25
     return mean.astype(np.float32), scaled.astype(np.float32), mirror.astype(np.float32)
-
-
-def k_means(
-    vectors: Floats, count: int, rounds: int, rng: np.random.Generator, mirror: Floats | None = None
-) -> Floats:
-    """Lloyd's algorithm. With `mirror`, a vector's mirror image stands for it where that is nearer to a centre."""
-    centres = vectors[rng.choice(len(vectors), count, replace=False)]
-    for rounds_left in reversed(range(rounds)):
-        nearest = assign(vectors, centres if mirror is None else np.vstack([centres, centres * mirror]))
-        handed = vectors if mirror is None else np.where(nearest[:, None] < count, vectors, vectors * mirror)
-        sizes = np.bincount(nearest % count, minlength=count)
-        sums = np.array([np.bincount(nearest % count, axis, count) for axis in handed.T]).T
-        centres = (sums / np.maximum(1, sizes)[:, None]).astype(np.float32)
-        if rounds_left > 1:
-            # A cell of a few vectors would be an empty word for other pictures, so its centre splits a full one.
-            starved = np.flatnonzero(sizes < len(vectors) / count / 4)
-            fullest = np.argsort(-sizes, kind="stable")[: len(starved)]
-            centres[starved] = centres[fullest] + rng.normal(0, 1e-3, (len(starved), centres.shape[1]))
-    return centres
-
-
-def assign(vectors: Floats, centres: Floats) -> Ints:
-    """The nearest centre to each vector."""
-    halves = (centres**2).sum(axis=1) / 2
-    blocks = np.array_split(vectors, -(-len(vectors) // 512))
-    return np.concatenate([(block @ centres.T - halves).argmax(axis=1) for block in blocks])
 
 
 def residual_size(vocabulary: Vocabulary, reduced: Floats) -> float:

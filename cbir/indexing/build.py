@@ -153,7 +153,9 @@ def _update(
         settings.progress,
     )
     described = describe(plan, checkpoint, settings, jobs, scheduler)
-    result = next_index(plan, described, prune=prune).with_lists(target.approximate)
+    result = next_index(plan, described, prune=prune)
+    # A centroid can be one picture's vector, so it must go when the picture is to leave no trace.
+    result = result.with_lists(target.approximate, afresh=prune or bool(plan.left_out.any()))
 
     result.report()
     unsupported = dict(listing.inventory.walk.unsupported)

@@ -17,7 +17,6 @@ from cbir.store.contents import Contents, Coverage, Skipped, joined_column
 from cbir.store.descriptor_info import IMPORTED, DescriptorInfo
 from cbir.store.gather import Supply
 from cbir.store.layout import VERSION
-from cbir.store.next_lists import needs_training
 from cbir.store.reader import IndexFile
 from cbir.store.writer import Draft
 from cbir.text import counted
@@ -53,9 +52,12 @@ class NextIndex(NamedTuple):
         counts = {each.info.name: len(self._lacking(each)) for each in self.rows.vectors}
         return {name: count for name, count in counts.items() if count}
 
-    def with_lists(self, names: Container[str]) -> "NextIndex":
-        """With inverted lists for just these descriptors."""
-        vectors = [each._replace(approximate=each.info.name in names) for each in self.rows.vectors]
+    def with_lists(self, names: Container[str], *, afresh: bool = False) -> "NextIndex":
+        """With inverted lists for just these descriptors. `afresh` keeps nothing that was learned from old rows."""
+        vectors = [
+            each._replace(approximate=each.info.name in names, lists={} if afresh else each.lists)
+            for each in self.rows.vectors
+        ]
         return self._replace(rows=self.rows._replace(vectors=vectors))
 
     def report(self) -> None:
@@ -98,7 +100,7 @@ class NextIndex(NamedTuple):
             _are_equal(self.set_aside.catalogue, old.set_aside.catalogue),
             [each.info for each in self.rows.vectors] == list(old.descriptors.values()),
             {each.info.name for each in self.rows.vectors if each.approximate} == old.lists.keys(),
-            not any(needs_training(lists) for lists in old.lists.values()),
+            all(each.lists for each in self.rows.vectors if each.approximate),
         ]
         return not all(same) or any(
             not np.array_equal(each.origin, Supply.of(each.info, [old]).origin)

@@ -2,25 +2,29 @@
 
 Jégou, Douze and Schmid, "Product quantization for nearest neighbor search" (2011). The vectors are first turned to
 their principal axes, which are dealt out so that each subspace gets a like share of the variance, much as in Ge et
-al., "Optimized product quantization" (2013). FAISS does the training. Encoding needs only NumPy.
+al., "Optimized product quantization" (2013).
 """
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
 from importlib.util import find_spec
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from cbir import threads
 from cbir.arrays import Bytes, Floats, Ints
 from cbir.errors import missing_extra
+from cbir.metrics.k_means import assign, k_means
 from cbir.metrics.matrix import inverse
 
 BITS = 4
 _MOST_AXES = 512
 _ROWS_FOR_AXES = 2048
-_ROWS_A_CENTROID = 40  # To train on.
+_ROWS_A_CENTROID, _ROWS_A_CODEWORD = 40, 128  # To train on.
+_ROUNDS = 10
 _ENCODED_AT_ONCE = 1024
 
 Fetch = Callable[[Ints], Floats]
@@ -43,6 +47,9 @@ MAPS: dict[str, Callable[[Floats], Floats]] = {
 }
 """For each metric, the map after which Euclidean distances rank vectors as it does, or nearly so."""
 
+ARRAYS = "mean", "axes", "centroids", "codebooks", "spreads", "distortions"
+"""The fields of a quantiser after its metric."""
+
 
 def has_faiss() -> bool:
     return find_spec("faiss") is not None
@@ -56,7 +63,8 @@ def load_faiss() -> Any:
     return faiss
 
 
-class Quantizer(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Quantizer:
     """What is learned from a collection: A axes, L centroids, and 16 codewords in each of M subspaces."""
 
     metric: str
@@ -68,12 +76,15 @@ class Quantizer(NamedTuple):
     """(L, A)"""
     codebooks: Floats
     """(M, 16, A/M), where M is even."""
+    spreads: Floats
+    """(L,): the mean squared distance from each centroid to its vectors."""
+    distortions: Floats
+    """(L,): the part of that which the codes lose."""
 
     @classmethod
     def trained(cls, metric: str, fetch: Fetch, rows: Ints) -> "Quantizer":
         """One that suits some rows, of which there is at least one. The same vectors give the same quantiser."""
-        faiss, lists = load_faiss(), math.isqrt(len(rows))
-        random = np.random.default_rng(0)
+        lists, random = math.isqrt(len(rows)), np.random.default_rng(0)
         chosen = np.sort(random.choice(rows, min(len(rows), _ROWS_A_CENTROID * lists), replace=False))
         sample = MAPS[metric](fetch(chosen))
         sample = sample[np.resize(random.permutation(len(sample)), max(len(sample), 1 << BITS))]
@@ -81,22 +92,39 @@ class Quantizer(NamedTuple):
         sample -= mean
         axes, subspaces = _dealt_axes(sample[:_ROWS_FOR_AXES])
         points = sample @ axes
-        means = faiss.Kmeans(points.shape[1], lists, niter=10, min_points_per_centroid=1)
-        means.train(points)
-        product = faiss.ProductQuantizer(points.shape[1], subspaces, BITS)
-        product.cp.min_points_per_centroid = 1
-        some = points[: product.cp.max_points_per_centroid << BITS]
-        product.train(some - means.centroids[means.assign(some)[1]])
-        codebooks = faiss.vector_to_array(product.centroids).reshape(subspaces, 1 << BITS, -1)
-        return cls(metric, mean, axes, means.centroids, codebooks)
+        centroids = k_means(points, lists, _ROUNDS, random)
+        cells = assign(points, centroids)
+        points -= centroids[cells]
+        spreads = np.bincount(cells, np.vecdot(points, points), lists) / np.bincount(cells, None, lists).clip(
+            1
+        )
+        some = points[: _ROWS_A_CODEWORD << BITS]
+        pieces = np.split(some, subspaces, axis=1)
+        codebooks = np.array([k_means(piece, 1 << BITS, _ROUNDS, random) for piece in pieces])
+        coded = np.hstack(
+            [words[assign(piece, words)] for piece, words in zip(pieces, codebooks, strict=True)]
+        )
+        lost = np.var(some - coded, dtype=np.float64) / (np.var(some, dtype=np.float64) or 1)
+        return cls(metric, mean, axes, centroids, codebooks, *np.array([spreads, lost * spreads], np.float32))
 
     @property
     def code_bytes(self) -> int:
         return len(self.codebooks) // 2
 
+    @cached_property
+    def _offsets(self) -> Floats:
+        return np.asarray((np.vecdot(self.centroids, self.centroids) + self.spreads / 2) / 2)
+
     def points(self, vectors: Floats) -> Floats:
         """(n, D) float32 vectors in the (n, A) space of the centroids."""
         return (MAPS[self.metric](vectors) - self.mean) @ self.axes
+
+    def probed(self, points: Floats, count: int) -> Ints:
+        """The (n, count) lists that most likely hold the nearest rows to (n, A) points, the likeliest first.
+
+        A list's average row is further off than its centroid by its spread, and its nearest by about half of that.
+        """
+        return (self._offsets - points @ self.centroids.T).argsort(axis=1)[:, :count]
 
     def encode(self, fetch: Fetch, rows: Ints) -> tuple[Ints, Bytes]:
         """The (n,) nearest centroids of some rows, and their (n, M/2) codes."""

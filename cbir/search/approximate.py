@@ -24,7 +24,7 @@ from cbir.store.lists import StoredLists
 from cbir.store.reader import IndexFile
 
 _PROBES = 32  # Lists that a query scans, at least.
-_SHORTLIST, _SHORTLIST_A_RESULT = 200, 10
+_SHORTLIST, _SHORTLIST_A_RESULT = 200, 10  # Rows, at least.
 _SHORTLISTED_AT_ONCE = 1 << 17
 _FEW = 100  # If one row in this many passes a filter, all that do are the shortlist.
 _RECALL_QUERIES, _RECALL_DEPTH = 100, 10
@@ -87,7 +87,9 @@ class ListSearch:
 
     def nearest(self, vectors: Floats, k: int, among: Mask | None, limit: float = math.inf) -> list[Found]:
         """About the k nearest rows of `among` to each of (Q, D) vectors, with their exact distances."""
-        shortlists = self._shortlists(vectors, _SHORTLIST + _SHORTLIST_A_RESULT * k, among)
+        # The more rows there are, the more of them the codes cannot tell from the nearest: about one list's worth.
+        length = max(_SHORTLIST, len(self._lists)) + _SHORTLIST_A_RESULT * k
+        shortlists = self._shortlists(vectors, length, among)
         return [self._best(vector, rows, k, limit) for vector, rows in zip(vectors, shortlists, strict=True)]
 
     def _shortlists(self, vectors: Floats, length: int, among: Mask | None) -> Iterator[Ints]:
@@ -98,7 +100,7 @@ class ListSearch:
             return
         bitmap = None if among is None else np.packbits(among, bitorder="little")
         # A filter thins the lists, so more are scanned, for as many rows as without it.
-        probes = max(_PROBES, math.isqrt(len(lists))) * total // count
+        probes = max(_PROBES, math.isqrt(2 * len(lists))) * total // count
         for block in threads.slices(len(vectors), _SHORTLISTED_AT_ONCE // max(length, probes)):
             tables = self._scanner.shortlists(vectors[block], length, probes, bitmap)
             for vector, rows in zip(vectors[block], tables, strict=True):

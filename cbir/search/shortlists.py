@@ -19,7 +19,7 @@ class ListScanner:
     def __init__(self, lists: Lists) -> None:
         self.lists, self._faiss = lists, (faiss := load_faiss())
         centroids, codebooks = lists.quantizer.centroids, lists.quantizer.codebooks
-        self._energies, self._is_loaded = np.vecdot(centroids, centroids), np.zeros(len(lists), bool)
+        self._is_loaded = np.zeros(len(lists), bool)
         self._shape, self._lock = (centroids.shape[1], len(codebooks), BITS), threading.Lock()
         self._coarse = faiss.IndexFlatL2(centroids.shape[1])
         self._coarse.add(centroids)
@@ -36,9 +36,10 @@ class ListScanner:
         """
         faiss, quantizer, probes = self._faiss, self.lists.quantizer, min(probes, len(self.lists))
         points = np.ascontiguousarray(quantizer.points(vectors), np.float32)
-        squares = self._energies - 2 * (points @ quantizer.centroids.T)
-        nearest = np.ascontiguousarray(squares.argsort(axis=1)[:, :probes], np.int64)
-        squares = squares[np.arange(len(points))[:, None], nearest] + np.vecdot(points, points)[:, None]
+        nearest = np.ascontiguousarray(quantizer.probed(points, probes), np.int64)
+        gaps = quantizer.centroids[nearest] - points[:, None]
+        # Codes lie closer to their centroid than vectors do. Uncorrected, wide lists would fill the shortlist.
+        squares = np.vecdot(gaps, gaps) + quantizer.distortions[nearest]
         if not self._is_loaded[nearest].all():
             self._load(np.unique(nearest))
         if threads.count() == 1:

@@ -5,9 +5,8 @@ import logging
 import numpy as np
 
 from cbir.arrays import Floats, Ints, Numbering
-from cbir.errors import missing_extra
 from cbir.metrics import Matrix
-from cbir.metrics.product_quantization import MAPS, has_faiss
+from cbir.metrics.product_quantization import MAPS
 from cbir.store.gather import Supply
 from cbir.store.lists import Lists
 
@@ -39,11 +38,7 @@ def next_lists(supply: Supply) -> Lists | None:
     if earlier:
         old, places, own, length = max(earlier, key=lambda each: len(each[1]))
         added = old.added + len(rows) - len(places)
-        if not needs_training(old, len(rows) - len(places)):
-            if added >= old.trained:
-                _log.warning(
-                    "%s has outgrown its lists; %s", info.name, missing_extra("training", "approximate")
-                )
+        if added < old.trained:
             old.verify()
             found = old.places(length)[own]
             numbers, codes = np.empty(len(rows), np.uint16), np.empty((len(rows), old.codes.shape[1]), "u1")
@@ -52,20 +47,8 @@ def next_lists(supply: Supply) -> Lists | None:
             new = np.delete(np.arange(len(rows)), places)
             numbers[new], codes[new] = old.quantizer.encode(fetch, rows[new])
             return Lists.of(old.quantizer, rows, numbers, codes, old.trained, added)
-    if obstacle := _obstacle(info.metric, len(rows)):
+    if info.metric not in MAPS or not len(rows):
+        obstacle = f"its metric is now {info.metric}" if len(rows) else "it has no vectors"
         _log.warning("%s can no longer be searched approximately, since %s", info.name, obstacle)
         return None
     return Lists.trained_on(info.metric, fetch, rows)
-
-
-def needs_training(lists: Lists, new_rows: int = 0) -> bool:
-    """Whether the collection has outgrown the quantiser, and another can be trained."""
-    return lists.added + new_rows >= lists.trained and has_faiss()
-
-
-def _obstacle(metric: str, rows: int) -> str:
-    if metric not in MAPS:
-        return f"its metric is now {metric}"
-    if not rows:
-        return "it has no vectors"
-    return "" if has_faiss() else "its new vectors need training, and FAISS is not installed"

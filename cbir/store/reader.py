@@ -14,7 +14,7 @@ import numpy as np
 from cbir.errors import CbirError, UsageError
 from cbir.files.scope import moved_paths
 from cbir.metrics import Matrix
-from cbir.metrics.product_quantization import Quantizer
+from cbir.metrics.product_quantization import ARRAYS, Quantizer
 from cbir.paths import NAMES, PathLike, as_folder
 from cbir.store.columns import Column
 from cbir.store.contents import Contents, Coverage, Lazy, Skipped, Stored, Table
@@ -153,7 +153,7 @@ def _lists(descriptor: Group, small: Group, large: Group) -> StoredLists:
     if (info, matrix.signed) != (small.descriptor_info(), attributes["signed"]):
         raise descriptor.damaged()
     return StoredLists(
-        Quantizer(info.metric, *(arrays[name] for name in Quantizer._fields[1:])),
+        Quantizer(info.metric, *(arrays[name] for name in ARRAYS)),
         arrays["starts"],
         large.arrays["rows"],
         large.arrays["codes"],

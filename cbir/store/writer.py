@@ -15,6 +15,7 @@ import numpy as np
 
 from cbir.arrays import Array
 from cbir.files.catalogue import EMPTY, Catalogue
+from cbir.metrics.product_quantization import ARRAYS
 from cbir.paths import NAMES
 from cbir.store.columns import Column
 from cbir.store.contents import Coverage, Table
@@ -136,7 +137,7 @@ def _table_groups(prefix: str, draft: Draft) -> Iterator[_Group]:
 
 def _list_groups(path: str, lists: Lists, attributes: dict[str, Any], missing: Array) -> Iterator[_Group]:
     """The small group repeats the descriptor's attributes and `missing`, which its own checksum then covers."""
-    arrays = {name: array for name, array in lists.quantizer._asdict().items() if name != "metric"}
+    arrays = {name: getattr(lists.quantizer, name) for name in ARRAYS}
     checks = np.array([list_check(*lists.entries(number)) for number in range(len(lists))], "<u8")
     arrays |= {"starts": lists.starts, "list_checks": checks, "missing": missing}
     yield _Group(f"{path}/quantizer", attributes | {"trained": lists.trained, "added": lists.added}, arrays)

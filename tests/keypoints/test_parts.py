@@ -12,8 +12,9 @@ from cbir.descriptors.keypoints.vocabulary import BRANCHES, FILE, LEAVES, WORDS,
 from cbir.images.decode import load
 from cbir.images.pixels import reduced as size_at
 from cbir.keypoints import features, geometry, verification, voting
+from cbir.metrics.k_means import k_means
 from cbir.store.inverted import InvertedFile
-from fitting.vocabulary import k_means, principal_axes
+from fitting.vocabulary import principal_axes
 
 
 @pytest.fixture(scope="module")

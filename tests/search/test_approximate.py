@@ -148,10 +148,23 @@ def test_updates_encode_only_new_rows_until_the_collection_has_doubled(path, enc
     cbir.build_index(index=path)
     assert path.stat().st_ino == before.st_ino
     cbir.import_vectors("v", vectors[6000:9000], names(3000, 6000), path)
-    cbir.build_index(index=path, forget="n000000")
-    assert encoded == [3000, 0] and recall(path, vectors[1:9000], queries) > 0.97
+    assert encoded == [3000] and recall(path, vectors[:9000], queries) > 0.97
     cbir.import_vectors("v", vectors[9000:], names(3100, 9000), path)
-    assert encoded[2:] == [12_099] and recall(path, vectors[1:], queries) > 0.97
+    assert encoded[1:] == [12_100] and recall(path, vectors, queries) > 0.97
+
+
+def arrays_of(path):
+    with h5py.File(path) as hdf:
+        groups = [hdf[f"descriptors/{name}"] for name in ("v/quantizer", "v/lists")]
+        return [array[:].tobytes() for group in groups for array in group.values()]
+
+
+def test_forgotten_rows_leave_no_trace(tmp_path):
+    vectors = clustered(200)
+    path, never = prepared(tmp_path / "i.h5", vectors), prepared(tmp_path / "never.h5", vectors[1:], first=1)
+    assert arrays_of(path) != arrays_of(never)
+    cbir.build_index(index=path, forget="n000000")
+    assert arrays_of(path) == arrays_of(never)
 
 
 def test_another_metric_or_model_is_trained_for(path):
@@ -219,16 +232,15 @@ def test_commands_and_what_they_import(path):
     assert facts["lists"] == 77 and 0.97 < facts["recall@10"] <= 1
 
 
-def test_without_faiss_the_lists_are_still_kept_current(path, monkeypatch, caplog):
+def test_without_faiss_the_lists_are_still_kept_current(path, monkeypatch):
     vectors = clustered(13_000)
     with monkeypatch.context() as patch:
         patch.setitem(sys.modules, "faiss", None)
         cbir.import_vectors("v", vectors[6000:], names(7000, 6000), path)
-        assert "outgrown" in caplog.text and len(cbir.open_index(path).search("n000005")) == 10
+        assert len(cbir.open_index(path).search("n000005")) == 10
         with pytest.raises(cbir.CbirError, match="'approximate' extra"):
             cbir.open_index(path).search("n000005", approximate=True)
     assert recall(path, vectors, clustered(40, seed=1)) > 0.97
-    cbir.build_index(index=path)
     assert len(cbir.open_index(path).collection.files[0].lists["v"]) == 114
 
 
