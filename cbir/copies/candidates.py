@@ -25,6 +25,7 @@ from cbir.metrics import Matrix
 from cbir.search.batch import Pairs, pairs_within
 from cbir.search.collection import Collection
 from cbir.search.method import Term, default_descriptor, read_method
+from cbir.search.neighbors import close_pairs
 
 RADII = {"blend/cosine": 0.12, "dinov2/cosine": 0.2, "hsv166/intersection": 0.3}
 """How far a recompressed copy, 200 pixels wide, may lie from its original. Chosen on the training set."""
@@ -89,10 +90,8 @@ class Space:
         size_rank = np.lexsort((sizes[2], sizes[0])).argsort()
         least = np.full(len(rows), np.inf, np.float32)
         doubtful: list[list[Array]] = []
-        done = 0
-        for first, second, distances in self._pairs(matrix, sizes, None, sizes):
-            advance((reached := int(first.max(initial=done))) - done)
-            done = reached
+        within = partial(close_pairs, self.metric, matrix, advance=advance)
+        for first, second, distances in self._pairs(within, sizes, sizes):
             sure = distances <= _SURE * self.radius
             yield rows.take(first[sure]), rows.take(second[sure])
             smaller = np.where(size_rank.take(first) < size_rank.take(second), first, second)
@@ -106,15 +105,16 @@ class Space:
     def links_from(self, vectors: Floats, sizes: Floats) -> Iterator[tuple[Ints, Ints]]:
         """For n pictures, the pairs of one and a row that may be copies. `sizes` is (3, n): width, height, bytes."""
         sizes = np.vstack([sizes, np.ones_like(sizes[0])])  # Each may be a JPEG.
-        return (pairs[:2] for pairs in self._pairs(self.matrix, self._sizes, vectors, sizes))
+        within = partial(pairs_within, self.metric, self.matrix, queries=vectors)
+        return (pairs[:2] for pairs in self._pairs(within, self._sizes, sizes))
 
     def _pairs(
-        self, matrix: Matrix, sizes: Floats, queries: Floats | None, query_sizes: Floats
+        self, within: Callable[[float], Iterator[Pairs]], sizes: Floats, query_sizes: Floats
     ) -> Iterator[Pairs]:
         """The pairs of one shape that are within reach. Sizes are (4, n): width, height, bytes, and 1 for a JPEG."""
         reaches, query_reaches = self._reaches(sizes), self._reaches(query_sizes)
         limit = max(reaches.max(initial=0), query_reaches.max(initial=0))
-        for first, second, distances in pairs_within(self.metric, matrix, limit, queries):
+        for first, second, distances in within(limit):
             ours, theirs = query_sizes.take(first, axis=1), sizes.take(second, axis=1)
             # A copy of the same size and format lies far only if it is much shorter. This rules out most bursts.
             saved = 1 - np.minimum(ours[2], theirs[2]) / np.maximum(ours[2], theirs[2]).clip(1)

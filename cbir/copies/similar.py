@@ -22,6 +22,7 @@ from cbir.progress import progress_bar
 from cbir.search.batch import Pairs, pairs_within
 from cbir.search.collection import Collection
 from cbir.search.keypoint_term import KeypointTerm
+from cbir.search.neighbors import close_pairs
 from cbir.search.scan import measure
 
 LEAST_LIKENESS = 0.65
@@ -179,7 +180,7 @@ def _within_threshold(collection: Collection, space: Space, rows: Ints) -> Itera
     assert space.threshold is not None
     vectors = space.matrix[rows]
     for linked in linked_sets(
-        len(rows), (pairs[:2] for pairs in pairs_within(space.metric, vectors, space.threshold))
+        len(rows), (pairs[:2] for pairs in close_pairs(space.metric, vectors, space.threshold))
     ):
         members = np.array(sorted(linked, key=lambda at: _originality(collection, int(rows[at]))))
         for clique in _cliques(vectors[members], space.metric, space.threshold):

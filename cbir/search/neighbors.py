@@ -1,16 +1,24 @@
-"""The graph of nearest neighbours within a collection, on which `audit` and `group` stand."""
+"""The graph of near neighbours within a collection, on which `audit`, `group` and `duplicates` stand."""
+
+import logging
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from cbir import threads
 from cbir.arrays import Ints
+from cbir.errors import missing_extra
+from cbir.metrics import Matrix, Metric
+from cbir.metrics.product_quantization import has_faiss
 from cbir.search import approximate_graph
-from cbir.search.batch import nearest_rows
+from cbir.search.batch import Pairs, nearest_rows, pairs_within
 from cbir.search.collection import Collection
 from cbir.search.method import Term
 from cbir.search.results import Neighbors
 
 _QUERIES_AT_ONCE = 1 << 14
+
+_log = logging.getLogger("cbir")
 
 
 def neighbor_graph(
@@ -25,10 +33,12 @@ def neighbor_graph(
     """
     among = rows if among is None else among
     graph = Neighbors(np.full((len(rows), k), -1, np.intp), np.full((len(rows), k), np.inf, np.float32))
-    if approximate_graph.is_worthwhile(term, len(rows), len(among)):
-        for places, nearest in approximate_graph.nearest_in_blocks(collection, term, rows, k + 1, among):
-            graph.rows[places], graph.distances[places] = nearest_others(nearest, rows[places], k)
-        return graph
+    if approximate_graph.is_worthwhile(term.metric, len(rows), len(among)):
+        if has_faiss():
+            for places, nearest in approximate_graph.nearest_in_blocks(collection, term, rows, k + 1, among):
+                graph.rows[places], graph.distances[places] = nearest_others(nearest, rows[places], k)
+            return graph
+        _log.warning("comparing all pairs, which is slow; %s", missing_extra("a quicker way", "approximate"))
     allowed = np.zeros(len(collection), bool)
     allowed[among] = True
     files = [
@@ -45,6 +55,23 @@ def neighbor_graph(
             Neighbors(*map(np.hstack, zip(*parts, strict=True))), rows[block], k
         )
     return graph
+
+
+def close_pairs(
+    metric: Metric, matrix: Matrix, limit: float, advance: Callable[[int], object] = lambda _: None
+) -> Iterator[Pairs]:
+    """The graph by distance and not by rank: the pairs of rows within `limit`, the lower row first, in chunks.
+
+    In a large collection, a few pairs may be missed. `advance` is told of the rows that have been dealt with.
+    """
+    if approximate_graph.is_worthwhile(metric, len(matrix), len(matrix)):
+        yield from approximate_graph.pairs_in_lists(metric, matrix, limit, advance)
+        return
+    done = 0
+    for pairs in pairs_within(metric, matrix, limit):
+        advance((reached := int(pairs.first.max(initial=done))) - done)
+        done = reached
+        yield pairs
 
 
 def nearest_others(candidates: Neighbors, rows: Ints, k: int) -> Neighbors:

@@ -1,19 +1,23 @@
 """Approximate search: its answers, its upkeep, damage, and life without FAISS."""
 
 import json
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import h5py
 import numpy as np
 import pytest
+from PIL import Image
 from scipy.spatial.distance import cdist
 
 import cbir
+from cbir.metrics import METRICS, Form, Matrix
 from cbir.metrics.product_quantization import Quantizer
-from cbir.search import approximate_graph
+from cbir.search import approximate_graph, neighbors
 from cbir.search.method import read_method
-from cbir.search.neighbors import neighbor_graph
+from cbir.search.neighbors import close_pairs, neighbor_graph
 
 pytest.importorskip("faiss", reason="needs the approximate extra")
 
@@ -263,3 +267,36 @@ def test_a_large_graph_is_approximate(original, monkeypatch, encoded, among):
     assert bool(encoded) == (len(among) < 3000)  # Otherwise the stored lists serve.
     same = graph.rows == exact.rows
     assert same.mean() > 0.97 and (graph.distances[same] == exact.distances[same]).all()
+
+
+def test_without_faiss_a_large_graph_is_exact_and_says_so(original, monkeypatch, caplog):
+    collection, rows = cbir.open_index(original).collection, np.arange(300)
+    monkeypatch.setitem(sys.modules, "faiss", None)
+    exact = neighbor_graph(collection, term := read_method("v", collection).scorer, rows, 8)
+    assert not caplog.text
+    monkeypatch.setattr(approximate_graph, "_MOST_EXACT_PAIRS", 0)
+    assert (neighbor_graph(collection, term, rows, 8).rows == exact.rows).all()
+    assert "'approximate' extra" in caplog.text
+
+
+@pytest.mark.parametrize(("metric", "limit"), [("cosine", 0.2), ("l2", 7.2)])
+def test_close_pairs_of_a_large_collection_come_once_each_even_in_a_crowd(monkeypatch, metric, limit):
+    vectors = clustered(2000)
+    vectors[::7] = vectors[0] + 1e-3 * vectors[::7]
+    monkeypatch.setattr(approximate_graph, "_MOST_EXACT_PAIRS", 0)
+    chunks = close_pairs(METRICS[metric](Form()), Matrix(vectors.T.copy()), limit, (steps := []).append)
+    found = sorted(pair for first, second, _ in chunks for pair in zip(first, second, strict=True))
+    expected = np.argwhere(np.triu(cdist(vectors, vectors, ORACLES[metric]) <= limit, 1))
+    assert np.array_equal(found, expected) and sum(steps) == 2000
+
+
+def test_duplicates_of_a_large_collection(tmp_path, monkeypatch):
+    for source in sorted(Path(__file__).parents[2].glob("sample_db/images/*.jpg"))[:20]:
+        shutil.copy(source, tmp_path)
+        Image.open(source).save(tmp_path / f"{source.stem}-copy.jpg", quality=60)
+    cbir.build_index(tmp_path, tmp_path / "i.h5")
+    index = cbir.open_index(tmp_path / "i.h5")
+    exact = [group.paths for group in index.duplicates()]
+    monkeypatch.setattr(approximate_graph, "_MOST_EXACT_PAIRS", 0)
+    monkeypatch.setattr(neighbors, "pairs_within", None)
+    assert [group.paths for group in index.duplicates()] == exact and len(exact) == 20
