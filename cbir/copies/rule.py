@@ -184,8 +184,12 @@ def _is_near(remake: Remake) -> bool:
 
 
 def _is_too_rough(remake: Remake) -> bool:
-    """Whether compression erases much of what the picture shows, as it does with small, pale print."""
-    return remake.noise > MOST_LOSS * float(remake.sample.made.std()) + _ROUNDING
+    """Whether compression erases much of what the picture shows, as it does with small, pale print.
+
+    Only a JPEG's blocks can be checked frequency by frequency, so any other format may lose half as much.
+    """
+    share = MOST_LOSS / (2 if remake.copy.steps is None else 1)
+    return remake.noise > share * float(remake.sample.made.std()) + _ROUNDING / 2
 
 
 def _repeats_pixels(enlarging: Remake) -> bool:

@@ -212,11 +212,11 @@ def receipt(total, size, ink, table=None):
 
 
 @pytest.mark.parametrize("name", ["rough.jpg", "rough.webp"])
-@pytest.mark.parametrize("size", [7, 9, 11])
-def test_a_copy_too_rough_to_show_another_digit_is_not_plain(name, size):
-    original = save("original.png", receipt("38.60", size, 195))
-    assert relation(original, save(name, scaled(receipt("38.80", size, 195), 0.7), quality=30)) is not SOURCE
-    assert relation(original, save(name, scaled(receipt("38.60", size, 195), 0.7), quality=92)) is SOURCE
+@pytest.mark.parametrize(("size", "ink"), [(7, 195), (9, 195), (11, 195), (7, 120), (9, 120), (7, 30)])
+def test_a_copy_too_rough_to_show_another_digit_is_not_plain(name, size, ink):
+    original = save("original.png", receipt("38.60", size, ink))
+    assert relation(original, save(name, scaled(receipt("38.80", size, ink), 0.7), quality=30)) is not SOURCE
+    assert relation(original, save(name, scaled(receipt("38.60", size, ink), 0.7), quality=92)) is SOURCE
 
 
 @pytest.mark.parametrize(("size", "quality"), [(8, 75), (11, 45), (11, 60)])
