@@ -34,6 +34,8 @@ _SHARPNESS_SIDE = 1600
 
 class _Shot(NamedTuple):
     taken: datetime
+    is_damaged: bool
+    """Of two files with one frame, the whole one sorts first, and so stands for it."""
     path: bytes
     row: int
 
@@ -46,16 +48,17 @@ def find_bursts(collection: Collection, rows: Ints, progress: bool = False) -> l
         if taken and taken.time() != time.min:
             record = collection.record(row)
             sides = frozenset((int(record["width"]), int(record["height"])))
-            series[camera, format, sides].append(_Shot(taken, collection.path(row), row))
+            shot = _Shot(taken, bool(record["damaged"]), collection.path(row), row)
+            series[camera, format, sides].append(shot)
     runs = [run for shots in series.values() for run in _runs(sorted(shots)) if len(run) > 1]
     bursts = []
     with progress_bar(sum(map(len, runs)), "images", progress) as advance:
         for run in runs:
             for burst in _scenes(run):
                 values = threads.parallel_map(sharpness, [shot.path for shot in burst])
-                ranked = sorted(  # The edge where a damaged picture stops would count as sharpness.
-                    zip(values, burst, strict=True),
-                    key=lambda each: (bool(collection.record(each[1].row)["damaged"]), -each[0]),
+                # The edge where a damaged picture stops would count as sharpness.
+                ranked = sorted(
+                    zip(values, burst, strict=True), key=lambda each: (each[1].is_damaged, -each[0])
                 )
                 bursts.append((burst[0], [shot.row for _, shot in ranked]))
             advance(len(run))

@@ -143,9 +143,8 @@ class _Search:
         if not (keeper := self.keepers.get(file)):
             nothing = "no other file in the indexed folders has its bytes" if is_video(file.path) else None
             other = "other " if file in self._themselves else ""
-            return Finding(
-                path, "new", None, self._reasons.get(file, nothing or f"no {other}indexed picture is like it")
-            )
+            reason = self._reasons.get(file, nothing or f"no {other}indexed file has the same picture")
+            return Finding(path, "new", None, reason)
         if still_holds(file, keeper):
             return Finding(path, "known", str(keeper))
         return Finding(path, "new", None, f"it or {keeper} has changed, or cannot be read")
@@ -291,11 +290,7 @@ class _Search:
                 )
 
     def report(self) -> None:
-        if self._unavailable:
-            _log.warning(
-                "%s that may be copies could not be checked: missing, changed or out of reach",
-                counted(len(self._unavailable), "indexed file"),
-            )
+        self._indexed.report_left_out(sorted(self._unavailable))
         if self._themselves:
             _log.warning(
                 "the index holds %s of these themselves; a file does not count as its own copy",

@@ -70,6 +70,7 @@ def find_groups(
         heads = [some.tolist() for some in similar_sets(collection, space, similar, others, progress)]
         if similar:
             _add_refused(heads, refused, set(staying.values()))
+            heads = [sorted(some, key=collection.records["damaged"].item) for some in heads]
     elif len(without_file):
         _log.warning("left out %s with no file to check; try --threshold", counted(len(without_file), "row"))
     if not similar and (count := sum(not verdict.copy.protection for verdict in refused.values())):
@@ -114,8 +115,7 @@ def _usable_files(indexed: Indexed, rows: Ints, keep: Sequence[PathLike]) -> dic
     """The files of those rows that can be kept or removed, by row."""
     rows = rows[indexed.has_file[rows]]
     found = indexed.files(rows.tolist(), Disk(indexed.roots))
-    if stale := len(rows) - len(found):
-        _log.warning("left out %s now missing or changed; run `cbir index`", counted(stale, "file"))
+    indexed.report_left_out(row for row in rows.tolist() if row not in found)
     files = {row: file for row, file in found.items() if file.row == row}
     protect(list(files.values()), indexed, keep)
     return {row: file for row, file in files.items() if not (file.is_link or is_preview(file))}

@@ -1,11 +1,17 @@
 """The indexed files, as `duplicates` and `diff` need them."""
 
+import logging
+from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
 
 from cbir.copies.files import Disk, File
-from cbir.files.presence import Presence
+from cbir.files.presence import Obstacle, Presence
+from cbir.paths import shown_one
 from cbir.search.collection import Collection
+from cbir.text import counted
+
+_log = logging.getLogger("cbir")
 
 
 class Indexed:
@@ -42,6 +48,21 @@ class Indexed:
                 file.row, file.size = row, (int(record["width"]), int(record["height"]))
                 file.fingerprint = (high, low) if high or low else None
         return files
+
+    def report_left_out(self, rows: Iterable[int]) -> None:
+        """Say why the files of some rows cannot be used. A drive that is not there is named."""
+        inspectors = [file.inspector(trust_mtime=False) for file in self.collection.files]
+        obstacles = Counter[Obstacle | None]()
+        for part, own in map(self.collection.numbering.place, rows):
+            inspectors[part].presence(own)
+            obstacles[inspectors[part].obstacles.get(own)] += 1
+        for obstacle, count in obstacles.items():
+            files = counted(count, "indexed file")
+            if obstacle:
+                place = shown_one(obstacle.place)
+                _log.warning("%s is out of reach (%s): left out %s there", place, obstacle.reason, files)
+            else:
+                _log.warning("left out %s now missing or changed; run `cbir index`", files)
 
     def drop_moved(self, paths: Iterable[bytes]) -> None:
         """Take out the rows of those moved files that `cbir index` would not know to be gone.

@@ -83,11 +83,11 @@ def test_diff(out):
     assert reasons == {
         "broken.jpg": "it cannot be read: not a picture in a supported format",
         "forwarded.jpg": None,
-        "invoice.png": "no indexed picture is like it",
+        "invoice.png": "no indexed file has the same picture",
         "large.jpg": "photos/small.jpg is only a poorer copy of it",
         "live.jpg": "it has live.mov beside it, which photos/live.jpg lacks",
         "photo.jpg": None,
-        "unrelated.jpg": "no indexed picture is like it",
+        "unrelated.jpg": "no indexed file has the same picture",
         "live.mov": "no other file in the indexed folders has its bytes",
     }
     assert out("diff", "card", "--new", "-f", "paths").split() == new
@@ -113,7 +113,7 @@ def test_only_another_file_that_is_there_makes_a_photo_known(caplog):
     assert "does not count as its own copy" in caplog.text
     os.remove("photos/c.jpg")
     assert [finding.status for finding in index.diff("card")] == ["new"] * 3
-    assert "could not be checked" in caplog.text
+    assert "left out 1 indexed file" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -172,7 +172,7 @@ def test_a_file_that_is_indexed_itself_gets_its_true_reason():
     small = scaled(Image.open(save("photos/a.jpg", scene())), 0.6)
     save("backup/a.jpg", small, comment="Our house"), save("backup/b.jpg", scene(200))
     reasons = [finding.reason for finding in indexed("photos", "backup").diff("backup")]
-    assert reasons == ["photos/a.jpg lacks its comment", "no other indexed picture is like it"]
+    assert reasons == ["photos/a.jpg lacks its comment", "no other indexed file has the same picture"]
 
 
 def test_two_listed_videos_are_not_known_beside_each_other():

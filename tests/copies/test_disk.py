@@ -75,7 +75,21 @@ def test_a_file_that_has_gone_or_changed_is_no_copy(caplog):
     Path("IMG (1).jpg").write_bytes(bytes(before.st_size))
     os.utime("IMG (1).jpg", ns=(before.st_atime_ns, before.st_mtime_ns))
     assert index.duplicates() == []
-    assert "2 files now missing or changed" in caplog.text
+    assert "2 indexed files now missing or changed; run `cbir index`" in caplog.text
+
+
+@pytest.mark.parametrize("options", [{}, {"similar": True}, {"bursts": True}])
+def test_a_drive_that_is_unplugged_is_named(caplog, options):
+    copy(save("usb/a.jpg", scene()), "photos/a.jpg", "card/a.jpg")
+    index = indexed("usb", "photos")
+    assert index.duplicates()[0].spare == ["photos/a.jpg"]
+    os.rename("usb", "elsewhere")
+    assert index.duplicates(**options) == []
+    assert index.diff("card")[0].copy == "photos/a.jpg"
+    assert (
+        caplog.messages
+        == ["usb/ is out of reach (No such file or directory): left out 1 indexed file there"] * 2
+    )
 
 
 def test_a_keeper_that_goes_during_the_run(monkeypatch):

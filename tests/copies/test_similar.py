@@ -14,6 +14,7 @@ from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageOps
 import cbir
 from cbir.copies import similar
 from cbir.copies.bursts import sharpness
+from cbir.images.frames import read_frames
 from cbir.keypoints import verification
 
 
@@ -178,6 +179,15 @@ def test_a_damaged_picture_never_comes_first(options):
     assert indexed().duplicates(**options)[0].paths == ["sharp.jpg", "soft.jpg"]
     os.truncate("sharp.jpg", os.path.getsize("sharp.jpg") - 60)
     assert indexed().duplicates(**options)[0].paths == ["soft.jpg", "sharp.jpg"]
+
+
+def test_a_damaged_picture_follows_a_copy_that_only_the_pixels_tie_to_it(monkeypatch):
+    save("small.png", scaled(Image.open(save("large.jpg", scene())), 0.5))
+    monkeypatch.setattr(similar, "LEAST_LIKENESS", 2)
+    assert indexed().duplicates(similar=True)[0].paths == ["large.jpg", "small.png"]
+    os.truncate("large.jpg", os.path.getsize("large.jpg") - 60)
+    save("small.png", scaled(next(read_frames("large.jpg", 0)), 0.5))
+    assert indexed().duplicates(similar=True)[0].paths == ["small.png", "large.jpg"]
 
 
 def test_bursts_need_no_metadata_in_the_index():
