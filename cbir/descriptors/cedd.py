@@ -37,8 +37,14 @@ _FCTH_LEVELS = (
 def cedd(picture: Picture, quantized: bool = True) -> Vector:
     """The colour and edge directivity descriptor: 24 fuzzy colours for each of six kinds of edge.
 
-    Returns (6, 24), flattened: codes from 0 to 7, or shares if not `quantized`. The kinds are none, undirected,
-    horizontal, vertical, 45° and 135°. A block counts for each kind that is nearly as strong as its strongest.
+    The picture is cut into a grid of 40×40 blocks, or 20×20 if it is small. A block counts for each kind of edge that
+    is nearly as strong as its strongest. The kinds are none, undirected, horizontal, vertical, 45° and 135°. The
+    colours are white, grey and black, and then seven hues, each light, pure and dark. They are fuzzy: a block may
+    belong in part to several.
+
+    Returns (6 kinds, 24 colours), flattened: codes from 0 to 7, or shares if not `quantized`. With `--size 0`, the
+    codes equal LIRE's on 20 Corel-1K photos. The shares rank better: `cedd:quantized=false/hellinger` has a Corel-1K
+    mAP of 0.520.
 
     Chatzichristofis and Boutalis, "CEDD: color and edge directivity descriptor", ICVS 2008.
     """
@@ -50,8 +56,11 @@ def cedd(picture: Picture, quantized: bool = True) -> Vector:
 def fcth(picture: Picture, quantized: bool = True) -> Vector:
     """The fuzzy colour and texture histogram: 24 fuzzy colours for each of eight kinds of Haar energy.
 
-    Returns (8, 24), flattened: codes from 0 to 7, or shares if not `quantized`. The bits 4, 2 and 1 of a kind say
-    that its undirected, vertical and horizontal energy is high.
+    The colours are those of `cedd`. A block's kind says which of its undirected, vertical and horizontal Haar wavelet
+    energies are high: they add 4, 2 and 1 to the kind's number.
+
+    Returns (8 kinds, 24 colours), flattened: codes from 0 to 7, or shares if not `quantized`. With `--size 0`, the
+    codes equal LIRE's on 20 Corel-1K photos.
 
     Chatzichristofis and Boutalis, "FCTH: fuzzy color and texture histogram", WIAMIS 2008.
     """
@@ -63,7 +72,10 @@ def fcth(picture: Picture, quantized: bool = True) -> Vector:
 def jcd(picture: Picture, quantized: bool = True) -> Vector:
     """The joint composite descriptor: `cedd` and `fcth` merged into seven kinds of texture.
 
-    Returns (7, 24), flattened.
+    Returns (7 kinds, 24 colours), flattened. The kinds are none, horizontal, 45°, vertical, 135°, both horizontal and
+    vertical, and undirected. The kinds of `fcth` are first added in pairs, to leave out undirected energy. Where both
+    descriptors then have a kind, it is their mean. `quantized` is passed to both. With `--size 0`, the numbers equal
+    LIRE's on 20 Corel-1K photos.
 
     Chatzichristofis, Boutalis and Lux, "Selection of the proper compact composite descriptor for improving content
     based image retrieval", SPPRA 2009.
@@ -89,7 +101,7 @@ def _cedd_shares(picture: Picture) -> Floats:
 
 @shared
 def _fcth_shares(picture: Picture) -> Floats:
-    """The (8, 24) shares. The blocks have the sides of a 40×40 grid, and at least 4 pixels."""
+    """The (8, 24) shares. A block is a fortieth of each side of the picture, and at least 4 pixels."""
     picture = at_least(picture, 5)
     width, height = (max(side // 80 * 2, 4) for side in picture.image.size)
     planes = picture.planes[

@@ -63,10 +63,13 @@ def ccv(
 ) -> Vector:
     """Pass and Zabih's colour coherence vector: each colour's pixels in large regions, and in small ones.
 
+    The picture is blurred by a 3×3 mean, if `blur`, and quantised to 64 colours by default. A pixel is coherent if its
+    8-connected region of one colour has more than `tau` pixels. A `tau` under 1 is a share of the picture; the default,
+    1%, is our choice.
+
     Returns (cells, 2, colours), flattened: the coherent amounts α, then the incoherent amounts β. The paper counts
-    pixels, as `norm=none` does. The default gives shares, so that pictures of different sizes compare. With a
-    `grid`, a region ends at its cell's border, a `tau` under 1 is a share of a cell, and the cells are normalised
-    together.
+    pixels, as `norm=none` does. The default gives shares, so that pictures of different sizes compare. With a `grid`, a
+    region ends at its cell's border, a `tau` under 1 is a share of a cell, and the cells are normalised together.
 
     Pass, Zabih and Miller, "Comparing images using color coherence vectors", ACM Multimedia 1996.
     """
@@ -102,8 +105,21 @@ def iccv(
 ) -> Vector:
     """Chen, Gu and Xu's improved CCV, which adds where each colour's largest coherent region lies.
 
-    Returns `ccv`, and then (colours, 2) centroids γ, flattened. A colour with no coherent region has (0, 0).
-    The `parts` metric Gauss-normalises the CCV distance and the γ distance, and adds them by its `weights`.
+    Returns the vector of `ccv`, with the same `tau` and `blur`, and then each colour's γ: the x and y of the centroid
+    of its largest coherent region, or (0, 0) if it has none. The paper gives γ in pixels; here x and y run from 0 to 1.
+
+    There are two distances: `l1` between the CCVs, and the sum of the Euclidean distances between the centroids. For
+    each query, the `parts` metric standardises both over the collection and adds them. That sum, and equal weights for
+    the two, are our choices. `iccv/parts:weights=3x1` makes the CCV count three times as much, and needs no new index.
+
+    Use `tau=4`, the threshold of the paper's worked example. At the default, which is `ccv`'s, the centroids help
+    little or not at all. Corel-1K's mAP and UKBench's N-S are:
+
+    - `ccv`: 0.427 and 2.85. `iccv`: 0.414 and 2.92.
+    - `ccv:tau=4`: 0.434 and 2.84. `iccv:tau=4`: 0.452 and 3.20.
+    - `iccv:tau=4/parts:weights=3x1`: 0.457 and 3.14.
+
+    The paper's example prints β = 3 for a colour that has one pixel. cbir gives 1.
 
     The paper gives γ in pixels, and this as x and y from 0 to 1. Summing the centroids' Euclidean distances is
     our choice. The default `tau` is that of `ccv`; with the paper's `tau=4`, `iccv` ranks better.
@@ -125,9 +141,9 @@ def iccv(
 def color_regions(picture: Picture, regions: Annotated[int, between(1, MAX_REGIONS)] = 8) -> Vector:
     """VisualSEEk's prominent regions: the colour, size and place of the largest patches of one colour.
 
-    Returns (regions, 6), flattened, largest first: the square root of the region's share of the area, its
-    colour as a point in the HSV cylinder, and its centroid. Rows for which there is no region are 0. Taking
-    the largest connected regions of `hsv166`'s colours as the prominent ones is our choice.
+    Returns (`regions`, 6), flattened, largest first: the square root of the region's share of the area, its colour as a
+    point in the HSV cylinder, and its centroid. Rows for which there is no region are 0. The regions are the largest
+    connected ones of `hsv166`'s colours, after a 3×3 blur; that rule is our choice.
 
     Smith and Chang, "VisualSEEk: a fully automated content-based image query system", ACM Multimedia 1996.
     """

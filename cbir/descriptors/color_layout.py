@@ -21,7 +21,8 @@ _AC = (0, 64, 128, 256), (0, 64, 96, 128)
 def color_layout(picture: Picture) -> Vector:
     """MPEG-7's colour layout: the first DCT coefficients of the mean colours on an 8×8 grid.
 
-    Returns the standard's codes for 21 coefficients of Y, 6 of Cb and 6 of Cr, each in JPEG's zigzag order.
+    Returns the standard's codes for 21 coefficients of Y, 6 of Cb and 6 of Cr, each in JPEG's zigzag order. With
+    `--size 0` they equal LIRE's on 20 Corel-1K photos, except that one of the 660 codes differs by 1.
 
     Kasutani and Yamada, "The MPEG-7 color layout descriptor", ICIP 2001.
     """

@@ -21,7 +21,12 @@ _SHARES, _CODES = (0, 0.037, 0.08, 0.195, 0.32, 1), (1, 26, 46, 81, 116, 256)
 def color_structure(picture: Picture) -> Vector:
     """MPEG-7's colour structure: for each of 256 HMMD colours, how many 8×8 windows contain it.
 
-    Returns the standard's 256 codes, from 0 to 255. A colour scores more when it is scattered than in one patch.
+    HMMD is the standard's colour space of hue, maximum, minimum and their difference. Returns each colour's share of
+    the windows, as the standard's code from 0 to 255. With `--size 0`, the codes equal the MPEG-7 reference software's
+    on 20 Corel-1K photos.
+
+    A colour scores more when it is scattered than in one patch. Rare colours are magnified, so this cannot search by
+    `--color`.
 
     Messing, van Beek and Errico, "The MPEG-7 colour structure descriptor", ICIP 2001.
     """

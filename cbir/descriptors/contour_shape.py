@@ -26,12 +26,18 @@ _LEAST_BEND = 0.3
     invariant_to=INTENSITY_CHANGES,
 )
 def contour_shape(picture: Picture) -> Vector:
-    """MPEG-7's contour shape: the highest peaks in the curvature scale space of the object's outline.
+    """MPEG-7's contour shape: where the object's outline has dents, and how much smoothing removes each.
 
-    Returns the circularity and the eccentricity, and then (8, 2) peaks, flattened, the highest first. A peak is where
-    a pair of inflections vanishes as the outline is smoothed: its place along the outline, and the deviation of the
-    Gaussian, both as shares of the outline's length. A convex outline has none, and unused rows are 0. The standard
-    reaches the same Gaussians by repeating a (1, 2, 1)/4 filter, and rescales and rounds the peaks.
+    Returns the circularity and the eccentricity, and then (8, 2) peaks of the curvature scale space, flattened, the
+    highest first. A peak is where the two inflections of a dent meet and vanish as the outline is smoothed. Its numbers
+    are its place along the outline and the deviation of the Gaussian, both as shares of the outline's length. A convex
+    outline has no peaks, and unused rows are 0.
+
+    Keeping 8 peaks is our choice. The standard reaches the same Gaussians by repeating a (1, 2, 1)/4 filter, and
+    rescales and rounds the peaks, so these are not its codes.
+
+    With its own metric, it ignores the object's place, size, rotation, mirroring and holes. `cbir methods object` says
+    which pixels are the object.
 
     Mokhtarian, Abbasi and Kittler, "Robust and efficient shape indexing through curvature scale space", BMVC 1996.
     """

@@ -1,7 +1,4 @@
-"""Descriptors of how a picture's colours are spaced, whatever their position: correlograms, and Crosta's two.
-
-Crosta, Mitchell and Pezzementi, "Content based image retrieval", report of lab 3 of the course E27/CS27.
-"""
+"""Descriptors of how a picture's colours are spaced, whatever their position: correlograms, and Crosta's two."""
 
 from functools import cache
 from typing import Annotated, Any, Literal
@@ -46,9 +43,12 @@ def correlogram(
 ) -> Vector:
     """Huang's autocorrelogram: how likely a colour is to recur at each of several distances from itself.
 
-    Returns (distances, colours), flattened: 4 × 64 by default. Each is the share of the 8k places at chessboard
-    distance k from a pixel of that colour that have the same colour. A place outside the picture does not. The `full`
-    correlogram is (distances, the place's colour, the pixel's colour), and has the autocorrelogram on its diagonals.
+    Returns (`distances`, colours), flattened: 4 × 64 by default. Each number is the probability that a place at
+    chessboard distance k from a pixel of that colour has the same colour. A place outside the picture counts as another
+    colour.
+
+    The `full` correlogram has the probability for every pair of colours, as (distances, the place's colour, the pixel's
+    colour): 16,384 numbers by default.
 
     Huang, Kumar, Mitra, Zhu and Zabih, "Image indexing using color correlograms", CVPR 1997.
     """
@@ -99,8 +99,13 @@ def spread(
 ) -> Vector:
     """Crosta's spatial variance: for each a*b* colour, the distance of its pixels from their centroid.
 
-    Returns a number for each colour id: 52 by default. The report does not say how the distances are combined.
-    We sum them, with both sides of the picture running from 0 to 1.
+    The colours are the bins of an 8×8 grid on a* and b* that some sRGB colour falls in, which are 52. `space=luv` uses
+    u* and v*. Returns, for each, the sum of its pixels' distances from their centroid, with both sides of the picture
+    running from 0 to 1. The report gives neither the grid nor how the distances are combined, so those are our choices.
+
+    The report's "simple" method is `ab`. Its "fancy" one is `spread+neighbors@4` with `--fusion raw`.
+
+    Crosta, Mitchell and Pezzementi, "Content based image retrieval", report of lab 3 of the course E27/CS27.
     """
     quantizer, mask = _color_ids(space, bins), pixel_mask(picture, norm)
     ids = quantize(picture, quantizer).astype(np.intp)
@@ -129,10 +134,13 @@ def _neighbors_focus(picture: Picture, x: int, y: int, **options: Any) -> Ints:
 def neighbors(
     picture: Picture, space: Literal["lab", "luv"] = "lab", bins: Bins = (8,), norm: Norm = "l1"
 ) -> Vector:
-    """Crosta's neighborness: how often each two a*b* colours are 8-neighbours.
+    """Crosta's neighborness: how often each pair of a*b* colours lies on adjacent pixels.
 
-    Returns the upper triangle of the co-occurrence matrix of colour ids, row by row: 1,378 numbers by default.
-    The report keeps the whole matrix. That is symmetric, so histogram intersection gives the same result.
+    The colours are those of `spread`, and diagonal neighbours count. Returns the upper triangle of the matrix of
+    counts, row by row: 1,378 numbers by default. The report keeps the whole matrix. That is symmetric, so histogram
+    intersection gives the same result.
+
+    Crosta, Mitchell and Pezzementi, "Content based image retrieval", report of lab 3 of the course E27/CS27.
     """
     quantizer = _color_ids(space, bins)
     a, b = _unordered_pairs(quantizer.size)

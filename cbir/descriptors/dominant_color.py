@@ -19,9 +19,10 @@ _SPLIT_BELOW, _STOP_BELOW = 0.02, 0.01
 def dominant_color(picture: Picture) -> Vector:
     """MPEG-7's dominant colour: up to eight colours, found by clustering, each with its share of the picture.
 
-    Returns (8, 4), flattened, the largest share first: the share, L*, u* and v*. Unused rows are 0. The standard
-    also quantises these, and can add variances and spatial coherency. For speed, this clusters the mean colours of
-    16×16×16 RGB bins, weighted by their pixels.
+    The colours are clustered in L*u*v*, and centres closer than √255 are merged. Returns (8, 4), flattened, the largest
+    share first: the share, L*, u* and v*. Unused rows are 0. The standard also quantises these, and can add variances
+    and spatial coherency, so these are not its codes. For speed, this clusters the mean colours of 16×16×16 RGB bins,
+    weighted by their pixels.
 
     Deng, Manjunath, Kenney, Moore and Shin, "An efficient color representation for image retrieval", IEEE TIP
     10(1), 2001.

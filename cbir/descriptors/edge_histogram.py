@@ -22,8 +22,9 @@ _LEAST_EDGE = 11
 def edge_histogram(picture: Picture) -> Vector:
     """MPEG-7's edge histogram: the shares of five kinds of edge in each cell of a 4×4 grid.
 
-    Returns (rows, columns, 5), flattened: the standard's codes, from 0 to 7, for vertical, horizontal, 45°, 135°
-    and undirected edges. The picture is cut into about 1,100 blocks, and each counts for its strongest edge.
+    Returns (rows, columns, 5), flattened: the standard's codes, from 0 to 7, for vertical, horizontal, 45°, 135° and
+    undirected edges. The picture is cut into about 1,100 blocks, and each counts for its strongest edge. With `--size
+    0`, the codes equal LIRE's on 20 Corel-1K photos.
 
     Won, Park and Park, "Efficient use of MPEG-7 edge histogram descriptor", ETRI Journal 24(1), 2002.
     """

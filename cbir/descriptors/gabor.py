@@ -17,8 +17,12 @@ _SIDE, _SCALES, _DIRECTIONS = 128, 5, 6
 def gabor(picture: Picture) -> Vector:
     """Manjunath and Ma's texture: the mean and deviation of the magnitude of 30 Gabor filters' responses.
 
+    The filters have five scales s, from 0 to 4, and six directions. A filter's gain is 2^(−9(ρ/ρₛ − 1)² − (δ/15°)²),
+    where ρ is the frequency in cycles a pixel, ρₛ = 0.375/2^s, and δ is the angle from the filter's direction. These
+    filters, which are those of `homogeneous-texture`, and squeezing luma to 128×128, are our choices.
+
     Returns (5 scales, 6 directions, 2), flattened, from fine to coarse. The first direction responds to vertical
-    stripes. Squeezing the picture to 128×128, and taking the filters of `homogeneous-texture`, are our choices.
+    stripes.
 
     Manjunath and Ma, "Texture features for browsing and retrieval of image data", IEEE TPAMI 18(8), 1996.
     """
@@ -38,9 +42,10 @@ def gabor(picture: Picture) -> Vector:
 def homogeneous_texture(picture: Picture) -> Vector:
     """MPEG-7's homogeneous texture: the mean and deviation of luma, and of the power in 30 Gabor channels.
 
-    Returns 62 numbers: luma's mean and deviation, then ln(1 + x) of the mean power for (5 scales, 6 directions),
-    then the same of its deviation. The standard samples the spectrum on a polar grid and rounds to bytes. This takes
-    the plain spectrum of the picture squeezed to 128×128, so its numbers are not the standard's.
+    Returns 62 numbers: luma's mean and deviation, then ln(1 + x) of the mean power for (5 scales, 6 directions), then
+    the same of the power's deviation. `gabor` defines the channels. The standard samples the spectrum on a polar grid
+    and rounds to bytes. This takes the plain spectrum of the picture squeezed to 128×128, so its numbers are not the
+    standard's.
 
     Ro, Kim, Kang, Manjunath and Kim, "MPEG-7 homogeneous texture descriptor", ETRI Journal 23(2), 2001.
     """

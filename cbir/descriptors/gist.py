@@ -31,11 +31,27 @@ def gist(
     variant: Literal["lmgist", "lear"] = "lmgist",
     blocks: Annotated[int, between(1, 16)] = 4,
 ) -> Vector:
-    """Oliva and Torralba's GIST: the layout of a scene's texture, as LMgist or, in colour, as LEAR's code.
+    """Oliva and Torralba's GIST: the layout of a scene's texture, from Gabor filters on a grid.
+
+    The default `variant` follows their LMgist program:
+
+    1. Take the mean of R, G and B, scale its central square to 128×128, and stretch it to 0..255. Call that I.
+    2. Take L = ln(1 + I), with a mirrored border of 5 px. With LP the low-pass filter exp(−(u² + v²) ln 2 / 16), W = L
+       − LP(L) and P = W / (0.2 + √|LP(W²)|).
+    3. Give P a mirrored border of 32 px. For each of 4 scales s and o = 8 orientations j, filter it by exp(−3.5 (ρ ·
+       1.85^s / 0.3 − 1)² − 2π (o²/64) δ²), where ρ is the frequency in cycles a pixel and δ is its angle plus πj/o.
+    4. Average each response's magnitude on a grid of `blocks` × `blocks`.
+
+    Unlike LMgist, this evaluates the responses of coarse filters on a sparser grid than the pixels. On Corel-1K, that
+    changes no value by more than 1%.
+
+    `variant=lear` is LEAR's colour version. It skips step 1 and the border of step 3, has three scales with 8, 8 and 4
+    orientations, and filters R, G and B separately, dividing all three by one local deviation. On a square picture it
+    equals LEAR's program to 1e-4. Two rules are our choice: on other shapes, frequencies are in cycles a pixel along
+    both sides; and a picture larger than 512 px is first reduced to that size.
 
     Returns (channels, filters, block columns, block rows), flattened, with the filters by scale and then by
-    orientation: 1 × 32 × 4 × 4 for `lmgist`, and 3 × 20 × 4 × 4 for `lear`. Unlike LMgist, this evaluates the
-    responses of coarse filters on a sparser grid than the pixels, which changes a value by less than 1%.
+    orientation: 1 × 32 × 4 × 4 for `lmgist`, and 3 × 20 × 4 × 4 for `lear`.
 
     Oliva and Torralba, "Modeling the shape of the scene", IJCV 42(3), 2001.
     Douze, Jégou, Sandhawalia, Amsaleg and Schmid, "Evaluation of GIST descriptors for web-scale image search",

@@ -1,14 +1,4 @@
-"""Histograms of the colours of a whole picture.
-
-In a joint histogram the last channel varies fastest. The sources, which the descriptors cite by author:
-
-Crosta, Mitchell and Pezzementi, "Content based image retrieval", report of lab 3 of the course E27/CS27.
-Pant, "Content based image retrieval using color feature".
-Smith, "Color for image retrieval", chapter 11 of Castelli and Bergman (eds.), Image Databases, Wiley 2002.
-Swain and Ballard, "Color indexing", IJCV 7(1), 1991.
-Van de Sande, Gevers and Snoek, "Evaluating color descriptors for object and scene recognition", IEEE TPAMI
-32(9), 2010.
-"""
+"""Histograms of the colours of a whole picture. In a joint histogram the last channel varies fastest."""
 
 from collections.abc import Callable, Collection, Sequence
 from typing import Annotated, Any, Literal
@@ -110,8 +100,14 @@ def hist(
 ) -> Vector:
     """Histogram in any colour space: joint, channel by channel, or over a codebook of colours.
 
-    Returns the product of `bins` numbers, their sum if not `joint`, or one for each colour of the `codebook`.
-    Smith describes joint histograms and codebooks.
+    A `joint` histogram has a bin for each combination of the channels' `bins`. With `joint=false`, each channel has a
+    histogram of its own, and they follow one another.
+
+    With a `codebook`, each pixel goes to the nearest of its colours, measured in `space` (on the cylinder for `hsv` and
+    `munsell`). Give `vga` (16 colours), `web` (216), or up to 1,024 hex colours, as in `ff0000-fff-000`. For `--at`, we
+    take a colour's adjacent ones to be the nearest quarter of the list, and at most 8.
+
+    Smith, "Color for image retrieval", chapter 11 of Castelli and Bergman (eds.), Image Databases, Wiley 2002.
     """
     return _histogram(picture, _quantizers(space, bins, joint, codebook), norm)
 
@@ -120,7 +116,7 @@ def hist(
 def rgb(picture: Picture, bins: Bins = (8,), norm: Norm = "l1") -> Vector:
     """Joint histogram of R, G and B.
 
-    Returns (R, G, B) bins, flattened: 512 numbers by default.
+    Returns (R, G, B) bins, flattened: 8 × 8 × 8 by default.
     """
     return _histogram(picture, _quantizers("rgb", bins), norm)
 
@@ -130,6 +126,8 @@ def gch(picture: Picture, bins: Bins = (4,), norm: Norm = "l1") -> Vector:
     """Pant's global colour histogram, of 64 RGB colours.
 
     This is `rgb` with Pant's 4 × 4 × 4 bins and Euclidean distance.
+
+    Pant, "Content based image retrieval using color feature".
     """
     return _histogram(picture, _quantizers("rgb", bins), norm)
 
@@ -138,8 +136,10 @@ def gch(picture: Picture, bins: Bins = (4,), norm: Norm = "l1") -> Vector:
 def hsv166(picture: Picture, norm: Norm = "l1") -> Vector:
     """Smith's HSV histogram: 18 hues × 3 saturations × 3 values, and 4 greys.
 
-    Returns (18, 3, 3) bins, flattened, and then the greys from dark to light. The thresholds of saturation and
-    value are ours; see `Hsv166`.
+    Returns (18, 3, 3) bins, flattened, and then the greys from dark to light. Smith gives no thresholds, so these are
+    our choice: a pixel is grey where its saturation or value is under 0.1, and otherwise both are cut at 0.4 and 0.7.
+
+    Smith, "Color for image retrieval", chapter 11 of Castelli and Bergman (eds.), Image Databases, Wiley 2002.
     """
     return _histogram(picture, [HSV166], norm)
 
@@ -148,8 +148,12 @@ def hsv166(picture: Picture, norm: Norm = "l1") -> Vector:
 def opponent(picture: Picture, bins: Bins = (16, 16, 8), norm: Norm = "l1") -> Vector:
     """Swain and Ballard's joint histogram of R−G, 2B−R−G and R+G+B.
 
-    Returns those three axes' bins, flattened: 2,048 numbers by default. For their method of finding a cut-out
-    model in a scene, use `norm=none` and the `swain` metric.
+    Returns those three axes' bins, flattened: 16 × 16 × 8 by default.
+
+    For their method of finding a cut-out object in a cluttered scene, use `norm=none` and the `swain` metric. Index the
+    objects, cropped or on transparency, and query with the scene. The scene's other colours add no distance.
+
+    Swain and Ballard, "Color indexing", IJCV 7(1), 1991.
     """
     return _histogram(picture, [color_grid(_SWAIN_AXES, bins)], norm)
 
@@ -162,7 +166,10 @@ def _o1o2_quantizers(bins: tuple[int, ...], **_: Any) -> Quantizers:
 def o1o2(picture: Picture, bins: Bins = (16,), norm: Norm = "l1") -> Vector:
     """Joint histogram of the opponent colours O1 and O2, without intensity.
 
-    Returns (O1, O2) bins, flattened: 256 numbers by default. The axes are van de Sande's.
+    O1 = (R−G)/√2 and O2 = (R+G−2B)/√6. Returns (O1, O2) bins, flattened: 16 × 16 by default.
+
+    Van de Sande, Gevers and Snoek, "Evaluating color descriptors for object and scene recognition", IEEE TPAMI 32(9),
+    2010.
     """
     return _histogram(picture, _o1o2_quantizers(bins), norm)
 
@@ -171,8 +178,11 @@ def o1o2(picture: Picture, bins: Bins = (16,), norm: Norm = "l1") -> Vector:
 def rg(picture: Picture, bins: Bins = (16,), norm: Norm = "l1") -> Vector:
     """Joint histogram of the chromaticities r = R/(R+G+B) and g = G/(R+G+B).
 
-    Returns (r, g) bins, flattened: 256 numbers by default. Those with r + g > 1 stay empty. Black is
-    taken as (⅓, ⅓). The axes are van de Sande's.
+    Returns (r, g) bins, flattened: 16 × 16 by default. Those with r + g > 1 stay empty. Taking black as (⅓, ⅓) is our
+    choice.
+
+    Van de Sande, Gevers and Snoek, "Evaluating color descriptors for object and scene recognition", IEEE TPAMI 32(9),
+    2010.
     """
     return _histogram(picture, _quantizers("rg", bins), norm)
 
@@ -185,8 +195,12 @@ def _hue_quantizers(bins: int, **_: Any) -> Quantizers:
 def hue(picture: Picture, bins: Annotated[int, between(1, 360)] = 36, norm: Norm = "l1") -> Vector:
     """Histogram of hue, each pixel weighted by its saturation.
 
-    Returns `bins` numbers, from red. Van de Sande weights by saturation because hue is unstable near grey. We
-    take saturation as the distance from the grey axis, √(O1² + O2²), since HSV's changes with a shift of light.
+    Returns `bins` numbers for HSV's hue, starting from red; 36 is our choice. A grey picture gives zeros. The paper
+    weights by saturation because hue is unstable near grey. We take saturation as the distance from the grey axis,
+    which is √(O1² + O2²) in the `opponent` space, since HSV's own changes with a shift of light.
+
+    Van de Sande, Gevers and Snoek, "Evaluating color descriptors for object and scene recognition", IEEE TPAMI 32(9),
+    2010.
     """
     red, green, blue = channels(picture, SPACES["rgb"])
     saturation = np.sqrt(((red - green) ** 2 + (green - blue) ** 2 + (blue - red) ** 2) / 3)
@@ -197,8 +211,11 @@ def hue(picture: Picture, bins: Annotated[int, between(1, 360)] = 36, norm: Norm
 def transformed(picture: Picture, bins: Bins = (8,), joint: bool = True, norm: Norm = "l1") -> Vector:
     """Histogram of R, G and B, each standardised to mean 0 and deviation 1.
 
-    Returns 512 numbers by default. This is van de Sande's transformed colour distribution; the range of ±3
-    deviations is our choice.
+    This is the paper's transformed colour distribution. Returns (R, G, B) bins, flattened, or with `joint=false` one
+    channel's histogram after another. The range of ±3 deviations and the 8 × 8 × 8 bins are our choices.
+
+    Van de Sande, Gevers and Snoek, "Evaluating color descriptors for object and scene recognition", IEEE TPAMI 32(9),
+    2010.
     """
     return _histogram(picture, _quantizers("transformed", bins, joint), norm)
 
@@ -213,7 +230,10 @@ def ab(
 ) -> Vector:
     """Crosta's histograms of a* and of b*, without lightness.
 
-    Returns the a* bins, then the b* bins: 64 numbers by default. The report gives no number of bins.
+    Returns the a* bins, then the b* bins; `space=luv` uses u* and v*. The report gives no number of bins, so 32 each is
+    our choice. This is its "simple" method.
+
+    Crosta, Mitchell and Pezzementi, "Content based image retrieval", report of lab 3 of the course E27/CS27.
     """
     return _histogram(picture, _ab_quantizers(space, bins), norm)
 
@@ -222,7 +242,8 @@ def ab(
 def kernel_hist(picture: Picture, space: SpaceName = "rgb", bins: Bins = (8,), norm: Norm = "l1") -> Vector:
     """Joint histogram in which a pixel counts less the further it is from the centre.
 
-    Returns 512 numbers by default. The background lies mostly near the border, and so counts little.
+    A pixel weighs max(0, 1 − r²), where r is 0 at the centre and 1 on the ellipse that fits in the picture. The
+    background lies mostly near the border, and so counts little. The bins are those of `hist`.
 
     Comaniciu, Ramesh and Meer, "Kernel-based object tracking", IEEE TPAMI 25(5), 2003.
     """

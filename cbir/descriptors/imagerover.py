@@ -24,9 +24,15 @@ _PARTS = tuple(
 def imagerover(picture: Picture) -> Vector:
     """ImageRover's colour and texture, for the whole picture, its centre and its four corners.
 
-    Returns (2, 6 regions, 64), flattened: histograms of 4×4×4 L*u*v* colours, and then of 16 directions at 4 levels of
-    a Gaussian pyramid. These twelve parts are compared one by one, and fused. The paper shortens each part by PCA to
-    search faster; this keeps them whole. The regions' size, half of each side, and the least gradient are our choices.
+    Returns (2, 6 regions, 64), flattened: histograms of 4×4×4 L*u*v* colours, and then of 16 directions of the gradient
+    at 4 levels of a Gaussian pyramid. The regions are the whole, the centre, top left, top right, bottom left and
+    bottom right.
+
+    The `parts` metric compares these twelve histograms by `l1`, standardises each distance over the collection, and
+    adds them. `imagerover/parts:weights=` takes twelve weights, in the same order.
+
+    The paper shortens each histogram by PCA to search faster; this keeps them whole. The regions' size, which is half
+    of each side, and the least gradient that counts, which is 4 levels of luma a pixel, are our choices.
 
     Sclaroff, Taycher and La Cascia, "ImageRover: a content-based image browser for the World Wide Web", CBAIVL 1997.
     """

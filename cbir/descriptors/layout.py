@@ -39,7 +39,8 @@ _DEFAULT_BINS = (4,)
 def layout(picture: Picture, space: SpaceName = "rgb", grid: Cells = (4,)) -> Vector:
     """The mean colour in each cell of a grid.
 
-    Returns (rows, columns, channels), flattened: 48 numbers by default.
+    Returns (rows, columns, channels), flattened: 48 numbers by default. A pixel that straddles two cells counts for
+    each by its area.
     """
     means = cell_means(channels(picture, SPACES[space]), *per_axis(grid, 2, "grid"))
     return means.transpose(1, 2, 0).ravel()
@@ -49,7 +50,7 @@ def layout(picture: Picture, space: SpaceName = "rgb", grid: Cells = (4,)) -> Ve
 def tiny(picture: Picture, side: Annotated[int, between(1, 128)] = 32) -> Vector:
     """Torralba, Fergus and Freeman's tiny image: a square colour thumbnail.
 
-    Returns (side, side, 3) RGB values from 0 to 1, flattened. The picture is squeezed to the square, and its
+    Returns (`side`, `side`, 3) RGB values from 0 to 1, flattened. The picture is squeezed to the square, and its
     brightness and contrast are not normalised.
 
     Torralba, Fergus and Freeman, "80 million tiny images", IEEE TPAMI 30(11), 2008.
@@ -90,8 +91,8 @@ def lch(
 def pyramid(picture: Picture, space: SpaceName = "rgb", bins: Bins = (4,), norm: Norm = "l1") -> Vector:
     """A spatial pyramid: histograms of the whole picture, of its quarters, and of three horizontal bands.
 
-    Returns (8 cells, colours), flattened. Both papers count visual words where this counts colours. The grids
-    are van de Sande's. The cells are normalised together, so the three levels weigh the same.
+    Returns (8 cells, colours), flattened. Both papers count visual words where this counts colours. The grids are van
+    de Sande's. The cells are normalised together, so the three levels weigh the same; that is our choice.
 
     Lazebnik, Schmid and Ponce, "Beyond bags of features", CVPR 2006.
     Van de Sande, Gevers and Snoek, "Evaluating color descriptors for object and scene recognition", IEEE TPAMI
@@ -116,8 +117,12 @@ def regions(
 ) -> Vector:
     """Stricker and Dimai's five regions: the moments or histograms of the centre and of the four corners.
 
-    Returns (5 regions, 3 moments, channels) or (5 regions, colours), flattened. The size of the centre, the
-    sharp borders between regions and the default of Lab are our choices.
+    The centre is an ellipse with a fifth of the area. The corners are the rest of each quarter: top left, top right,
+    bottom left and bottom right. The size of the centre, the sharp borders between regions and the default `space` are
+    our choices.
+
+    Returns (5 regions, 3 moments, channels), flattened, with the statistics of `moments`. With `statistic=histogram`,
+    it returns (5 regions, colours).
 
     Stricker and Dimai's method as described in Smith, "Color for image retrieval", chapter 11 of Castelli and
     Bergman (eds.), Image Databases, Wiley 2002.

@@ -26,9 +26,12 @@ NEIGHBORS = ((0, 0), (0, 1), (0, 2), (1, 2), (2, 2), (2, 1), (2, 0), (1, 0))
 def lbp(picture: Picture, scales: Annotated[int, between(1, 6)] = 3, norm: Norm = "l1") -> Vector:
     """Uniform local binary patterns of luma, at full, half and quarter scale.
 
-    Returns (scales, 59), flattened: a bin for each of the 58 uniform patterns, and one for all others. The
-    scales weigh the same. The paper samples circles of growing radius, and merges the rotations of a pattern.
-    This takes the 3×3 neighbours in a picture that is halved at each scale, and keeps rotations apart.
+    A pixel's pattern says which of its 8 neighbours are at least as bright as it. A pattern is uniform if it changes at
+    most twice round the ring. Returns (`scales`, 59), flattened: a bin for each of the 58 uniform patterns, and one for
+    all others.
+
+    The paper samples circles of growing radius, and merges the rotations of a pattern. We take the 3×3 neighbours in a
+    picture that is halved at each scale, keep rotations apart, and give the scales equal weight.
 
     Ojala, Pietikäinen and Mäenpää, "Multiresolution gray-scale and rotation invariant texture classification
     with local binary patterns", IEEE TPAMI 24(7), 2002.

@@ -19,6 +19,9 @@ _STEPS = 16_383  # Of linear light: fine enough for sRGB's darkest levels.
 def grey_world(picture: Picture) -> Picture:
     """The picture in the light that makes its mean colour a mid grey. Transparent parts neither count nor change.
 
+    Each of three sharpened sensor responses is multiplied by the gain that makes its mean that of an 18% grey. That
+    level is our choice.
+
     Buchsbaum, "A spatial processor model for object colour perception", 1980. Finlayson, Drew and Funt, "Spectral
     sharpening: sensor transformations for improved color constancy", JOSA A 11(5), 1994.
     """

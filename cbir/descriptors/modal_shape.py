@@ -23,9 +23,12 @@ _POINTS = 256
 def modal_shape(picture: Picture) -> Vector:
     """Photobook's shape: points round the object's outline, compared by the energy that bends one into the other.
 
-    Returns (33, 2) x and y, flattened, at equal steps along the outline. Their mean is 0, and their RMS distance
-    from it is 1. The outline is first smoothed to the 16 harmonics that 33 points determine, so the points between
-    them can be recovered, and it does not matter where the first one lies.
+    Returns (33, 2) x and y, flattened, at equal steps along the outline. Their mean is 0, and their RMS distance from
+    it is 1. The outline is first smoothed to the 16 harmonics that 33 points determine, so the points between them can
+    be recovered, and it does not matter where the first one lies. The number of points is our choice.
+
+    With its own metric, it ignores the object's place, size, rotation and mirroring, and finds a bent shape nearer than
+    a different one. `cbir methods object` says which pixels are the object.
 
     Sclaroff and Pentland, "Modal matching for correspondence and recognition", IEEE TPAMI 17(6), 1995.
     """

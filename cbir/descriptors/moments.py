@@ -42,8 +42,12 @@ def moments(
 ) -> Vector:
     """Stricker and Orengo's mean, standard deviation and skew of each channel.
 
-    Returns (3 moments, channels), flattened. The skew is the cube root of the third central moment. Each number
-    is multiplied by its weight, so that `l1` is the paper's weighted distance. Hue is not treated as circular.
+    Returns each channel's mean, then each standard deviation, then each skew, which is the cube root of the third
+    central moment. Hue is not treated as circular. `weights=1x2x1` multiplies those three groups, and nine weights
+    multiply each number, so that `l1` is the paper's weighted distance.
+
+    If you check against the worked example in Pant's "Content based image retrieval using color feature": its tables of
+    moments give `l1` distances of 0.4285 and 1.2590, not the 0.5878 and 1.5585 in its text. The ranking is the same.
 
     Stricker and Orengo, "Similarity of color images", Proc. SPIE 2420, 1995.
     """

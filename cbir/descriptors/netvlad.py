@@ -63,9 +63,16 @@ def _identity(**_: Any) -> str:
 def netvlad(picture: Picture, side: Side = 224) -> Bytes:
     """The patches of `dinov2`, pooled by NetVLAD: for the same place or object; needs the `neural` extra.
 
-    Gives the network's input. The vector is (64 centres, 64 axes), flattened. The paper pools VGG-16's last layer,
-    trains the pooling on street views, and then whitens. This is its pooling as it stands before training, with
-    centres from k-means. The patches are shortened by PCA first, and the `whitened` metric does the whitening.
+    The picture is squeezed to `side` × `side` pixels, which gives 256 patches by default. DINOv2's vector x for each is
+    shortened to 64 numbers by PCA. Each of 64 centres c sums the residuals x − c, weighted by softmax(−α‖x − c‖²) over
+    the centres. The vector is (64 centres, 64 axes), flattened, with each centre's sum scaled to length 1, and then the
+    whole. The centres ship with cbir, and were fitted on Caltech-101 by k-means.
+
+    The paper pools VGG-16's last layer, trains the pooling on street views, and then whitens. This is its pooling as it
+    stands before training. We chose α so that the nearest centre typically weighs 100 times the next.
+
+    `netvlad/whitened` adds the whitening. That helps to find the same object (UKBench's N-S rises from 3.93 to 3.97),
+    but not the same kind of thing (Corel-1K's mAP falls from 0.906 to 0.308).
 
     Arandjelović, Gronat, Torii, Pajdla and Sivic, "NetVLAD: CNN architecture for weakly supervised place recognition",
     CVPR 2016.

@@ -27,8 +27,14 @@ Side = Annotated[int, between(56, 518), _whole_patches]
 def dinov2(picture: Picture, side: Side = 154) -> Bytes:
     """What the picture shows, by a small neural network; needs the `neural` extra.
 
-    Gives (side, side, 3) pixels. The reference pipeline crops the centre; this squeezes the whole picture,
-    so that a subject near an edge still counts.
+    The vector is the class token of Meta's DINOv2-small: 384 numbers of unit length. The weights, 88 MB, are downloaded
+    on first use.
+
+    The network sees the whole picture, squeezed to `side` × `side` pixels. The reference pipeline crops the centre
+    instead, and so loses a subject near an edge. `side` is a multiple of 14, from 56 to 518, and the time grows with
+    its square. Above 256, raise `--size` too, or the network sees an enlarged thumbnail.
+
+    Oquab et al., "DINOv2: Learning Robust Visual Features without Supervision", 2024.
     """
     return np.asarray(picture.image.resize((side, side), Image.Resampling.BICUBIC))
 
@@ -37,6 +43,12 @@ def dinov2(picture: Picture, side: Side = 154) -> Bytes:
 def siglip2(picture: Picture) -> Bytes:
     """What the picture shows, in a form that words can search; needs the `neural` extra.
 
-    Gives (224, 224, 3) pixels: the whole picture, squeezed as in the reference pipeline.
+    The vector is the pooled output of Google's SigLIP 2 base: 768 numbers of unit length. The weights, 1.5 GB, are
+    downloaded on first use. The network sees the whole picture, squeezed to 224×224 as in the reference pipeline.
+
+    A second network gives vectors in the same space for texts in many languages. It reads 63 tokens, which is about 50
+    English words. Case and spacing make no difference.
+
+    Tschannen et al., "SigLIP 2: Multilingual Vision-Language Encoders", 2025.
     """
     return np.asarray(picture.image.resize((siglip.SIDE, siglip.SIDE), Image.Resampling.BILINEAR))

@@ -23,11 +23,14 @@ _CANNY_THRESHOLDS = 60, 100
 def phog(
     picture: Picture, bins: Annotated[int, between(2, 180)] = 30, levels: Annotated[int, between(1, 4)] = 3
 ) -> Vector:
-    """The pyramid of histograms of oriented gradients, at Canny's edges, on grids of 1×1, 2×2 and 4×4 cells.
+    """The pyramid of histograms of oriented gradients: the directions of edges, on ever finer grids.
 
-    Returns (21 cells, bins), flattened, from the whole picture to the finest grid. The bins divide 180°, and the
-    first is centred on vertical edges. The paper normalises all cells together and compares by χ². Like LIRE, this
-    divides each cell by its maximum, which ranks better. Canny's thresholds are our choice.
+    At Canny's edges, the gradient's magnitude is summed by direction in each cell of `levels` grids: 1×1, 2×2 and 4×4
+    by default. Returns (21 cells, `bins`), flattened, from the whole picture to the finest grid. The bins divide 180°,
+    and the first is centred on vertical edges.
+
+    The paper normalises all cells together and compares by χ². Like LIRE, this divides each cell by its maximum, which
+    ranks better. Canny's thresholds, 60 and 100, are our choice.
 
     Bosch, Zisserman and Muñoz, "Representing shape with a spatial pyramid kernel", CIVR 2007.
     """

@@ -1,4 +1,30 @@
-"""What the classic descriptors share: their common options, and pooling pixels into histograms and grid cells."""
+"""The options and rules that descriptors share, such as how pixels are pooled into bins and cells.
+
+Options follow a name, as in `hist:space=lab,bins=4x8x8`. These mean the same wherever they occur:
+
+- `space`: the colour space. `cbir methods spaces` defines them.
+- `bins`: one number for all channels, or one for each, as in `8` or `4x8x8`. The last channel varies fastest.
+- `grid`: one number of cells for both sides, or columns and rows, as in `4` or `3x2`. Cells are stored row by row.
+- `norm`: with `l1` a histogram sums to 1, and with `l2` it has unit length. With `none` it counts pixels at the working
+  size, leaving out transparent ones.
+- `light=grey-world`: every descriptor but `keypoints` takes this. It first corrects the light, so that the picture's
+  mean colour is an 18% grey. Such a descriptor cannot search by `--color`.
+
+A picture is first reduced so that its longest side is the descriptor's working size. `--size` changes that, and `--size
+0` keeps every pixel. Coordinates run from 0 to 1 across the picture, whatever its shape. A vector has at most 65,536
+numbers. Where a definition gives a shape such as (rows, columns, channels), the last axis varies fastest.
+
+For a query with `--mask`, colour histograms and moments count only the masked pixels, and a shape is the mask's. For
+the others, such as `layout`, `wavelet`, `gist` and `cedd`, the rest of the picture is filled with those pixels' mean
+colour.
+
+For a query with `--at`, only that pixel's colour bin and the adjacent bins are compared. A descriptor without colour
+bins describes the pixels of about that colour.
+
+A descriptor may be invariant to some changes of light. An intensity change multiplies R, G and B by one factor, and an
+intensity shift adds one amount to them. A colour change, or shift, has a factor, or amount, for each channel.
+Invariance discards information, so such a descriptor ranks worse where the light has not changed.
+"""
 
 from collections.abc import Callable
 from functools import lru_cache

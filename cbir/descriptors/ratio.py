@@ -36,9 +36,15 @@ def ratio(
 ) -> Vector:
     """Funt and Finlayson's joint histogram of the ratios between neighbouring colours.
 
-    Returns (bins, bins, bins), flattened, for the derivatives of log R, log G and log B. The `operator` is a
-    Laplacian of Gaussian (`log`), a 3×3 Laplacian, or the differences from the four neighbours, which we count
-    in one histogram. The paper's bins are finer near a ratio of 1; the edges of `edges=fine` are our choice.
+    Returns (bins, bins, bins), flattened, for the derivatives of log R, log G and log B. Channels, which run from 0 to
+    1, are first raised to at least 0.01. A busy background misleads it.
+
+    The `operator` is a Laplacian of Gaussian with σ = 1 (`log`), a 3×3 Laplacian (`laplacian`), or the differences from
+    the four neighbours (`directional`), which we count in one histogram.
+
+    `edges=uniform` divides ±1.125 into equal bins. The paper's bins are finer near a ratio of 1, and `edges=fine` is
+    our choice of such bins: it divides the range equally in asinh(x / 0.02), which puts the default edges at ±0.011,
+    ±0.046, ±0.14 and ±0.39.
 
     Funt and Finlayson, "Color constant color indexing", IEEE TPAMI 17(5), 1995.
     """

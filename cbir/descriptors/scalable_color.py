@@ -37,8 +37,12 @@ def scalable_color(
 ) -> Vector:
     """MPEG-7's scalable colour: the Haar transform of an HSV histogram, from coarse to fine.
 
-    Returns the first `coefficients`, as whole numbers. To save bits, the standard then subtracts an offset from each
-    and clips it, which ranks a little worse. `clipped` does that too, and gives the reference software's numbers.
+    The histogram has 16 hues × 4 saturations × 4 values, and each share is rounded to one of 16 levels. That magnifies
+    rare colours, so this cannot search by `--color`. Returns the transform's first `coefficients`, as whole numbers.
+
+    To save bits, the standard then subtracts an offset from each and clips it, which lowers Corel-1K's mAP from 0.521
+    to 0.508. `clipped=true` does that too, and with `--size 0` gives the MPEG-7 reference software's numbers on 20
+    Corel-1K photos.
 
     Manjunath, Ohm, Vasudevan and Yamada, "Color and texture descriptors", IEEE TCSVT 11(6), 2001.
     """

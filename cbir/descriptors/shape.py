@@ -20,8 +20,8 @@ _ZERNIKE_DEGREE = 8
 def hu(picture: Picture) -> Vector:
     """Hu's seven moment invariants of the object's shape, which ignore its place, size and rotation.
 
-    Returns each invariant's signed root of its own degree, which gives them one scale; that is our choice. A mirror
-    changes the sign of the last.
+    Returns each invariant's signed root of its own degree: 1, 2, 2, 2, 4, 3 and 4. That puts them on one scale, and is
+    our choice. Mirroring changes the sign of the last. `cbir methods object` says which pixels are the object.
 
     Hu, "Visual pattern recognition by moment invariants", IRE Transactions on Information Theory 8(2), 1962.
     """
@@ -35,9 +35,10 @@ def hu(picture: Picture) -> Vector:
 def qbic_shape(picture: Picture) -> Vector:
     """QBIC's shape: the object's area, circularity, eccentricity, direction and moment invariants.
 
-    Returns 12 numbers: its share of the picture; perimeter²/(4π·area); its eccentricity e; e²·cos 2θ and e²·sin 2θ
-    for the angle θ of its major axis, so that 179° is near 0° and a disc has no direction; and `hu`. Those forms are
-    our choice, as are Hu's invariants in place of Taubin's.
+    Returns 12 numbers: its share of the picture; perimeter²/(4π·area); its eccentricity e; e²·cos 2θ and e²·sin 2θ for
+    the angle θ of its major axis, so that 179° is near 0° and a disc has no direction; and `hu`. Those forms are our
+    choice, as are Hu's invariants in place of Taubin's. It ignores only the object's place. `cbir methods object` says
+    which pixels are the object.
 
     Niblack et al., "The QBIC project: querying images by content using color, texture, and shape", SPIE 1908, 1993.
     """
@@ -51,8 +52,10 @@ def qbic_shape(picture: Picture) -> Vector:
 def zernike(picture: Picture) -> Vector:
     """The magnitudes of the object's Zernike moments, which ignore its place, size, rotation and mirroring.
 
-    Returns 25 numbers: for each degree n up to 8, each order m up to n with n − m even. The unit disc is centred on
-    the centroid and just holds the object, and each moment is divided by the area.
+    Returns 25 numbers: for each degree n up to 8, each order m up to n with n − m even. Each is (n + 1)/π times the
+    magnitude of the mean of Rₙₘ(ρ)·e^(−imθ) over the object, where Rₙₘ is Zernike's radial polynomial. ρ is a pixel's
+    distance from the centroid, divided by the greatest such distance, and θ is its angle. `cbir methods object` says
+    which pixels are the object.
 
     Khotanzad and Hong, "Invariant image recognition by Zernike moments", IEEE TPAMI 12(5), 1990.
     """
@@ -81,8 +84,10 @@ def _zernike_polynomials() -> tuple[Floats, Ints]:
 def region_shape(picture: Picture) -> Vector:
     """MPEG-7's region shape: the object's angular radial transform, which ignores its place, size and rotation.
 
-    Returns the magnitudes of the means of cos(πnρ)·e^(−imθ) over the object, for (12 m, 3 n), flattened and without
-    the first, which is always 1. The standard also rounds each to 4 bits.
+    Returns the magnitudes of the means of cos(πnρ)·e^(−imθ) over the object, for (12 m, 3 n), flattened and without the
+    first, which is always 1. ρ is a pixel's distance from the centroid, divided by the greatest such distance, and θ is
+    its angle. Mirroring changes nothing either. The standard also rounds each to 4 bits, so these are not its codes.
+    `cbir methods object` says which pixels are the object.
 
     Bober, "MPEG-7 visual shape descriptors", IEEE TCSVT 11(6), 2001.
     """

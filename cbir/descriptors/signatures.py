@@ -17,9 +17,10 @@ _PROJECTIONS = 4
 def signature(descriptor: Descriptor) -> tuple[float, ...]:
     """Some numbers that change when a descriptor's results do, so that an index never mixes two versions' vectors.
 
-    There are four for the vector of the descriptor's test picture, four for how that of each further picture
-    differs from it, and four for the code of a plug-in file. The last are 0 unless the pictures reveal nothing:
-    results are random, or the same for all of them, as a face detector's would be.
+    Each group of four is a fixed random projection. The first group is of the test picture's vector, and the next two
+    are of how two further pictures' vectors differ from it. The last is a hash of a plug-in file's code. It is used
+    only where the pictures cannot tell versions apart, because the results are random or, as with a face detector, the
+    same for all of them; otherwise it is 0.
     """
 
     def projected(picture: Picture) -> Floats | None:
@@ -45,7 +46,7 @@ def signature(descriptor: Descriptor) -> tuple[float, ...]:
 
 
 def _further_pictures(side: int) -> Iterator[Picture]:
-    """What the first test picture is not: upright, smooth, finely textured and tinted; and small, dark and grey."""
+    """Two pictures unlike the first: an upright one with gradients and grain, and a small, dark grey one."""
     y, x = np.mgrid[:side, : max(1, side * 2 // 3)]
     disc = (x - side // 4) ** 2 + (y - side // 3) ** 2 < side**2 // 30
     grain = np.random.RandomState(0).randint(0, 32, x.shape)

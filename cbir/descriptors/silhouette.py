@@ -1,4 +1,12 @@
-"""The object that the descriptors of shape describe, and its outline."""
+"""Which pixels of a picture are the object, for the descriptors of shape.
+
+The object is the query's `--mask`, or else the opaque part of a picture with transparency, unless that is only thin
+lines. Otherwise it is the largest region that differs from the border's median colour, by Otsu's threshold, with its
+holes filled. A flat picture is all object. These rules are our choice.
+
+So give these descriptors one object, or its unbroken outline, with a plain margin all round it. They are of no use for
+whole scenes.
+"""
 
 from typing import NamedTuple
 
@@ -10,12 +18,7 @@ from cbir.images.picture import Picture, shared
 
 @shared
 def silhouette(picture: Picture) -> Bytes:
-    """An (H, W) plane that is 1 on the object, and never empty.
-
-    The object is the query's mask, or else the part that transparency cuts out. In a picture with neither, it is the
-    largest region that differs from the border's median colour, by Otsu's threshold, with its holes filled. A flat
-    picture is all object.
-    """
+    """An (H, W) plane that is 1 on the object, and never empty."""
     import cv2
 
     for given in picture.mask, _cut_out(picture):

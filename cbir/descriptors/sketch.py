@@ -24,6 +24,9 @@ def sketch(picture: Picture) -> Vector:
     standard deviation above its mean. The gradient is taken at 128×128 and then reduced, so that the two sides of a
     pen's stroke merge into one edge. These rules are our choice.
 
+    Draw the main outlines with a thin pen, where they lie in the frame. This is the slowest descriptor to search: about
+    one CPU second for 100,000 pictures.
+
     Hirata and Kato, "Query by visual example", EDBT 1992.
     """
     square = Picture(picture.image.resize((2 * SIDE, 2 * SIDE), Image.Resampling.BILINEAR))

@@ -20,12 +20,15 @@ _LEAST_SHARE = 0.003
 
 @descriptor("visualseek", metric="visualseek", form=Form(encoded=True, own="visualseek"))
 def visualseek(picture: Picture) -> Vector:
-    """VisualSEEk's regions, for queries by coloured boxes: the colour, area, place and box of up to 24 patches.
+    """VisualSEEk's regions, for queries by coloured boxes: up to 24 patches of one colour.
 
-    Returns the regions' records, as `cbir.metrics.visualseek.encode` lays them out. The commonest colour and those
-    near it form a set. The map of that set's pixels is median filtered, and its connected pieces are regions. This
-    repeats with the commonest colour that is in no set yet, so regions may overlap. Every set's largest region is
-    kept before any set's second. Both rules are our choice; the paper tries many sets of HSV bins.
+    The commonest colour and those within 25 L*a*b* units of it form a set. The map of that set's pixels is median
+    filtered, and its connected pieces of 0.3% or more are regions. This repeats, for up to twelve sets, with the
+    commonest colour that is in no set yet, so regions may overlap. Every set's largest region is kept before any set's
+    second. These rules are our choice; the paper tries many sets of HSV bins.
+
+    Returns a 0, which tells a picture from a query's boxes, and then (24, 8), flattened: each region's share of the
+    area, its L*, a* and b* over 100, its centroid's x and y, and its width and height. Unused rows are 0.
 
     Smith and Chang, "VisualSEEk: a fully automated content-based image query system", ACM Multimedia 1996.
     """

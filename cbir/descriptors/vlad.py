@@ -22,9 +22,19 @@ def _identity(color: Color) -> str:
 def vlad(picture: Picture, color: Color = "grey") -> Vector:
     """The SIFT keypoints of `keypoints`, pooled into one vector: for the same object or place.
 
-    The result is (CENTRES, AXES): for each centre, the sum of the residuals of the keypoints nearest to it, scaled to
-    length 1. A picture without keypoints gives zeros. In grey, the centres are the first level of the vocabulary of
-    `keypoints`, which treats a keypoint and its mirror image alike. Colour SIFT has its own centres, which do not.
+    The 480 keypoints' RootSIFT vectors are shortened to 32 numbers by PCA. Returns (64 centres, 32), flattened: for
+    each centre, the sum of the differences from it of the vectors nearest to it. Each sum is scaled to length 1, and
+    then the whole. A picture without keypoints gives zeros.
+
+    The centres ship with cbir, and were fitted on Caltech-101. In grey, they are the first level of the vocabulary of
+    `keypoints`, which treats a keypoint and its mirror image alike. Each other `color` has its own centres, which do
+    not; see `cbir methods color-sift`.
+
+    The `whitened` metric does not help on a collection of 1,000: UKBench's N-S falls from 3.52 to 3.15, and Corel-1K's
+    mAP from 0.432 to 0.152.
+
+    Jégou, Douze, Schmid and Pérez, "Aggregating local descriptors into a compact image representation", CVPR 2010.
+    Arandjelović and Zisserman, "All about VLAD", CVPR 2013.
     """
     vectors = color_sift(picture, color).vectors
     if color == "grey":

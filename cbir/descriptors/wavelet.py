@@ -23,9 +23,10 @@ _STEP = 1e-4
 def wavelet(picture: Picture, coefficients: Annotated[int, between(1, 256)] = 40) -> Vector:
     """Jacobs et al.'s signature: the places and signs of the largest Haar coefficients of Y, I and Q.
 
-    Returns the three channels' means, and then (3, coefficients) codes, flattened: 123 numbers by default. A code
-    holds a coefficient's position and sign, and each channel's codes rise. A coefficient of 0 is never kept: a
-    channel with too few others has codes of 0. The picture is squeezed to 128×128.
+    The picture is squeezed to 128×128, and each channel gets the orthonormal Haar transform. Returns the three
+    channels' means, and then (3, `coefficients`) codes, flattened: 123 numbers by default. A code holds a coefficient's
+    position and sign, and each channel's codes are sorted. A coefficient of 0 is never kept: a channel with too few
+    others has codes of 0.
 
     Jacobs, Finkelstein and Salesin, "Fast multiresolution image querying", 1995.
     """

@@ -24,10 +24,16 @@ _LOBE = 3  # A wave's power falls in this many bins each way, under a Hann windo
 def wold(picture: Picture) -> Vector:
     """Photobook's texture: the peaks of the spectrum for what repeats, and an autoregression for what is random.
 
-    Returns (10, 3) peaks and then (3, 5) autoregressions, flattened; a flat picture gives zeros. A peak is its
-    frequencies across and down, in cycles a pixel, and its share of the gradient's power. So the ten shares add up to
-    nearly 1 for a periodic texture, and to little for a random one. The paper judges that from the autocorrelation,
-    and also keeps only the peaks that are harmonics of one another.
+    Returns (10, 3) peaks and then (3, 5) autoregressions, flattened; a flat picture gives zeros. A texture that is
+    turned or enlarged counts as another.
+
+    A peak is its frequencies across and down, in cycles a pixel, and its share of the power. Using the spectrum of
+    luma's gradient is our choice. The ten shares add up to nearly 1 for a periodic texture, and to little for a random
+    one. The paper judges that from the autocorrelation, and also keeps only the peaks that are harmonics of one
+    another.
+
+    An autoregression predicts each pixel from its neighbours 2, 3 or 4 px away. Its numbers are the coefficients of the
+    four pairs of opposite neighbours, and the deviation of what they leave unexplained.
 
     Liu and Picard, "Periodicity, directionality, and randomness: Wold features for image modeling and retrieval", IEEE
     TPAMI 18(7), 1996.

@@ -1,9 +1,30 @@
-"""Colour spaces. Each turns (3, ...) planes of 8-bit sRGB into float32 (C, ...) channels.
+"""The colour spaces that a descriptor's `space` option chooses from.
 
-The matrices of `yiq`, `yuv`, `ycrcb` and `opp` are equation 11.3 of Smith, "Color for image retrieval", chapter 11
-of Castelli and Bergman (eds.), Image Databases, Wiley 2002. `opponent`, `rg` and `transformed` are from van de
-Sande, Gevers and Snoek, "Evaluating color descriptors for object and scene recognition", IEEE TPAMI 32(9), 2010.
-The CIE spaces use the D65 white.
+Bins divide each channel's range equally. A value on the edge between two bins goes to the upper one, and a value
+outside the range goes to the first or last bin. The CIE spaces use the D65 white.
+
+- `rgb`: sRGB values, 0..1.
+- `hsv`: hue, saturation and value, each 0..1.
+- `xyz`: CIE XYZ of linearised sRGB, from 0 to the white.
+- `lab`: L* 0..100, a* −87..99, b* −108..95.
+- `luv`: L* 0..100, u* −84..176, v* −135..108.
+- `yiq`, `yuv`, `ycrcb`, `opp`: the matrices of Smith's equation 11.3 on `rgb`, over the range that the RGB cube
+  reaches.
+- `opponent`: O1 = (R−G)/√2, O2 = (R+G−2B)/√6, O3 = (R+G+B)/√3, over the range that the RGB cube reaches.
+- `rg`: R/(R+G+B) and G/(R+G+B), 0..1. We take black as (⅓, ⅓).
+- `transformed`: R, G and B, each standardised to mean 0 and standard deviation 1. A flat channel is 0. The range,
+  −3..3, is our choice.
+- `munsell`: hue 0..1, value −1.6..10, chroma 0..29.5.
+
+Smith names Miyahara's transform to `munsell` without its constants, so these are our choice. X = .620R + .178G + .204B,
+Y = .299R + .587G + .114B, Z = .056G + .942B and f(t) = 11.6 ∛t − 1.6. Value is f(Y). With θ the angle of (M1, M2) =
+(f(X) − f(Y), 0.4 (f(Z) − f(Y))), hue and chroma are the angle and length of ((8.88 + 0.966 cos θ) M1, (8.025 + 2.558
+sin θ) M2).
+
+Smith, "Color for image retrieval", chapter 11 of Castelli and Bergman (eds.), Image Databases, Wiley 2002.
+
+For `opponent`, `rg` and `transformed`: van de Sande, Gevers and Snoek, "Evaluating color descriptors for object and
+scene recognition", IEEE TPAMI 32(9), 2010.
 """
 
 from collections.abc import Callable, Sequence
@@ -38,7 +59,7 @@ _D65 = (0.95047, 1.0, 1.08883)
 
 
 class Space(NamedTuple):
-    """A conversion, and the range of each channel that a uniform quantiser divides."""
+    """A conversion from (3, ...) planes of 8-bit sRGB to float32 (C, ...) channels, and each channel's range."""
 
     convert: Callable[[Bytes], Floats]
     low: tuple[float, ...]
@@ -144,10 +165,7 @@ def _luv(planes: Bytes) -> Floats:
 
 
 def _munsell(planes: Bytes) -> Floats:
-    """Munsell hue, value and chroma, after Miyahara's mathematical transform.
-
-    Smith names this transform without its constants, so docs/descriptors.md is the definition of these.
-    """
+    """Munsell hue, value and chroma, after Miyahara's mathematical transform."""
     x, y, z = 11.6 * np.cbrt(_linear_of_rgb(((0.620, 0.178, 0.204), _LUMA, (0, 0.056, 0.942)), planes)) - 1.6
     m1, m2 = x - y, 0.4 * (z - y)
     angle = np.arctan2(m2, m1)

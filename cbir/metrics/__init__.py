@@ -1,6 +1,18 @@
-"""Distances between vectors: one definition a metric, serving single, batch and pruned scans.
+"""What all metrics share. A metric is a distance between vectors: smaller is closer.
 
-A metric's module is imported, and so registers it, on first use.
+In the definitions, q is the query's vector and t a stored one. A metric that makes no sense for a descriptor is
+refused, and the error names those that do.
+
+A search returns what measuring every stored vector would return. A distance is computed in float64 and rounded to
+float32, the precision of the vectors; the metrics that belong to one descriptor, and `cell-l2`, add up in a fixed order
+instead. So one query, a batch and `eval` agree, and equal distances tie. Tied images are listed by path. An image is at
+0 from itself, except by `dot`.
+
+Fast formulas such as q·q + t·t − 2 q·t lose their digits when two vectors are close or share a large offset. Such pairs
+are measured again by the definition, so `l2` puts [1.7e9, 500] at 500 from [1.7e9, 0].
+
+A metric that learns from the collection makes one pass over it for each open index, and its distances change as
+pictures are added.
 """
 
 from collections.abc import Sequence
@@ -24,6 +36,7 @@ __all__ = [
     "suitable",
 ]
 
+# A metric's module is imported, and so registers it, on first use.
 METRICS.declare(
     __name__,
     {

@@ -105,8 +105,9 @@ class TableBound(ABC):
 class Metric(ABC):
     """A distance from a query to stored vectors: smaller is closer.
 
-    A subclass needs only `distances`; the other methods make it faster. The first paragraph of its docstring is its
-    help, and the parameters of its `__init__` that have defaults are its options (see `cbir.spec`).
+    A subclass needs only `distances`; the other methods make it faster. To let a search skip rows, it returns a `Bound`
+    from `bound`, for one query, or a `TableBound` from `table_bound`, for many. The first paragraph of its docstring is
+    its help, and the parameters of its `__init__` that have defaults are its options (see `cbir.spec`).
     """
 
     name: ClassVar[str]

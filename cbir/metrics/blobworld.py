@@ -34,11 +34,21 @@ BLOB = np.dtype(
 
 @metric("blobworld")
 class Blobworld(OwnMetric, TableMetric):
-    """1 − the score of the query's blobs. Each scores exp(−d/2) with the most similar blob of the other picture.
+    """1 − how well the query's blobs match their most similar blobs in the other picture.
 
-    d is a weighted sum of squared differences, with the quadratic distance for colour. Chosen blobs combine by their
-    least score for "and", and their greatest for "or". The default weights, and that a whole picture takes the mean
-    of its blobs by area, are our choices. Carson, Belongie, Greenspan and Malik, "Blobworld", 2002.
+    A blob scores exp(−d/2), where d is the sum of these terms, each times the parameter of its name:
+
+    - `color`: the quadratic distance between histograms with 220 L*a*b* bins, 20 units wide. Adjacent bins match by
+      half.
+    - `texture`: the squared differences in mean contrast, and in contrast × anisotropy.
+    - `position`: the squared distance between centroids.
+    - `shape`: the squared differences in area and in elongation, which is a vector that turns with the long axis.
+
+    Blobs chosen by `--blobs` combine by their least score for "and", and their greatest for "or". A whole picture takes
+    the mean score of its blobs, weighted by area. That rule and the default weights are our choices.
+
+    Carson, Belongie, Greenspan and Malik, "Blobworld: image segmentation using expectation-maximization and its
+    application to image querying", IEEE TPAMI 24(8), 2002.
     """
 
     def __init__(

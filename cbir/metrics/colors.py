@@ -53,10 +53,12 @@ class ColorMetric(Metric):
 
 @metric("hamming")
 class Hamming(Metric):
-    """Smith's D3: the bins in just one of two colour sets, over the product of the sets' sizes. For the Hamming
-    distance between binary codes, use l1.
+    """The number of colours that just one of two pictures has, over the product of their numbers of colours.
 
-    Smith, "Color for image retrieval", 2002.
+    A picture's colour set is the bins whose stored value is at or above `threshold`; raise that for `norm=none`. An
+    empty set counts as having size 1. To count the bits in which two binary codes differ, use `l1`.
+
+    This is D3 in Smith, "Color for image retrieval", 2002.
     """
 
     def __init__(self, form: Form, threshold: Threshold = 0.01) -> None:
@@ -82,9 +84,11 @@ class Hamming(Metric):
 
 @metric("mean-color")
 class MeanColor(ColorMetric, TableMetric):
-    """The squared distance between the histograms' mean colours: Smith's D7.
+    """The squared distance between the histograms' mean colours.
 
-    Smith, "Color for image retrieval", 2002.
+    A mean colour is the mean of the bins' colours, weighted by the histogram.
+
+    This is D7 in Smith, "Color for image retrieval", 2002.
     """
 
     def __init__(self, form: Form) -> None:
@@ -160,9 +164,13 @@ class _KnownMoments(Bound):
 
 @metric("color-moments")
 class ColorMoments(MeanColor):
-    """The squared distance between each colour channel's standard deviation and skewness: Smith's D8.
+    """The squared distance between each colour channel's standard deviation and skewness.
 
-    Skewness is the cube root of the third central moment. Stricker and Orengo, "Similarity of color images", 1995.
+    These are moments of the bins' colours, weighted by the histogram. Skewness is the cube root of the third central
+    moment. The means are left out; `mean-color` compares those.
+
+    This is D8 in Smith, "Color for image retrieval", 2002, after Stricker and Orengo, "Similarity of color images",
+    1995.
     """
 
     @cached_property
@@ -193,7 +201,11 @@ class ColorMoments(MeanColor):
 
 @metric("emd")
 class EarthMovers(ColorMetric):
-    """The least cost of moving one histogram onto the other, between bin colours, each scaled to unit mass.
+    """The earth mover's distance: the least cost of moving one histogram onto the other.
+
+    Both are scaled to sum 1, and moving an amount costs that amount times the Euclidean distance between the two bins'
+    colours. It takes at most 4,096 dimensions, and needs the `emd` extra, which installs the solver POT. A whole
+    ranking solves every pair, so `eval` takes minutes on 1,000 images.
 
     Rubner, Tomasi and Guibas, "The earth mover's distance as a metric for image retrieval", 2000.
     """
@@ -230,7 +242,10 @@ class EarthMovers(ColorMetric):
 
 
 class _Potentials(Bound):
-    """Any f with slope at most 1 gives |Σ f·z| ≤ EMD. First the colours themselves, then distances to each bin."""
+    """Lower bounds on the EMD: |Σ f·(q − t)| is one, for any function f of colour whose slope is at most 1.
+
+    The first stage takes f to be the colour itself, and the second the distance to each bin.
+    """
 
     stages = 2
 

@@ -18,11 +18,17 @@ _EPSILON = 0.1
 
 @metric("imagerover")
 class ImageRover(Metric):
-    """The weighted mean of each part's Minkowski distance, over its mean in the collection. Feedback chooses both.
+    """ImageRover's feedback: the liked examples choose a Minkowski distance and a weight for each part.
 
-    Every part starts with the first of the `orders`, and the same weight. With two liked examples or more, each takes
-    the order that gives the least mean distance η among them, and the weight 1/(η + ε). The default orders, L1 and
-    L2, and ε are our choices.
+    Each part's Minkowski distance is divided by its mean over the collection, and the result is the weighted mean of
+    those. Every part starts with the first of the `orders`, and the same weight. With two liked examples or more,
+    counting the query, each part takes the order that gives the least mean distance η among them, and the weight 1/(η +
+    0.1). The default orders, the 0.1, and estimating the collection's means on 64 pictures are our choices.
+
+    Use this to study the paper's method. `parts` gains more from feedback, since its weights also learn from the
+    unliked examples. With the `imagerover` descriptor on Corel-1K, one round raises the mAP on the unjudged images from
+    0.394 to 0.476 by this metric, from 0.399 to 0.507 by `parts`, and from 0.370 to 0.464 by `l1`, where only the query
+    moves.
 
     Sclaroff, Taycher and La Cascia, "ImageRover: a content-based image browser for the World Wide Web", 1997.
     """

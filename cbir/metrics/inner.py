@@ -30,7 +30,8 @@ def expand_squares(queries: Floats, vectors: Floats, energy: Floats) -> tuple[Fl
 class Dot(TableMetric):
     """−q·t, for embeddings that are trained for the largest inner product.
 
-    It is negated so that smaller is closer. A longer vector may be closer to q than q itself is.
+    It is negated so that smaller is closer. A longer vector may be closer to q than q itself is, and an image is not at
+    0 from itself.
     """
 
     def table(self, queries: Floats, matrix: Matrix) -> Floats:
@@ -45,7 +46,10 @@ class Dot(TableMetric):
 
 @metric("sqeuclidean")
 class SquaredEuclidean(Expanded):
-    """Σ (q − t)²."""
+    """The squared Euclidean distance, Σ (q − t)².
+
+    It ranks as `l2` does.
+    """
 
     _ROUNDING = 0.0
     """A squared distance below this is left over from the rounding in `_points`, and counts as 0."""
@@ -97,9 +101,9 @@ class SquaredEuclidean(Expanded):
 
 @metric("l2")
 class Euclidean(SquaredEuclidean):
-    """The Euclidean distance, √Σ (q − t)²: Smith's D2.
+    """The Euclidean distance, √Σ (q − t)².
 
-    Smith, "Color for image retrieval", 2002.
+    This is D2 in Smith, "Color for image retrieval", 2002.
     """
 
     root = True
@@ -216,7 +220,10 @@ class _ByLength(_InnerProduct):
 
 
 class _ByAngle(_InnerProduct):
-    """Likewise, angle(r, t) ≤ angle(q, t) + angle(q, r). The score is −|r| cos angle(r, t)."""
+    """Angles obey the triangle inequality too: angle(r, t) ≤ angle(q, t) + angle(q, r).
+
+    The score is −|r| cos angle(r, t).
+    """
 
     def scores(self, stage: int, rows: slice | Ints, totals: Floats) -> Floats:
         return totals * self._matrix.inverse_lengths[rows] if self._energies.ndim else totals

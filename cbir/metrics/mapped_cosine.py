@@ -37,7 +37,10 @@ class MappedCosine(Expanded):
 
 @metric("tf-idf")
 class TfIdf(MappedCosine):
-    """The cosine distance, with each bin weighted by ln(N/n), where n of the collection's N pictures have that bin.
+    """The cosine distance, with rare bins weighted more than common ones.
+
+    Each bin is multiplied by ln(N/n), where n of the collection's N pictures have it above 0. n counts as at least 1,
+    and N as at least 2. So it learns from the collection.
 
     Sivic and Zisserman, "Video Google: a text retrieval approach to object matching in videos", ICCV 2003.
     """

@@ -68,7 +68,10 @@ def _differences(query: Floats, block: Floats) -> Floats:
 
 @metric("minkowski")
 class Minkowski(Separable):
-    """The Minkowski distance, (Σ |q − t|^p)^(1/p)."""
+    """The Minkowski distance, (Σ |q − t|^p)^(1/p).
+
+    `p` is from 0.1 to 16. At 1 this is `l1`, and at 2 it is `l2`.
+    """
 
     def __init__(self, form: Form, p: Annotated[float, between(0.1, 16)] = 3.0) -> None:
         super().__init__(form)
@@ -94,7 +97,10 @@ class Minkowski(Separable):
 
 @metric("linf")
 class Chebyshev(Separable):
-    """The Chebyshev distance: the largest |q − t|."""
+    """The Chebyshev distance: the largest |q − t|.
+
+    It is the limit of `minkowski` as p grows.
+    """
 
     def gaps(self, query: Floats, block: Floats) -> Floats:
         return _differences(query, block)
@@ -133,7 +139,10 @@ class RelativeL1(Separable):
 
 
 def byte_table(queries: Floats, matrix: Matrix, as_l1: Callable[[Floats], Floats]) -> TableBound | None:
-    """Lower bounds on Σ |q − t|, where there are enough pairs. `as_l1` turns a distance into the highest such sum."""
+    """Lower bounds on Σ |q − t|, or None if there are too few pairs to gain from them.
+
+    `as_l1` turns a distance into the highest such sum.
+    """
     return _ByteTable(queries, matrix, as_l1) if len(queries) * len(matrix) >= WORTH_OPENCV else None
 
 

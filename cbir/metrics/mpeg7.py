@@ -1,7 +1,4 @@
-"""The distances of MPEG-7's descriptors that have their own.
-
-Manjunath, Salembier and Sikora (eds.), Introduction to MPEG-7, Wiley 2002.
-"""
+"""The distances of MPEG-7's descriptors that have their own."""
 
 from functools import cache
 
@@ -35,7 +32,10 @@ EDGE_LEVELS = np.array(
 class DominantColor(OwnMetric):
     """The quadratic distance between two sets of dominant colours, in which near colours match in part.
 
-    D² = Σ p² + Σ q² − 2 Σ a·p·q over their shares, where a = 1 − d/1.2T for colours at a distance d under T = √255.
+    The distance is √(Σ p² + Σ q² − 2 Σ a·p·q), over the shares p and q of the two pictures' colours. For two colours at
+    a distance d under T = √255 in L*u*v*, a = 1 − d/1.2T. For others, a = 0.
+
+    Manjunath, Salembier and Sikora (eds.), Introduction to MPEG-7, Wiley 2002.
     """
 
     def distances(self, query: Vector, matrix: Matrix) -> Floats:
@@ -61,7 +61,13 @@ class DominantColor(OwnMetric):
 
 @metric("color-layout")
 class ColorLayout(OwnMetric):
-    """The sum of the Euclidean distances in Y, Cb and Cr, with more weight on the lowest frequencies."""
+    """The sum of the Euclidean distances in Y, Cb and Cr, with more weight on the lowest frequencies.
+
+    The squared differences of the first three coefficients weigh 2, 2, 2 for Y; 2, 1, 1 for Cb; and 4, 2, 2 for Cr. The
+    others weigh 1.
+
+    Manjunath, Salembier and Sikora (eds.), Introduction to MPEG-7, Wiley 2002.
+    """
 
     def distances(self, query: Vector, matrix: Matrix) -> Floats:
         def measure(values: Floats) -> Floats:
@@ -75,7 +81,10 @@ class ColorLayout(OwnMetric):
 
 @metric("edge-histogram")
 class EdgeHistogram(OwnMetric, TableMetric):
-    """L1 between the shares of edges in 16 cells, in 13 groups of four cells, and five times in the whole picture.
+    """The L1 distance between the shares of edges in cells, in groups of cells, and in the whole picture.
+
+    The codes are first turned back into shares. The terms are those of the 16 cells; their means in each row, column
+    and quarter, and in the centre; and five times their mean in the whole.
 
     Won, Park and Park, "Efficient use of MPEG-7 edge histogram descriptor", 2002.
     """
@@ -112,9 +121,12 @@ def _edge_groups() -> Floats:
 class ContourShape(OwnMetric):
     """The cost of matching two outlines' peaks of curvature, at the best rotation and mirroring.
 
-    The query's highest peak is laid on each stored peak in turn. Every peak of either outline then costs its distance
-    from the other's nearest, or its height if that is less. The relative difference in circularity and the difference
-    in eccentricity are added, since convex outlines have no peaks. These costs and their weights are our choice.
+    The query's highest peak is laid on each stored peak in turn, both ways round the outline, and the best match is
+    kept. Every peak of either outline then costs its distance from the other's nearest, or its height if that is less.
+    The relative difference in circularity and the difference in eccentricity are added, since convex outlines have no
+    peaks. These costs and their weights are our choice.
+
+    Mokhtarian, Abbasi and Kittler, "Robust and efficient shape indexing through curvature scale space", BMVC 1996.
     """
 
     _PLACE, _CIRCULARITY, _ECCENTRICITY = 0.5, 0.2, 0.1

@@ -1,8 +1,8 @@
 """Histogram metrics that follow from how much two histograms overlap, S = Σ overlap(q, t).
 
-Nothing overlaps where the query is empty, so only its occupied bins are read. Each `overlap` is concave and
-homogeneous, so the unread bins can add at most overlap(unread q, unread t): that is the bound. A histogram's mass is
-the sum of its bins.
+Nothing overlaps where the query is empty, so only its occupied bins are read. A histogram's mass is the sum of its
+bins. Each `overlap` is concave and homogeneous, so the bins that are still unread can overlap no more than their two
+masses would in a single bin. That is the bound by which a search skips rows.
 """
 
 import math
@@ -196,9 +196,11 @@ class _Minimum(Overlap):
 
 @metric("l1")
 class L1(_Minimum):
-    """The Manhattan distance, Σ |q − t|: Smith's D1. Between binary codes, it counts the bits that differ.
+    """The Manhattan distance, Σ |q − t|.
 
-    Smith, "Color for image retrieval", 2002.
+    Between binary codes, it counts the bits that differ.
+
+    This is D1 in Smith, "Color for image retrieval", 2002.
     """
 
     def __init__(self, form: Form) -> None:
@@ -234,6 +236,8 @@ class L1(_Minimum):
 class Intersection(_Minimum):
     """Histogram intersection as a distance, 1 − Σ min(q, t) / max(Σq, Σt).
 
+    A vector of zeros is at 0 from another, and at 1 from everything else.
+
     Funt and Finlayson, "Color constant color indexing", 1995.
     """
 
@@ -248,7 +252,10 @@ class Intersection(_Minimum):
 
 @metric("swain")
 class Swain(_Minimum):
-    """1 − Σ min(q, t) / Σt: the share of the stored model that the query lacks.
+    """1 − Σ min(q, t) / Σt: the share of the stored histogram that the query lacks.
+
+    It finds stored objects in a query that shows a whole scene, since the scene's other colours add no distance. Use it
+    with `norm=none`. A vector of zeros is at 0 from another, and at 1 from everything else.
 
     Swain and Ballard, "Color indexing", 1991.
     """
@@ -263,7 +270,9 @@ class Swain(_Minimum):
 
 @metric("chi2")
 class ChiSquared(Overlap):
-    """½ Σ (q − t)² / (q + t), where 0/0 counts 0.
+    """The χ² distance, ½ Σ (q − t)² / (q + t).
+
+    0/0 counts 0. With the ½, it runs from 0 to 1 on histograms that sum to 1.
 
     Schiele and Crowley, "Object recognition using multidimensional receptive field histograms", 1996.
     """
@@ -283,9 +292,10 @@ class ChiSquared(Overlap):
 
 @metric("hellinger")
 class Hellinger(Overlap):
-    """√(½ Σ (√q − √t)²).
+    """The Hellinger distance, √(½ Σ (√q − √t)²).
 
-    S is the coefficient of Bhattacharyya, "On a measure of divergence between two statistical populations", 1943.
+    With the ½, it runs from 0 to 1 on histograms that sum to 1. It is then √(1 − S), where S = Σ √(q·t) is the
+    coefficient of Bhattacharyya, "On a measure of divergence between two statistical populations", 1943.
     """
 
     root = True
@@ -308,6 +318,9 @@ class Hellinger(Overlap):
 @metric("jensen-shannon")
 class JensenShannon(Overlap):
     """The square root of the Jensen–Shannon divergence, in nats.
+
+    That is √(½ Σ q ln(q/m) + ½ Σ t ln(t/m)), for m = (q + t)/2. It is SciPy's definition, except that the vectors are
+    not first scaled to sum 1.
 
     Lin, "Divergence measures based on the Shannon entropy", 1991.
     """

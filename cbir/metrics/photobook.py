@@ -25,11 +25,14 @@ _PEAK_WIDTH = 0.015  # In cycles a pixel: two bins of the spectrum, at the defau
 
 @metric("modal-shape")
 class StrainEnergy(OwnMetric):
-    """Σ ω²u²: the energy that deforms the query's outline into the other, over the lowest modes of its vibration.
+    """The energy that bends the query's outline into the other's, as though it were elastic.
 
-    ω is a mode's frequency, and u is its amplitude in the deformation. The outlines are first laid on each other, at
-    the starting point, rotation and mirroring that bring their nodes closest. The paper matches nodes by how they move
-    in each mode, and has finite elements where this has springs. It is not symmetric.
+    The energy is Σ ω²u² over the query's lowest `modes` of vibration, where ω is a mode's frequency and u is its
+    amplitude in the deformation. It is not symmetric.
+
+    The paper has finite elements, and matches points by how they move in each mode. Our model has equal masses, and a
+    spring between every two points, of strength exp(−2 × length²). We first lay the outlines on each other, at the
+    starting point, rotation and mirroring that bring their points closest. The default of 40 modes is our choice too.
 
     Sclaroff and Pentland, "Modal matching for correspondence and recognition", IEEE TPAMI 17(6), 1995.
     """
@@ -81,10 +84,14 @@ def aligned(outlines: Array, target: Array) -> Array:
 
 @metric("wold")
 class Wold(OwnMetric, TableMetric):
-    """p × the mismatch of the spectra's peaks + (1 − p) × the Mahalanobis distance between the autoregressions.
+    """Compares periodic textures by their spectra's peaks, and random ones by their autoregressions.
 
-    p is how periodic the query is: the share of its power that lies in its peaks. Both terms are about 1 for unrelated
-    textures. The paper weights the two rankings instead, and gives each picture a covariance of its own.
+    The distance is p × the peaks' mismatch + (1 − p) × the Mahalanobis distance between the autoregressions, which
+    learns from the collection. p is how periodic the query is: the share of its power that lies in its peaks.
+
+    Each peak is taken as a Gaussian 0.015 cycles a pixel wide, and the Mahalanobis distance is divided by √30, so that
+    both terms are about 1 for unrelated textures. Those rules and p are our choices. The paper weights the two rankings
+    instead, and gives each picture a covariance of its own.
 
     Liu and Picard, "Periodicity, directionality, and randomness", IEEE TPAMI 18(7), 1996.
     """

@@ -21,7 +21,10 @@ _PICTURES_AN_AXIS = 4
 
 @metric("pca")
 class Projected(Mapped):
-    """The Euclidean distance along the collection's leading principal axes: Photobook's distance for appearance.
+    """The Euclidean distance along the collection's leading principal axes.
+
+    This is Photobook's distance for appearance. It learns `axes` axes from the collection; N pictures have at most N −
+    1. It takes at most 4,096 dimensions.
 
     Pentland, Picard and Sclaroff, "Photobook: content-based manipulation of image databases", IJCV 18(3), 1996.
     """
@@ -44,8 +47,11 @@ class Projected(Mapped):
 class Whitened(MappedCosine):
     """The cosine distance along the collection's leading principal axes, each scaled to a variance of 1.
 
-    Whitening N pictures along all their N − 1 axes would put them all equally far apart. So `axes=0` takes one axis for
-    every four pictures, from 2 to 256.
+    Vectors are centred, projected on `axes` axes that are learned from the collection, and divided by the deviation
+    along each. That plays down what many pictures share. It takes at most 4,096 dimensions.
+
+    Whitening N pictures along all their N − 1 axes would put them all equally far apart. So the default, `axes=0`,
+    takes one axis for every four pictures, from 2 to 256.
 
     Jégou and Chum, "Negative evidences and co-occurrences in image retrieval", ECCV 2012.
     """

@@ -89,9 +89,15 @@ def _factor(eigenvalues: Floats, axes: Floats) -> Floats:
 
 @metric("quadratic")
 class Quadratic(ColorMetric, Mapped):
-    """zᵀAz for z = q − t, where A holds the likeness of the bins' colours: Smith's D4.
+    """A distance between colour histograms in which similar colours match in part.
 
-    Hafner et al., "Efficient color histogram indexing for quadratic form distance functions", 1995.
+    It is zᵀAz for z = q − t, where A holds the likeness of every two bins' colours. For HSV bins at a distance d
+    between their points (s cos h, s sin h, v), that is 1 − d/√5. In other spaces it is 1 − d/(the largest d). If A is
+    not positive semi-definite, a constant is added to it, which changes nothing between histograms of equal sum. It
+    takes at most 4,096 dimensions.
+
+    This is D4 in Smith, "Color for image retrieval", 2002, after Hafner et al., "Efficient color histogram indexing for
+    quadratic form distance functions", 1995.
     """
 
     @cached_property
@@ -105,9 +111,12 @@ class Quadratic(ColorMetric, Mapped):
 
 @metric("set-quadratic")
 class SetQuadratic(Quadratic):
-    """The quadratic distance between colour sets, the bins at or above a threshold: Smith's D5.
+    """The `quadratic` distance between the sets of colours that two pictures have.
 
-    Smith, "Color for image retrieval", 2002.
+    A bin counts as 1 if its stored value is at or above `threshold`, and otherwise as 0. Raise the threshold for
+    `norm=none`. It takes at most 4,096 dimensions.
+
+    This is D5 in Smith, "Color for image retrieval", 2002.
     """
 
     def __init__(self, form: Form, threshold: Threshold = 0.01) -> None:
@@ -120,9 +129,13 @@ class SetQuadratic(Quadratic):
 
 @metric("mahalanobis")
 class Mahalanobis(Mapped):
-    """√(zᵀC⁻¹z), with the collection's covariance C shrunk towards its mean variance: Smith's D6.
+    """The Euclidean distance, corrected for how the numbers vary together in the collection.
 
-    Mahalanobis, "On the generalised distance in statistics", 1936.
+    It is √(zᵀC⁻¹z) for z = q − t, and learns the covariance C from the collection. Histograms have a singular
+    covariance, so (1 − `shrink`)·C + `shrink`·(the mean variance)·I takes its place. It takes at most 4,096 dimensions.
+
+    This is D6 in Smith, "Color for image retrieval", 2002, after Mahalanobis, "On the generalised distance in
+    statistics", 1936.
     """
 
     root = True

@@ -1,4 +1,4 @@
-"""Scalar quantisation: each vector's direction in bytes, from which cosines are bounded at a quarter of the reading.
+"""Scalar quantisation: each vector's direction in bytes, a quarter of its size, from which cosines are bounded.
 
 A vector is scaled to unit length, rotated, and rounded to one signed byte a dimension. The rotation is the same for
 every vector, so it changes no cosine. It spreads the few large values that embeddings have over all dimensions, so

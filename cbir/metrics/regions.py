@@ -53,9 +53,11 @@ def squared_lengths(gaps: Floats) -> Floats:
 
 @metric("cell-l2")
 class CellL2(Metric):
-    """The sum, over the cells of the picture, of each cell's Euclidean distance, optionally weighted.
+    """The sum, over the cells of the picture, of each cell's Euclidean distance.
 
-    Pant, "Content based image retrieval using color feature", compares local colour histograms so.
+    `weights` takes one weight for each cell, in the order of the vector.
+
+    This is how Pant, "Content based image retrieval using color feature", compares local colour histograms.
     """
 
     def __init__(self, form: Form, weights: Annotated[tuple[float, ...], between(0, 1e6)] = (1.0,)) -> None:
@@ -94,7 +96,10 @@ def _for_each_region(weights: tuple[float, ...]) -> tuple[float, ...]:
 
 @metric("by-region")
 class ByRegion(OwnMetric):
-    """The weighted mean of five regions' L1 distances; with `turns`, the least over rotations and flips.
+    """The weighted mean of five regions' L1 distances, optionally at the best rotation or flip.
+
+    The five `weights`, as in `2x1x1x1x1`, are for the query's centre, top left, top right, bottom left and bottom
+    right. `turns=true` takes the least distance over all eight rotations and flips.
 
     Stricker and Dimai, "Color indexing with weak spatial constraints", 1996.
     """
@@ -133,10 +138,19 @@ class ByRegion(OwnMetric):
 
 @metric("color-regions")
 class ColorRegions(OwnMetric):
-    """The distance from each region of the query to its best match, plus how far the matches are out of formation.
+    """How far each region of the query is from its best match, and how much their arrangement differs.
 
-    Regions count by their area. The formation is each region's position relative to the others. After Smith and Chang,
-    "VisualSEEk: a fully automated content-based image query system", 1996.
+    The distance is our own, and is not symmetric. It has three steps:
+
+    1. Each region of the query is matched to the nearest region of the other picture, by Euclidean distance over size,
+       colour and position. `size`, `color` and `position` weight those.
+    2. Each match has a displacement, from one centroid to the other. Its distance from the mean displacement, times
+       `relative`, is added to the match's distance.
+    3. The matches' distances are averaged, weighted by the areas of the query's regions.
+
+    So `position=0` finds an arrangement of regions wherever it lies in the picture.
+
+    After Smith and Chang, "VisualSEEk: a fully automated content-based image query system", 1996.
     """
 
     def __init__(
@@ -181,7 +195,12 @@ def _gap_to_nearest(region: Vector, stored: Floats, scales: Vector) -> Floats:
 
 @metric("parts")
 class Parts(Metric):
-    """Each part of the vector by its own metric, fused like the terms of a method; `weights` has one for each part."""
+    """Compares each part of the vector by its own metric, and fuses the distances.
+
+    The descriptor says what its parts are. They are fused like the terms of a method such as `hsv166+lbp`: for each
+    query, each part's distances are standardised over the collection, and then added. `weights` takes one weight for
+    each part.
+    """
 
     def __init__(self, form: Form, weights: Annotated[tuple[float, ...], between(0, 1e6)] = (1.0,)) -> None:
         if weights == (1.0,):

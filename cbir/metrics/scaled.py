@@ -13,7 +13,10 @@ from cbir.metrics.minkowski import Separable
 
 @metric("scaled-l1")
 class ScaledL1(Separable):
-    """Σ |q − t| / σ, where σ is each number's standard deviation over the collection, or 1 if it never varies.
+    """Σ |q − t| / σ, where σ is each number's standard deviation over the collection.
+
+    It suits vectors whose numbers have different units. It learns σ from the collection, and takes σ as 1 for a number
+    that never varies.
 
     Manjunath and Ma, "Texture features for browsing and retrieval of image data", 1996.
     """
@@ -54,7 +57,9 @@ class ScaledL1(Separable):
 
 @metric("scaled-l2")
 class ScaledL2(ScaledL1):
-    """√Σ ((q − t) / σ)², with the σ of `scaled-l1`: QBIC's distance for texture and shape.
+    """√Σ ((q − t) / σ)², with the σ of `scaled-l1`.
+
+    This is QBIC's distance for texture and shape. It learns σ from the collection.
 
     Niblack et al., "The QBIC project", 1993.
     """

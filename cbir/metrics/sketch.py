@@ -20,11 +20,13 @@ def encode(edges: Mask) -> Vector:
 
 @metric("sketch")
 class Sketch(OwnMetric, TableMetric):
-    """1 − how well each 8×8 block of the query's edges overlaps the other picture's, when moved by up to 4 pixels.
+    """1 − how well the query's edges overlap the other picture's, block by block.
 
-    A block's overlap is Dice's 2|q ∩ t| / (|q| + |t|), so that a thicket of edges does not match every drawing. Blocks
-    count by their edge pixels, so what the drawing leaves blank may hold anything. Both rules are our choice. Hirata
-    and Kato, "Query by visual example", 1992.
+    Each 8×8 block of the query takes its best overlap within 4 pixels of its place. The overlap is Dice's, 2|q ∩ t| /
+    (|q| + |t|), so that a picture full of edges does not match every drawing. Blocks count by their edge pixels, so
+    what the drawing leaves blank may hold anything. Those two rules are our choice.
+
+    Hirata and Kato, "Query by visual example", 1992.
     """
 
     def rows_at_once(self, dimensions: int) -> int:

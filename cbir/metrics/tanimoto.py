@@ -12,7 +12,9 @@ from cbir.metrics.matrix import Matrix, inverse
 class Tanimoto(Expanded):
     """1 − q·t / (q·q + t·t − q·t), with each histogram scaled to sum 1.
 
-    Chatzichristofis and Boutalis, "CEDD: color and edge directivity descriptor", 2008. LIRE gives 100 times this.
+    It runs from 0 to 1. LIRE gives 100 times this.
+
+    Chatzichristofis and Boutalis, "CEDD: color and edge directivity descriptor", 2008.
     """
 
     @classmethod

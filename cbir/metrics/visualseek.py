@@ -32,10 +32,21 @@ def encode(kind: Kind, records: Floats) -> Vector:
 
 @metric("visualseek")
 class VisualSeek(OwnMetric):
-    """The mean distance from each box of the query to its nearest region, in colour, position, area and extent.
+    """The mean distance from each box of the query to its nearest region, by colour, place and size.
 
-    A relative query leaves position out. Its boxes take different regions, in the same order from left to right and
-    from top to bottom. The regions of a whole picture count by their area. The default weights are our choice.
+    The distance from a box to a region is the sum of these terms, each times the parameter of its name:
+
+    - `color`: the distance in L*a*b*, over 100.
+    - `position`: the distance between centroids, with each side of the picture as 1.
+    - `area`: the difference in their shares of the picture.
+    - `extent`: √(Δwidth² + Δheight²).
+
+    `--relative` takes up to six boxes, and leaves `position` out. The boxes must take different regions, which keep
+    their order from left to right and from top to bottom. The search for the best choice is exact.
+
+    The default weights and these rules are our choices. Two boxes have an order along an axis if each one's centre is
+    beyond the other's edge; for two regions, one such centre is enough. A box that finds no region costs `color` +
+    `area` + `extent`. When the query is a whole picture, its regions are the boxes, weighted by area.
 
     Smith and Chang, "VisualSEEk: a fully automated content-based image query system", 1996, and "Integrated spatial
     and feature image query", 1999.

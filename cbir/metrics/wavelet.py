@@ -28,8 +28,12 @@ def encode(places: Ints, negative: Mask) -> Ints:
 class Wavelet(OwnMetric):
     """Weighted differences of the means, plus the weight of the query's coefficients that find no match.
 
-    A vector is the three means of Y, I and Q, and then the codes of the largest coefficients. Jacobs, Finkelstein and
-    Salesin, "Fast multiresolution image querying", 1995.
+    The distance is summed over Y, I and Q. Each adds w[0] × the absolute difference of the means, and w[min(max(row,
+    column), 5)] for each coefficient of the query that the other picture lacks or has with the opposite sign. This is
+    the paper's score plus the query's total weight, so that a picture is at 0 from itself. `weights` chooses the
+    paper's table w for scanned photos or for paintings.
+
+    Jacobs, Finkelstein and Salesin, "Fast multiresolution image querying", 1995.
     """
 
     def __init__(self, form: Form, weights: Literal["photo", "painted"] = "photo") -> None:

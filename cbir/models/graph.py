@@ -151,7 +151,7 @@ class Graph:
         return normal, [(_rotated(weight), bias) for weight, bias in readers]
 
     def linear(self, tokens: str, weight: Floats, bias: Floats | str) -> str:
-        """A linear layer. In int8, each output's weights have a scale, and all of `tokens` share one."""
+        """A linear layer. In int8, each output's weights have their own scale, and all the tokens share one."""
         if not self.int8:
             return self.node("Add", self.node("MatMul", tokens, weight.T), bias)
         step = np.maximum(np.abs(weight).max(axis=1), 1e-20) / LARGEST_WEIGHT

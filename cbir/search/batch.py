@@ -2,6 +2,10 @@
 
 Both go through tiles of queries by rows. Where the metric has a `TableBound`, it scores a whole tile cheaply, and only
 the pairs that pass its cutoffs are measured.
+
+For `cosine`, `l2` and `sqeuclidean`, that score is one float32 matrix product, less its rounding. For `l1`, and for
+`intersection` and `swain` on histograms of equal mass, it is the distance between copies rounded to bytes, less their
+rounding.
 """
 
 import math

@@ -3,6 +3,23 @@
 A distance is the metric's float64 value rounded to float32, the precision of the vectors. It is then the same in
 whatever order or block it was computed, so equal distances tie. Ties go to the earlier row, which has the earlier
 path. Bounds only decide which rows need not be measured.
+
+The matrix is dimension-major and memory-mapped, so a scan pays only for the dimensions that it reads. `_Scan` says how
+one query avoids most of them. Each bound leaves a margin for float32's rounding. An index that holds a vector shorter
+than 10⁻¹⁵, other than zero, is scanned in full, because float32 cannot bound its distances. The bounds are:
+
+- `l1`, `intersection`, `swain`, `chi2`, `hellinger`, `jensen-shannon`: the unread bins can overlap no more than their
+  two masses could in a single bin. Bins where the query is empty are never read. For the first three, from its second
+  query on, a process keeps byte copies of the bins that it streams: at most a quarter of the matrix.
+- `l2`, `sqeuclidean`, `cosine`: the triangle inequality, for lengths or angles, through the part of the query that was
+  read. Signed vectors of 64 numbers or more, such as `blend`'s, have no few heavy dimensions. For those, the scan
+  streams a copy in bytes, and allows for each row's rounding error.
+- `linf`, `minkowski`, `canberra`, `relative-l1`, `scaled-l1`, `scaled-l2`, and `l1` on signed vectors: the partial sum.
+- `quadratic`, `set-quadratic`, `mahalanobis`, `pca`: the distance along the form's 16 leading axes.
+- `mean-color`, `color-moments`: the distance itself, from moments that are kept after the first query.
+- `emd`: the distance between mean colours, and then between mean distances to each bin.
+
+The other metrics, and fused methods, read every row.
 """
 
 import math

@@ -1,7 +1,7 @@
 """`blend`, the default descriptor: colour and texture histograms and a small network, projected to 128 numbers.
 
-The method is this project's own; docs/blend.md describes it, and `fitting/blend` fits its weights. Pictures are
-described in batches, because NumPy's cost for each call would otherwise rival the arithmetic.
+`fitting/blend` fits its weights, and says how. Pictures are described in batches, because NumPy's cost for each call
+would otherwise rival the arithmetic. So `blend` itself only gives the (96, 96, 3) pixels for `_describe_batch`.
 """
 
 from functools import cache, reduce
@@ -86,8 +86,39 @@ def _color_query(name: str, histogram: Vector) -> Vector:
 def blend(picture: Picture) -> Bytes:
     """Colour, texture and shape in 128 learned numbers: the best answers with nothing to download.
 
-    This step returns the (96, 96, 3) pixels for `_describe_batch`. The brighter half is put on the left, so that
-    a picture and its mirror image get the same vector.
+    The method is this project's own. The picture is squeezed to 96×96, and mirrored if its right half is the brighter,
+    so that a picture and its mirror image get the same vector. Then 1,694 features are measured:
+
+    - 512: the root mean square of each output channel of a six-layer network, with more weight at the centre.
+    - 3 × 35: uniform local binary patterns of luma, at three scales.
+    - 498: a histogram of `hsv166`'s colours for each of smooth, textured and edge pixels.
+    - 166: a histogram of those colours in the central quarter of the picture.
+    - 2 × 35: local binary patterns of red − green and of yellow − blue.
+    - 343: a joint histogram of the Laplacians of log R, G and B.
+
+    A fixed matrix projects the network's features and the histograms' square roots to 128 numbers of unit length, with
+    those that vary most first. A grey picture goes through a second matrix, which predicts the vector that the scene
+    would have in colour. A nearly grey one gets a mixture of the two. The weights are a 1.2 MB file in the package,
+    fitted on Caltech-101 by `fitting/blend` in the repository. Nothing is learned from your collection, so indexes can
+    be updated and merged. A picture's numbers can differ by a few millionths from one run to the next, through
+    rounding.
+
+    Edited copies of 500 Corel-1K photos were searched for among all 1,000 originals, where the median distance to the
+    nearest other photo is 0.21. This is how often the original came first, how often in the first ten, and its median
+    distance:
+
+    - Mirrored: 100%, 100%, 0.002.
+    - Half the width: 100%, 100%, 0.001. A quarter of the width: 100%, 100%, 0.024.
+    - JPEG quality 30: 100%, 100%, 0.012.
+    - Brightness × 1.3: 100%, 100%, 0.025. Brightness × 0.7: 99.8%, 100%, 0.052.
+    - The top left 56% of the area: 96%, 99.8%, 0.108.
+    - A quarter turn: 87%, 98%, 0.205.
+    - Grey: 75%, 89%, 0.243.
+
+    It recognises few kinds of object; for that, use `dinov2`. Pages of text, screenshots and line drawings look much
+    alike at 96×96, and a larger `--size` adds nothing. Grey photos rank less well (an mAP of 0.61 on Corel-1K turned
+    grey) and tend to find each other: in a collection that is half grey, 75% of a grey query's first ten results are
+    grey. Sepia counts as colour.
     """
     square = picture.image.resize((SIDE, SIDE), Image.Resampling.BILINEAR)
     pixels = np.asarray(square)

@@ -21,10 +21,27 @@ _GRID = (5, 10, 11)
 def blobworld(picture: Picture) -> Vector:
     """Blobworld's regions: the colour, texture, place and shape of up to ten coherent blobs.
 
-    Returns ten `cbir.metrics.blobworld.BLOB` records, flattened, the largest first. Unused ones are 0. A mixture of 2
-    to 5 Gaussians groups the pixels by colour, texture and position, and its connected pieces of 1% or more are the
-    blobs. The pixels that a query's mask selects are one blob. Starting each fit from the one before, and joining
-    parts that differ only in position, are our choices.
+    A picture is divided into blobs in three steps:
+
+    1. Each pixel gets a contrast, an anisotropy (how much the gradients round it share one axis), a polarity (how much
+       they point the same way along it) and a smoothed colour. These are measured in the smallest Gaussian window
+       beyond which the polarity stops changing.
+    2. Mixtures of 2 to 5 Gaussians are fitted to those features and the pixels' positions, and the Bayesian information
+       criterion chooses one. Each pixel goes to its likeliest Gaussian, which makes the parts.
+    3. Pixels near a border join the part that has most of their colour. The connected pieces of 1% or more are the
+       blobs.
+
+    Returns ten records of 228 numbers, the largest blob first; unused ones are 0. A record is the share of the area,
+    the centroid's x and y, two numbers for elongation, two for texture, 220 for colour, and one that only queries use.
+    `cbir.metrics.blobworld.BLOB` defines them.
+
+    These are our choices: starting each fit from the one before, joining parts that differ only in position, keeping at
+    most ten blobs, and taking the pixels of a query's `--mask` as one blob.
+
+    Its use is in asking for a part of a picture, by `query --blobs`. On Corel-1K's flowers and horses, P@20 is 0.542
+    and 0.437 for the object's blob, 0.609 and 0.815 for that "and" the background, and 0.708 and 0.866 for the whole
+    picture. `hsv166` has 0.724 and 0.920, and chance is 0.1. A rule chose those blobs in place of a user: the one that
+    fills most of the middle and is not green, and the largest other.
 
     Carson, Belongie, Greenspan and Malik, "Blobworld: image segmentation using expectation-maximization and its
     application to image querying", IEEE TPAMI 24(8), 2002.

@@ -60,7 +60,7 @@ def _same_looks(mixture: Mixture) -> Ints:
 def _with_sharp_borders(parts: Bytes, colors: Ints) -> Bytes:
     """Each pixel joins the part, among those of its 3×3 neighbours, that has the most pixels of its colour.
 
-    Texture is measured in a window, which blurs the borders and makes a thin part of each strong edge.
+    Texture is measured in a window, which blurs the borders and turns each strong edge into a thin part of its own.
     """
     counts = np.bincount((parts * np.intp(COLORS) + colors).ravel(), minlength=_MOST_PARTS * COLORS)
     amounts, neighbors = counts.reshape(_MOST_PARTS, COLORS)[:, colors], np.ones((3, 3), np.uint8)

@@ -43,8 +43,8 @@ class Keypoints(NamedTuple):
 def sift(picture: Picture, count: int, size_power: float = 0.3, grid: int = 6) -> Keypoints:
     """At most `count` keypoints.
 
-    Lowe keeps the strongest, which would spend them all on a caption or a watermark. Here each also competes
-    with the others in its cell of a `grid` × `grid`, and its strength is multiplied by `size ** size_power`.
+    Lowe keeps the strongest, and those may all lie on a caption or a watermark. Here each also competes with the others
+    in its cell of a `grid` × `grid`, and its strength is multiplied by `size ** size_power`.
     """
     import cv2
 
@@ -90,7 +90,7 @@ def working_size(full_size: tuple[int, int], size: int) -> int:
 def sift_in_pieces(
     picture: Picture, count: int, find: Callable[[Picture, int], Keypoints] = sift
 ) -> Keypoints:
-    """At most `count` keypoints from each piece of a picture, so that every panel of a strip has its share."""
+    """At most `count` keypoints from each piece of a picture, so that a long one has them along its whole length."""
     width, height = size = picture.image.size
     if (pieces := count_pieces(size)) == 1:
         return find(picture, count)
