@@ -22,6 +22,17 @@ GROUPS = {
     "photobook": _PHOTOBOOK,
     "shapes": _SHAPES,
 }
+SUMMARIES = {
+    "classic": "The descriptors of a classic comparison: the other groups, and seven more that are often taught.",
+    "mpeg7": "The MPEG-7 standard's descriptors of colour, texture and shape.",
+    "lire": "Descriptors that the Java library LIRE also has.",
+    "photobook": "The three models of Pentland, Picard and Sclaroff's Photobook: appearance, shape and texture.",
+    "shapes": "Descriptors of one object's shape, for logos, letters and cut-outs.",
+}
+USE = (
+    "`index` stores each member of a group, `eval` scores them one by one, and `query` fuses them. Each member gets "
+    "the group's options, as in `-d mpeg7:light=grey-world`."
+)
 
 
 def expand_groups(names: Iterable[str], stored: Container[str] = ()) -> list[str]:
@@ -38,10 +49,15 @@ def expand_groups(names: Iterable[str], stored: Container[str] = ()) -> list[str
     return list(dict.fromkeys(expanded))
 
 
+def group_name(typed: str) -> str:
+    """A name as `GROUPS` would spell it."""
+    return typed.strip().lower().replace("mpeg-7", "mpeg7")
+
+
 def _members(term: str, stored: Container[str]) -> list[str]:
     """The terms that `NAME[:OPTIONS][/METRIC][@WEIGHT]` stands for."""
     name = re.split("[:/@]", term)[0]
-    group = GROUPS.get(name.strip().lower().replace("mpeg-7", "mpeg7"))
+    group = GROUPS.get(group_name(name))
     if not group or term.strip() in stored or name.strip() in stored or plugins.is_known(name, FAMILIES):
         return [term]
     return [member + term.removeprefix(name) for member in group]
