@@ -15,13 +15,11 @@ from cbir.search.results import Neighbors
 
 _VOTERS = 10
 _FEW_VOTES = 0.3  # Of those that the members of a label usually get.
-_FAR_FROM_CLASS, _FAR_FROM_ALL = (
-    0.75,
-    0.45,
-)  # Remoteness from a class's centre, and from the nearest neighbours.
-_FAR_FROM_RIVAL = (
-    0.55  # The mean of those two, from which a picture does not have the suggested label either.
-)
+_FAR_FROM_CLASS = 0.75  # Remoteness from a class's centre.
+_FAR_FROM_ALL = 0.45  # Remoteness from the nearest neighbours.
+_FAR_FROM_GROUP = 0.6  # The mean of those two, for a picture without a label.
+# The same for a suggested label. Between these limits, a picture may have that label or none.
+_NEAR_RIVAL, _FAR_FROM_RIVAL = 0.3, 0.55
 _DEVIATIONS = 2.5  # Where classes are loose, an outlier must also stand out from their spread.
 _FEWEST = 12  # With fewer pictures, nothing is typical.
 
@@ -38,47 +36,48 @@ class Misfits(NamedTuple):
 
 
 def find_misfits(space: Space, labels: csr_array, originals: Ints) -> Misfits:
-    """The wrong labels and the outliers.
+    """The wrong labels and the outliers. A picture may be among both.
 
     Args:
         labels: (n, C), with a 1 for each label of each picture.
         originals: For each picture, a number that its copies share. They do not vouch for each other.
     """
-    count = len(space)
-    scores, suggestions = np.zeros(count), np.full(count, -1)
+    count, none = len(space), np.arange(0)
+    wrong, outlying = Misfits(none, np.zeros(0), none, none), np.zeros(count)
     if count < _FEWEST:
-        return Misfits(none := np.arange(0), scores[none], none, none)
+        return wrong
     graph = _without_copies(space.graph, np.arange(count), originals)
-    others, is_labelled = graph.rows[:, 0].copy(), np.diff(labels.indptr) > 0
-    sizes = np.bincount(labels.indices, minlength=1)
+    is_labelled, sizes = np.diff(labels.indptr) > 0, np.bincount(labels.indices, minlength=1)
     usual_size = np.median(sizes[labels.indices]) if labels.nnz else np.inf
     isolation = _isolation(space, graph, int(np.clip(usual_size - 1, 1, _VOTERS)))
-    is_isolated = isolation >= _FAR_FROM_ALL
 
     if not is_labelled.all():  # Groups by look stand in for the missing labels.
         groups = communities(space.ties())
         remoteness = _Centres(space, sparse_rows(groups[:, None], 1, groups.max() + 1)).remoteness
-        is_outlier = ~is_labelled & is_isolated & (remoteness >= _limit(remoteness))
-        scores[is_outlier] = (remoteness + isolation)[is_outlier] / 2
+        misfit = (remoteness + isolation) / 2
+        is_outlier = ~is_labelled & (misfit >= _limit(misfit, _FAR_FROM_GROUP))
+        outlying[is_outlier] = misfit[is_outlier]
     if labels.nnz:
         places, centres = np.flatnonzero(is_labelled), _Centres(space, labels)
-        voters = _without_copies(space.graph_between(places, places), places, originals).rows
-        support, usual, rivals, rival_support = _votes(labels, places, voters)
+        voters, distances = _without_copies(space.graph_between(places, places), places, originals)
+        support, usual, rivals, rival_support = _votes(labels, places, voters, _say(distances, space.spread))
         remoteness = centres.remoteness[places]
-        is_alone = is_isolated[places] | (support <= 0.5 * usual)
-        outliers = places[is_alone & (remoteness >= _limit(remoteness))]
-        scores[outliers] = (centres.remoteness + isolation.clip(0))[outliers] / 2
+        is_alone = (isolation[places] >= _FAR_FROM_ALL) | (support <= 0.5 * usual)
+        outliers = places[is_alone & (remoteness >= _limit(remoteness, _FAR_FROM_CLASS))]
+        outlying[outliers] = (centres.remoteness + isolation.clip(0))[outliers] / 2
 
         doubted = np.flatnonzero((support <= _FEW_VOTES * usual) & (usual > 0) & (rival_support >= 0.5))
         from_rival = centres.remoteness_from(places[doubted], rivals[doubted])
-        fits_none = (from_rival + isolation[places[doubted]]) / 2 >= _FAR_FROM_RIVAL
-        wrong = doubted[~fits_none & ~(from_rival >= remoteness[doubted])]
-        scores[places[wrong]], suggestions[places[wrong]] = (rival_support - support)[wrong], rivals[wrong]
-        if len(wrong):
-            asked = voters[wrong].ravel().clip(0), rivals[wrong].repeat(voters.shape[1])
-            others[places[wrong]] = voters[wrong, labels[asked].reshape(len(wrong), -1).argmax(axis=1)]
-    found = np.flatnonzero(scores > 0)
-    return Misfits(found, scores[found].clip(max=1), suggestions[found], others[found])
+        misfit = (from_rival + isolation[places[doubted]]) / 2
+        suits_rival = (misfit < _FAR_FROM_RIVAL) & ~(from_rival >= remoteness[doubted])
+        outlying[places[doubted[suits_rival & (misfit < _NEAR_RIVAL)]]] = 0
+        if len(at := doubted[suits_rival]):
+            agrees = labels[voters[at].ravel().clip(0), rivals[at].repeat(voters.shape[1])]
+            witnesses = voters[at, agrees.reshape(len(at), -1).argmax(axis=1)]
+            wrong = Misfits(places[at], (rival_support - support)[at].clip(0, 1), rivals[at], witnesses)
+    at = np.flatnonzero(outlying > 0)
+    strays = at, outlying[at].clip(max=1), np.full(len(at), -1), graph.rows[at, 0]
+    return Misfits(*map(np.concatenate, zip(wrong, strays, strict=True)))
 
 
 def _without_copies(graph: Neighbors, places: Ints, originals: Ints) -> Neighbors:
@@ -93,42 +92,53 @@ def _isolation(space: Space, graph: Neighbors, k: int) -> Floats:
     """Each picture's remoteness from its k nearest neighbours."""
     is_real = graph.rows[:, :k] >= 0
     means = graph.distances[:, :k].sum(axis=1, where=is_real) / is_real.sum(axis=1).clip(1)
-    return _remoteness(means, float(np.median(means)), space.distance_by_chance(space.vectors(space.sample)))
+    return _remoteness(means, float(np.median(means)), space.spread)
 
 
 def _remoteness(distances: Floats, typical: float, by_chance: float) -> Floats:
     return (distances - typical) / (by_chance - typical if by_chance > typical else np.inf)
 
 
-def _limit(remoteness: Floats) -> float:
-    """The remoteness from its class's centre at which a picture is an outlier."""
+def _limit(remoteness: Floats, least: float) -> float:
+    """The remoteness at which a picture is an outlier."""
     known = np.abs(remoteness[np.isfinite(remoteness)])
-    return max(_FAR_FROM_CLASS, _DEVIATIONS * 1.4826 * float(np.median(known)) if len(known) else 0)
+    return max(least, _DEVIATIONS * 1.4826 * float(np.median(known)) if len(known) else 0)
 
 
-def _votes(labels: csr_array, places: Ints, voters: Ints) -> tuple[Floats, Floats, Ints, Floats]:
+def _say(distances: Floats, by_chance: float) -> Floats:
+    """The weights of the neighbours' votes, which fall from 1 for the nearest to 0 for an unrelated picture."""
+    closeness = (by_chance - distances).clip(1e-9)
+    return np.where(np.isfinite(distances), (closeness / closeness[:, :1]) ** 2, 0)
+
+
+def _votes(
+    labels: csr_array, places: Ints, voters: Ints, weights: Floats
+) -> tuple[Floats, Floats, Ints, Floats]:
     """For some pictures: their own label's support, what is usual for that label, the best rival and its support.
 
     Support is a share of the votes that a label could get from a picture's neighbours: a small class has few members
-    to cast them. Nearer neighbours have more say.
+    to cast them.
     """
-    weights = 1 / np.sqrt(np.arange(1, _VOTERS + 1))
-    possible = np.concatenate([[np.inf], weights.cumsum()])
+    possible = weights.cumsum(axis=1)
     sizes, own = np.bincount(labels.indices, minlength=labels.shape[1]), labels[places]
     votes = sparse_rows(voters, weights, labels.shape[0]) @ labels
-    present = np.maximum((voters >= 0).sum(axis=1), 1)
 
     def shares(table: csr_array, less: int) -> csr_array:
-        most = np.minimum(sizes[table.indices] - less, present.repeat(np.diff(table.indptr)))
-        table.data = table.data / possible[most]
+        members = (sizes[table.indices] - less).clip(1, _VOTERS)
+        table.data = table.data / possible[np.arange(len(places)).repeat(np.diff(table.indptr)), members - 1]
         return table
 
     for_own = csr_array(votes.multiply(own))
     rivals, rival_support = strongest(shares(csr_array(votes - for_own), 0))
     support = strongest(shares(for_own, 1))[1].clip(0)
     # A label that most of its members' neighbours do not share cannot be judged by them. A lone one may be a typo.
-    means = np.where(sizes > 1, (own.T @ support) / sizes.clip(1), 1)
-    usual = own @ np.where(means >= _FEW_VOTES, means, 0) / np.diff(own.indptr)
+    # Wrong labels do not move the median, even where they make up much of a small class.
+    by_member = support.repeat(np.diff(own.indptr))
+    middles = by_member[np.lexsort((by_member, own.indices))].take(
+        sizes.cumsum() - (sizes + 1) // 2, mode="clip"
+    )
+    medians = np.where(sizes > 1, middles, 1)
+    usual = own @ np.where(medians >= _FEW_VOTES, medians, 0) / np.diff(own.indptr)
     return support, usual, rivals, rival_support
 
 

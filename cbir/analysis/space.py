@@ -110,6 +110,11 @@ class Space:
         return float(np.median(measure(self.term.metric, vectors, Matrix(np.ascontiguousarray(sample.T)))))
 
     @cached_property
+    def spread(self) -> float:
+        """The distance between two unrelated pictures."""
+        return self.distance_by_chance(self.vectors(self.sample))
+
+    @cached_property
     def sample(self) -> Ints:
         """A few hundred pictures, the same in every run."""
         return np.sort(np.random.default_rng(0).choice(len(self), min(len(self), _SAMPLE), replace=False))
