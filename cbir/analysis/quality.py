@@ -3,6 +3,8 @@
 The limits were chosen on Caltech-101 and spoilt copies of it. Each score runs from 0 at its limit to 1 at the worst.
 """
 
+from functools import reduce
+
 import cv2
 import numpy as np
 
@@ -14,6 +16,7 @@ SIDE = 256
 _BLANK = 8  # Grey levels between the darkest and the brightest pixels.
 _DARK, _BRIGHT = 64, 150  # The grey levels that 99% of the pixels stay below, or above.
 _CLIPPED, _WHITE = 250, 240
+_CLIPPED_PIXELS, _CLIPPED_DETAIL = 0.3, 0.12  # Shares.
 _SHARP = 0.5  # A photo has about 1.1, and 0.4 after a Gaussian blur of two pixels.
 _TINY, _NEVER_TINY, _ALWAYS_TINY = 0.3, 128, 16  # A share of the usual side, and two sides in pixels.
 
@@ -50,13 +53,19 @@ def _colour_spread(rgb: Bytes) -> float:
 
 
 def _burnt_out(rgb: Bytes) -> float:
-    """Above 0 if most pixels have a clipped channel, and so have many that are not white, unlike on a white ground."""
-    pixels = rgb.size // 3
-    clipped = pixels - cv2.countNonZero(cv2.inRange(rgb, (0, 0, 0), (_CLIPPED - 1,) * 3))
-    is_white = cv2.inRange(rgb, (_WHITE,) * 3, (255,) * 3)
-    white = cv2.countNonZero(is_white)
-    clipped_white = white - cv2.countNonZero(cv2.inRange(rgb, (_WHITE,) * 3, (_CLIPPED - 1,) * 3))
-    return 2 * clipped / pixels - 1 if clipped - clipped_white > 0.25 * (pixels - white) else 0
+    """Above 0 if many pixels have a clipped channel, and some of the picture's detail lies in among them.
+
+    Detail is what is neither white nor flat, so a pale ground and a drawing's plain colours do not count.
+    """
+    lowest, highest = (reduce(pick, cv2.split(rgb)) for pick in (cv2.min, cv2.max))
+    if (share := float((highest >= _CLIPPED).mean())) <= _CLIPPED_PIXELS:
+        return 0
+    around = np.ones((3, 3), np.uint8)
+    is_detail = (lowest < _WHITE) & (cv2.morphologyEx(lowest, cv2.MORPH_GRADIENT, around) > _BLANK)
+    is_burnt = (
+        is_detail & (cv2.erode(highest, around) >= _CLIPPED)
+    ).sum() > _CLIPPED_DETAIL * is_detail.sum()
+    return (share - _CLIPPED_PIXELS) / (1 - _CLIPPED_PIXELS) if is_burnt else 0
 
 
 def _sharpness(grey: Bytes) -> float:
