@@ -15,7 +15,7 @@ from sklearn.metrics import normalized_mutual_info_score
 import cbir
 from benchmarks import inputs
 from benchmarks.harness import CBIR, command, comparisons, faster, header, missed, race, row, under, watched
-from benchmarks.planting import EDITS, save_edited
+from benchmarks.planting import EDITS, MAGICK, save_edited
 
 CLEANVISION = "import sys, cleanvision; cleanvision.Imagelab(sys.argv[1]).find_issues(verbose=False)"
 CLASSES = {
@@ -24,7 +24,7 @@ CLASSES = {
     "captioned": lambda path: 0,
 }
 STRANGERS = {"corel1k": "ukbench1000", "ukbench1000": "corel1k"}
-LEAKS, WRONG_LABELS, OUTLIERS = 90, 40, 20
+LEAKS, WRONG_LABELS, OUTLIERS = 120, 40, 20
 
 
 def planted(name):
@@ -42,10 +42,8 @@ def planted(name):
         for number, photo in enumerate(photos):
             label, split = CLASSES[name](photo), "test" if number >= 0.8 * len(photos) else "train"
             if number < LEAKS:
-                edit = list(EDITS)[number % len(EDITS)]
-                save_edited(
-                    Image.open(photo), edit, place("test", label, f"leak-{edit}-{photo.name}"), random
-                )
+                edit = [*EDITS, *MAGICK][number % (len(EDITS) + len(MAGICK))]
+                save_edited(photo, edit, place("test", label, f"leak-{edit}-{photo.name}"), random)
             if LEAKS <= number < LEAKS + WRONG_LABELS and name in STRANGERS:
                 wrong = random.choice([each for each in classes if each != label])
                 shutil.copy(photo, place(split, wrong, f"mislabel-{label}-{photo.name}"))

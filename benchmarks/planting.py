@@ -1,6 +1,8 @@
 """Edited copies of pictures, to plant in a test set."""
 
-from PIL import ImageEnhance, ImageOps
+import subprocess
+
+from PIL import Image, ImageEnhance, ImageOps
 
 from benchmarks.inputs import crop
 
@@ -32,5 +34,29 @@ EDITS = {
 }
 
 
-def save_edited(image, edit, path, random):
-    EDITS[edit](image.convert("RGB"), random).save(path, quality=15 if edit == "compressed" else 80)
+MAGICK = {
+    "thumbnail": "-thumbnail 96x96",
+    "enlarged": "-filter point -resize 250%",
+    "stretched": "-resize 160%x60%!",
+    "flopped": "-flop -resize 80%",
+    "flipped": "-flip",
+    "gamma": "-gamma 1.8",
+    "dimmed": "-modulate 55,70",
+    "tinted": "-modulate 125,130,108 -sigmoidal-contrast 5",
+    "equalized": "-equalize",
+    "square": "-resize 224x224^ -gravity center -extent 224x224",
+    "centre": "-gravity center -crop 50%x50%+0+0 +repage",
+    "corner": "-gravity southeast -crop 70%x60%+0+0 +repage",
+    "strip": "-gravity west -crop 40%x100%+0+0 +repage",
+    "letterboxed": "-resize 256x256 -background black -gravity center -extent 256x256",
+    "augmented": "-gravity north -crop 80%x75%+0+0 +repage -flop -gamma 0.7 -resize 160x160!",
+}
+"""Edits by ImageMagick, which shares no code with Pillow."""
+
+
+def save_edited(photo, edit, path, random):
+    if edit in MAGICK:
+        subprocess.run(["convert", photo, *MAGICK[edit].split(), "-quality", "75", path], check=True)
+    else:
+        image = EDITS[edit](Image.open(photo).convert("RGB"), random)
+        image.save(path, quality=15 if edit == "compressed" else 80)

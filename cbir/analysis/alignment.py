@@ -15,9 +15,10 @@ from cbir.arrays import Bytes, Floats, Ints
 COARSE, FINE = 32, 128
 """The sides of the squares."""
 
+_MIRRORS = (1, 1), (1, -1), (-1, 1), (-1, -1)  # The part's direction down and across.
 _FREQUENCIES = 7
-_SHORTEST = 0.5  # Of the whole's side.
-_LENGTHS, _STEP = 9, 0.06  # Windows come in so many lengths, and move by this share of their own.
+_SHORTEST = 1 / 3  # Of the whole's side.
+_LENGTHS, _STEP = 10, 0.1  # Windows come in so many lengths, and move by this share of their own.
 _LEAST_CONTRAST = 20  # A layout that is weaker than this is noise.
 _RIM = 8  # Pixels of a fine square.
 _REFINING = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 12, 1e-3
@@ -30,18 +31,13 @@ def layouts(squares: Bytes) -> Floats:
     return np.asarray(found / np.linalg.norm(found, axis=1, keepdims=True).clip(_LEAST_CONTRAST))
 
 
-def _mirrored(found: Floats) -> Floats:
-    """The layouts of the mirror images, in which each odd frequency across changes its sign."""
-    return found * np.tile(np.float32(-1) ** np.arange(_FREQUENCIES, dtype=np.float32), _FREQUENCIES)
-
-
 def best_windows(whole: Bytes, parts: Floats) -> tuple[Floats, Ints]:
     """For each of n layouts, its best correlation with a window of a coarse square, and that window's number."""
     count = len(_spans())
     by_frequency = _bases().reshape(count, _FREQUENCIES, COARSE).swapaxes(0, 1)
     rows = by_frequency @ whole.astype(np.float32)
     table = (rows[:, None] @ np.ascontiguousarray(by_frequency.swapaxes(1, 2))).reshape(-1, count**2)
-    scores = (np.hstack([parts, _mirrored(parts)]).reshape(-1, _FREQUENCIES**2) * _weights()) @ table
+    scores = (parts[:, None] * (_mirrors() * _weights())).reshape(-1, _FREQUENCIES**2) @ table
     scores /= np.sqrt(_weights() ** 2 @ np.square(table, out=table)).clip(_LEAST_CONTRAST)
     scores = scores.reshape(len(parts), -1)
     windows = scores.argmax(axis=1)
@@ -53,10 +49,11 @@ def agreement(whole: Bytes, part: Bytes, window: int, side: int) -> float:
 
     `side` is the number of pixels that the smaller picture really has across, since it has no finer detail than that.
     """
-    is_mirrored, *spans = np.unravel_index(window, (2, len(_spans()), len(_spans())))
+    mirror, *spans = np.unravel_index(window, (len(_MIRRORS), len(_spans()), len(_spans())))
+    down, across = _MIRRORS[mirror]
     (top, height), (left, width) = _spans()[spans]
     # The part's rim is left out. The edge of a border or of a crop would pull the alignment towards it.
-    part = part[_RIM:-_RIM, _RIM:-_RIM][:, :: -1 if is_mirrored else 1]
+    part = part[_RIM:-_RIM, _RIM:-_RIM][::down, ::across]
     rim, inner = _RIM / FINE, len(part) / FINE
     warp = np.array([[width * inner, 0, left + width * rim], [0, height * inner, top + height * rim]])
     side = int(np.clip(side * inner, COARSE // 2, len(part) * min(width, height)))
@@ -124,3 +121,10 @@ def _bases() -> Floats:
 def _weights() -> Floats:
     """A photo's amplitudes fall with frequency. These even them out, and drop the mean."""
     return np.asarray(np.hypot(*np.ogrid[:_FREQUENCIES, :_FREQUENCIES]).ravel(), np.float32)
+
+
+@cache
+def _mirrors() -> Floats:
+    """The (4, 49) signs of a layout's terms in each mirror image. Odd frequencies change theirs."""
+    powers = np.array(_MIRRORS)[:, :, None] ** np.arange(_FREQUENCIES)
+    return np.array([np.outer(down, across).ravel() for down, across in powers], np.float32)

@@ -17,11 +17,11 @@ from cbir.images.decode import load
 from cbir.progress import progress_bar
 
 # On Caltech-101, edited copies exceed both limits, and different pictures of one kind agree by less than 0.7.
-_LEAST_LAYOUT, _LEAST_AGREEMENT = 0.8, 0.75
+_LEAST_LAYOUT, _LEAST_AGREEMENT = 0.75, 0.75
 _PATIENCE = 3  # The candidates that are compared in detail with one picture.
-_BY_VECTOR = (
-    0.2  # Without pixels, a copy lies within this share of the usual distance to a nearest neighbour.
-)
+_NEAREST = 5  # The candidates in a picture's own split. A leak does more harm, and gets all the neighbours.
+# Without pixels, a copy lies within this share of the usual distance to a nearest neighbour.
+_BY_VECTOR = 0.2
 _FINE_KEPT = 1 << 14  # Squares of 16 kB. Any other is read again.
 _AT_ONCE = 32
 
@@ -83,7 +83,7 @@ class Pictures:
         area = records["width"].astype(np.int64) * records["height"]
         seniority = np.lexsort((-records["size"], -area)).argsort()
         # Either of two neighbours may be the one that lists the other.
-        first, second, distances = _edges(everything, *space.graph)
+        first, second, distances = _edges(everything, *(each[:, :_NEAREST] for each in space.graph))
         swap = seniority[first] < seniority[second]
         first, second = np.where(swap, second, first), np.where(swap, first, second)
         crosses = (splits[first] != splits[second]) & (np.minimum(splits[first], splits[second]) >= 0)
@@ -108,7 +108,7 @@ class Pictures:
         are_seen = self.is_seen[first] & self.is_seen[second]
 
         nearest = self._space.graph.distances[:, 0]
-        by_chance = self._space.distance_by_chance(self._space.vectors(self._space.sample))
+        by_chance = self._space.spread
         apart = nearest[(nearest > 1e-4 * by_chance) & np.isfinite(nearest)]
         reach = _BY_VECTOR * (float(np.median(apart)) if len(apart) else 1e-4 * by_chance) + 1e-12
         close = np.flatnonzero(~are_seen & (distances <= reach))

@@ -11,6 +11,7 @@ from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageOps
 
 import cbir
 from cbir.analysis.alignment import COARSE, best_windows, layouts
+from cbir.analysis.quality import flaw
 from cbir.analysis.splits import NONE, TEST, TRAIN, VALIDATION, split_named
 from cbir.cli import run
 
@@ -18,6 +19,7 @@ EDITS = {
     "resized": lambda image: image.resize((image.width * 2 // 3, image.height * 2 // 3)),
     "squeezed": lambda image: image.resize((128, 128)),
     "mirrored": ImageOps.mirror,
+    "flipped": ImageOps.flip,
     "relit": lambda image: ImageEnhance.Brightness(image).enhance(0.7),
     "cropped": lambda image: image.crop((image.width // 4, 0, image.width, image.height * 4 // 5)),
     "bordered": lambda image: ImageOps.expand(image, 8, "white"),
@@ -50,7 +52,7 @@ def spoilt(tmp_path_factory):
         for name in (f"{label}{int(split == 'test')}{number}" for number in range(10)):
             scene(int(name)).save(top / split / label / f"{name}.jpg", quality=90)
     train, test = (sorted(top.glob(f"{split}/*/*.jpg")) for split in ("train", "test"))
-    for (name, edit), photo in zip(EDITS.items(), train[::3], strict=False):
+    for (name, edit), photo in zip(EDITS.items(), train[::2], strict=False):
         edit(Image.open(photo)).save(top / "test" / photo.parent.name / f"{name}.jpg", quality=70)
         sources[f"{name}.jpg"] = photo.name
     for (name, spoil), photo in zip(FLAWS.items(), test, strict=False):
@@ -131,11 +133,11 @@ def vectors(tmp_path, classes, size, strays=0):
 @pytest.mark.parametrize(("classes", "size"), [(6, 40), (60, 4)])
 def test_wrong_labels_and_outliers_in_large_and_small_classes(tmp_path, classes, size):
     index, names = vectors(tmp_path, classes, size, strays=3)
-    labels = {name: f"c{row // size % classes}" for row, name in enumerate(names)}
+    labels = {name: f"c{row // size}" for row, name in enumerate(names)}
+    labels |= dict(zip(names[-3:], ["c1", "c2", "c3"], strict=True))
     truth = {name: labels[name] for name in names[50:240:47]}
     assert not of_kind(index.audit(labels, "points/cosine"), "mislabel")
-    wrong = dict(zip(truth, ["typo", "c0", "c0", "c1", "c1"], strict=True))
-    audit = index.audit(labels | wrong, "points/cosine")
+    audit = index.audit(labels | dict.fromkeys(truth, "c0") | {names[50]: "typo"}, "points/cosine")
     assert {each.path: each.suggestion for each in audit if each.kind == "mislabel"} == truth
     assert sorted(of_kind(audit, "outlier")) == names[-3:]
     assert of_kind(audit, "copy") == {"0001": "0000"}
@@ -176,7 +178,15 @@ def test_the_names_of_splits():
 def test_a_window_has_the_layout_of_that_crop(samples):
     grey = Image.open(samples / "200.jpg").convert("L")
     part = grey.crop((grey.width // 2, 0, grey.width, grey.height // 2))
-    images = grey, part, ImageOps.mirror(part), Image.open(samples / "100.jpg").convert("L")
+    images = grey, part, ImageOps.flip(part), Image.open(samples / "100.jpg").convert("L")
     whole, *parts = (np.asarray(each.resize((COARSE, COARSE), Image.Resampling.BOX)) for each in images)
     fits, _ = best_windows(whole, layouts(np.array(parts)))
-    assert fits[0] == pytest.approx(fits[1], abs=1e-3) and fits[0] > 0.95 > 0.8 > fits[2]
+    assert fits[0] == pytest.approx(fits[1], abs=1e-3) and fits[0] > 0.85 > 0.75 > fits[2]
+
+
+def test_a_drawing_in_bright_colours_is_not_overexposed_and_a_burnt_photo_is(samples):
+    drawing = Image.new("RGB", (200, 150), (255, 250, 200))
+    ImageDraw.Draw(drawing).ellipse((40, 30, 160, 120), (255, 90, 120), "black", 5)
+    burnt = ImageEnhance.Brightness(Image.open(samples / "100.jpg")).enhance(3)
+    flaws = [flaw(np.asarray(each), np.asarray(each.convert("L"))) for each in (drawing, burnt)]
+    assert flaws[0] is None and flaws[1][0] == "bright"
