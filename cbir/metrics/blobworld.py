@@ -79,7 +79,7 @@ class Blobworld(OwnMetric, TableMetric):
                 nearest = (their_squares - 2 * wanted * self._weights @ stored).min(axis=0)
                 nearest += (np.square(wanted) @ self._weights)[:, None]
                 # Equal blobs differ only by rounding, which counts as 0.
-                line[:] = _combined(blobs, -np.expm1(nearest * (nearest > 1e-9) / -2))
+                line[:] = _combined(blobs, np.where(nearest > 1e-9, -np.expm1(nearest / -2), 0))
         return table
 
 

@@ -109,6 +109,7 @@ def test_is_at_distance_0_from_itself(name, tmp_path):
             assert found[str(row)] == pytest.approx(
                 min(found.values()) if Descriptor(name).form.parts else 0, abs=1e-6
             ), row
+            assert str(found[str(row)]) != "-0.0"
 
 
 def test_does_not_depend_on_what_else_is_computed():
