@@ -32,10 +32,9 @@ lint: $(VENV)/has-ci
 bench: $(VENV)/has-bench
 	$(BIN)/python -m benchmarks $(SUITES)
 
-reference: $(VENV)/has-bench
-	mkdir -p build
-	$(BIN)/python -m benchmarks.reference > build/methods.md
-	mv build/methods.md docs/methods.md
+reference: $(VENV)/has-test
+	$(BIN)/python docs/commands.py
+	$(BIN)/python -m benchmarks.reference
 
 $(VENV)/has-%: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
