@@ -4,6 +4,7 @@ The peer needs PyTorch and transformers.
 """
 
 import csv
+import re
 import time
 
 import numpy as np
@@ -16,6 +17,15 @@ from benchmarks.harness import CBIR, PEERS, command, comparisons, faster, missed
 from benchmarks.indexing import INDEX, forget, index
 from cbir.descriptors import Descriptor
 from cbir.models.siglip2 import SIGLIP2
+from cbir.search.words import LEAST_FITTING_LOGIT
+
+THINGS = (
+    "airplane, baby, banana, beach, bicycle, boat, bridge, bus, cactus, cake, camel, canoe, castle, cat, church, cow, "
+    "dog, dolphin, drum, elephant, fountain, frisbee, giraffe, guitar, helicopter, horse, kangaroo, kite, ladder, "
+    "laptop, lighthouse, lion, microscope, monkey, motorcycle, mountain, owl, panda, penguin, piano, pizza, pool, "
+    "pyramid, rabbit, shark, sheep, skateboard, snake, snowboard, spider, submarine, surfboard, swing, tent, tiger, "
+    "tractor, train, truck, turtle, umbrella, violin, volcano, waterfall, whale, windmill, zebra"
+)
 
 
 def main():
@@ -51,6 +61,7 @@ def siglip2(count=500):
     ours, _, worker = watched(CBIR, "index", *photos, "-i", INDEX, "-d", "siglip2")
     with cbir.open_index(INDEX) as opened:
         pictures = opened.vectors("siglip2")
+    nothing_fits(pictures, captions, texts)
     their_pictures, their_texts, theirs = with_transformers(photos, captions)
 
     faster(f"`siglip2`: indexing {len(photos)} JPEGs", ours, "transformers", theirs, 5)
@@ -70,6 +81,24 @@ def siglip2(count=500):
         f"{first - their_first:+.3f}",
         "≥ −0.015" + missed(first < their_first - 0.015),
     )
+
+
+def nothing_fits(pictures, captions, texts):
+    """How often `--text` says so. A thing is present if three captions name it, and absent if none does."""
+    siglip, things = Descriptor("siglip2"), THINGS.split(", ")
+    scale, bias = siglip.logits
+    vectors = siglip.describe_texts([f"{'an' if thing[0] in 'aeiou' else 'a'} {thing}" for thing in things])
+    mentions = np.array(
+        [sum(bool(re.search(rf"(?i)\b{thing}s?\b", each)) for each in captions) for thing in things]
+    )
+    cases = (
+        ("captions", texts),
+        ("present things", vectors[mentions >= 3]),
+        ("absent things", vectors[mentions == 0]),
+    )
+    for what, queries in cases:
+        is_poor = scale * (queries @ pictures.T).max(axis=1) + bias < LEAST_FITTING_LOGIT
+        row(f"Told that nothing fits, of {len(queries):,} {what}", f"{is_poor.mean():.1%}", "", "", "")
 
 
 def with_transformers(photos, captions):

@@ -17,7 +17,7 @@ from cbir.search.ranking import Ranker
 from cbir.search.results import Hit
 from cbir.search.texts import words_of
 
-LEAST_FITTING_LOGIT = -4.0
+LEAST_FITTING_LOGIT = -7.0
 """Below this, SigLIP 2 does not take a text to describe a picture. `fitting/text_fit.py` chooses it."""
 
 # Negations stay, or "no people" would find the pictures that are tagged "people".
