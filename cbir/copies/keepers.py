@@ -1,5 +1,6 @@
 """Choosing the keepers among files that look alike. Each spare file is checked directly against its keeper."""
 
+import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -13,7 +14,7 @@ from cbir.copies.candidates import LARGE_SET, Shortlist
 from cbir.copies.files import File, Photo
 from cbir.copies.preference import best_first, prefer
 from cbir.copies.proof import objection, relation
-from cbir.copies.sameness import Relation
+from cbir.copies.sameness import Relation, misfit
 
 SAME_BYTES = "it has the same bytes as its keeper"
 _MOST_TRIED = (
@@ -118,6 +119,7 @@ def choose_keepers(photos: list[Photo], advance: Callable[[int], object]) -> lis
     def place(at: int, may_displace: bool) -> list[int]:
         """Make a photo spare or a keeper. Gives the copies of the keepers that it displaced."""
         displaced: dict[int, Verdict] = {}
+        sources: dict[int, Verdict] = {}
         for keeper in shortlist.nearest(at, np.flatnonzero(is_keeper)):
             if not (verdict := verdict_on(keeper, at)):
                 continue
@@ -126,8 +128,11 @@ def choose_keepers(photos: list[Photo], advance: Callable[[int], object]) -> lis
             elif verdict.keeper is photos[at].file:
                 displaced |= {keeper: verdict} if may_displace else {}
             elif not displaced:
-                spare[keeper][at] = verdict
-                return []
+                sources[keeper] = verdict
+        if sources:
+            keeper = _best_fitting(sources)
+            spare[keeper][at] = sources[keeper]
+            return []
         is_keeper[at], is_keeper[list(displaced)], spare[at] = True, False, displaced
         return [copy for keeper in displaced for copy in spare.pop(keeper)]
 
@@ -148,6 +153,16 @@ def choose_keepers(photos: list[Photo], advance: Callable[[int], object]) -> lis
         for at, verdict in sorted(copies.items()):
             verdicts += [verdict, *(_for_equal(file, verdict) for file in photos[at].equals)]
     return verdicts + refused
+
+
+def _best_fitting(sources: dict[int, Verdict]) -> int:
+    """The keeper that a copy was made from. One too small or rough to show how they differ is spare beside each."""
+    if len(sources) == 1:
+        return next(iter(sources))
+    return min(
+        sources,
+        key=lambda at: misfit(os.fsdecode(sources[at].keeper.path), os.fsdecode(sources[at].copy.path)),
+    )
 
 
 def _for_equal(file: File, verdict: Verdict) -> Verdict:

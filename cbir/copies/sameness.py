@@ -9,7 +9,7 @@ from xxhash import xxh3_128
 
 from cbir.copies.pixels import Frame, frames_of, same_shape
 from cbir.copies.remake import Remake
-from cbir.copies.rule import is_far, is_source, shows_the_same
+from cbir.copies.rule import is_far, is_source, shows_the_same, worst_error
 from cbir.errors import ImageError
 from cbir.images import color
 from cbir.images.decode import opened
@@ -60,6 +60,14 @@ def compare(one: str, other: str) -> Relation:
     if len(found := found - {Relation.EQUAL} or found) > 1:
         return Relation.SIMILAR
     return found.pop()
+
+
+def misfit(source: str, copy: str) -> float:
+    """How far a copy's first frame is from its remake, to choose among several files that may be its source."""
+    try:
+        return worst_error(Remake(*(next(frames_of(path, read_header(path))) for path in (source, copy))))
+    except (ImageError, MemoryError, OSError, cv2.error):
+        return float("inf")
 
 
 def _unless_damaged(relation: Relation, one: Frame, other: Frame) -> Relation:

@@ -9,6 +9,9 @@ from copy_kit import CAMERA, checks, groups, indexed, invoice, save, scaled, sce
 from photo_kit import scratch  # noqa: F401
 from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageOps
 
+from cbir.copies.candidates import Shortlist
+from cbir.copies.sameness import Relation, compare
+
 
 @pytest.mark.parametrize(
     "picture", [scene(100), scene(500), invoice(1833)], ids=["photo", "other photo", "page"]
@@ -206,3 +209,19 @@ def test_a_lossless_original_beats_its_fine_jpeg():
     save("original.png", marked(gradient, (40, 40, 90, 90), "#a09a96"))
     save("copy.jpg", "original.png", quality=92)
     assert groups() == [["original.png", "copy.jpg"]]
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_copy_that_two_keepers_could_give_goes_with_its_own(monkeypatch, step):
+    """Reducing and compressing erase the noise that tells two shots apart."""
+    for seed, name in enumerate("ab"):
+        noise = np.random.default_rng(seed).normal(0, 2, (scene().height, scene().width, 1))
+        shot = Image.fromarray((scene() + noise).clip(0, 255).astype(np.uint8))
+        (
+            save(f"{name}.jpg", shot),
+            save(f"{name}-small.jpg", scaled(Image.open(f"{name}.jpg"), 0.4), quality=60),
+        )
+    assert compare("a.jpg", "b-small.jpg") is compare("b.jpg", "a-small.jpg") is Relation.SOURCE
+    nearest = Shortlist.nearest
+    monkeypatch.setattr(Shortlist, "nearest", lambda *given: nearest(*given)[::step])
+    assert sorted(groups()) == [["a.jpg", "a-small.jpg"], ["b.jpg", "b-small.jpg"]]
