@@ -4,6 +4,7 @@ Near vectors gather the files into sets of look-alikes. A set can be large, such
 of its photos is read once as a small sketch, and is then compared in full only with the few nearest sketches.
 """
 
+import logging
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
@@ -44,6 +45,8 @@ _HUGE_PICTURE = 25_000_000  # Pixels. Two such pictures are as many as may be in
 _JPEG = (b".jpg", b".jpeg")
 
 T = TypeVar("T")
+
+_log = logging.getLogger("cbir")
 
 
 class Space:
@@ -211,7 +214,8 @@ def _sketches(photo: Photo, side: int) -> list[Bytes]:
     """A photo's sketch in sRGB, and if it has another colour space, also in its stored values. Black if unreadable."""
     try:
         image = next(read_frames(os.fsdecode(photo.file.path), (2 * side, 2 * side), stored_colors=True))
-    except ImageError:
+    except ImageError as error:
+        _log.warning("cannot compare %s with its look-alikes: %s", photo.file, error.reason)
         return [np.zeros(1, np.uint8)]
     is_wide = image.mode.startswith("RGB") and differs_from_srgb(image.info["color_space"])
     return [_sketch(each, side) for each in [to_srgb(image), image][: 1 + is_wide]]

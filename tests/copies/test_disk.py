@@ -11,7 +11,7 @@ from photo_kit import scratch  # noqa: F401
 from PIL import Image, PngImagePlugin
 
 import cbir
-from cbir.copies import proof
+from cbir.copies import candidates, proof
 from cbir.copies.sameness import Relation
 from cbir.errors import ImageError
 from cbir.images.frames import read_frames
@@ -136,6 +136,20 @@ def test_a_pair_that_cannot_be_compared_is_named_and_the_rest_go_on(monkeypatch,
     assert "cannot compare photos/a.jpg with card/a-2.jpg" in caplog.text
     reasons = [finding.reason for finding in library.diff("card")]
     assert reasons == ["it cannot be compared with photos/a.jpg", None]
+
+
+def test_a_look_alike_that_cannot_be_sketched_is_named(monkeypatch, caplog):
+    save("b.jpg", save("a.jpg", scene()), quality=60)
+    assert spare() == ["b.jpg"]
+
+    def short_of_memory(path, *given, **options):
+        if path.endswith("a.jpg"):
+            raise ImageError(path, "not enough memory")
+        return read_frames(path, *given, **options)
+
+    monkeypatch.setattr(candidates, "read_frames", short_of_memory)
+    assert spare() == []
+    assert "cannot compare a.jpg with its look-alikes: not enough memory" in caplog.text
 
 
 def test_nothing_is_spare_through_a_chain(monkeypatch):
