@@ -56,7 +56,7 @@ def is_source(forward: Remake, backward: Remake) -> bool:
         return backward.residual > PLAIN * max(forward.gap, _ROUNDING / 2)
     if not forward.is_resized and _is_exact(forward) and backward.residual > PLAIN * _ROUNDING / 2:
         return True
-    if not is_jpeg and not _has_finer_detail(forward, backward):
+    if _adds_only_grain(forward, backward) or not (is_jpeg or _has_finer_detail(forward, backward)):
         return False
     return _unexplained(backward) > PLAIN * _unexplained(forward) + _ROUNDING
 
@@ -203,17 +203,25 @@ def _repeats_pixels(enlarging: Remake) -> bool:
     return all(LEEWAY * cv2.erode(each, period).sum() < cv2.dilate(each, period).sum() for each in changes)
 
 
-def _has_finer_detail(forward: Remake, backward: Remake) -> bool:
-    """Whether the source shows more than a copy of unknown loss: finer detail, or what compression would take.
+def _adds_only_grain(forward: Remake, backward: Remake) -> bool:
+    """Whether all that the source has beyond the copy may be grain, which an editor can add to an enlargement.
 
-    A scene's detail lies at its edges and textures. What is spread evenly is grain, which an editor can add. And a
-    copy that is crisper than its source needs more proof, since enlarging softens.
+    A scene's detail lies at its edges and textures, and grain is spread evenly. But grain that came after the copy
+    does not foretell the copy's rounding, as a sensor's noise does.
     """
     detail = backward.sample.copy - backward.sample.made
     tiles = detail.reshape(len(detail) // _TILE, _TILE, -1, _TILE).std(axis=(1, 3))
     weak, strong = np.quantile(tiles, [0.1, 0.9])
+    return bool(strong <= LEEWAY * weak) and forward.residual * LEEWAY**2 > forward.gap
+
+
+def _has_finer_detail(forward: Remake, backward: Remake) -> bool:
+    """Whether the source shows more than a copy of unknown loss: finer detail, or what compression would take.
+
+    A copy that is crisper than its source needs more proof, since enlarging softens.
+    """
     needed = (LEEWAY - _shared_loss(forward) + forward.sharpening) * forward.gap
-    return not _is_near(backward) and strong > LEEWAY * weak and backward.gap >= needed
+    return not _is_near(backward) and backward.gap >= needed
 
 
 def _is_exact(remake: Remake) -> bool:

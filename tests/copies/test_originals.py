@@ -9,8 +9,8 @@ from PIL import Image, ImageFilter, ImageOps
 from cbir.copies.sameness import Relation, compare
 
 
-def grainy(image):
-    pixels = np.asarray(image) + np.random.default_rng(0).normal(0, 2, (image.height, image.width, 1))
+def grainy(image, strength=2):
+    pixels = np.asarray(image) + np.random.default_rng(0).normal(0, strength, (image.height, image.width, 1))
     return Image.fromarray(pixels.clip(0, 255).astype(np.uint8))
 
 
@@ -83,3 +83,17 @@ def test_beside_an_enlargement_with_false_detail(name, way):
     for export in "export.png", "export.jpg":
         assert compare(save(export, ENLARGEMENTS[way](original), quality=80), name) is not Relation.SOURCE
     assert compare(save("source.png", scene()), name) is Relation.SOURCE
+
+
+@pytest.mark.parametrize(("number", "grain"), [(300, 4), (500, 6), (100, 9)])
+def test_beside_an_enlargement_whose_grain_hides_the_marks_of_its_compression(number, grain):
+    original = save("original.jpg", scaled(scene(number), 0.7), quality=60 if grain > 4 else 75)
+    assert_stays(original, save("export.jpg", grainy(scaled(Image.open(original), 1.5), grain), quality=95))
+
+
+def test_a_source_whose_only_detail_is_noise_has_copies():
+    blurred = scene().filter(ImageFilter.GaussianBlur(3))
+    original = save("original.jpg", grainy(blurred, 6), quality=95)
+    assert (
+        compare(original, save("copy.jpg", scaled(Image.open(original), 0.5), quality=75)) is Relation.SOURCE
+    )
