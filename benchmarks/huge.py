@@ -1,9 +1,11 @@
 """Ten million rows, whole process.
 
-It needs 45 GB of disk and ten million inodes. Each row is the mean of the histograms of two real crops.
+`python -m benchmarks.huge PART...` runs some of the parts. `updates` needs 20 GB of disk and eleven million inodes; each
+of its rows is the mean of the histograms of two real crops. `approximate_query` needs 45 GB.
 """
 
 import shutil
+import sys
 
 import numpy as np
 
@@ -14,12 +16,14 @@ from benchmarks.harness import CBIR, command, comparisons, race, under, watched,
 MILLION = 1_000_000
 
 
-def main():
-    comparisons()
+def updates():
     (small, _), (large, memory) = measured(1), measured(10)
     for step in small:
         within(f"{step}, 10,000,000 rows", large[step], "1,000,000", small[step], 12)
         under("Its memory beyond the mapped files", memory[step], 2000)
+
+
+def approximate_query():
     index, queries = approximate.prepared(10 * MILLION)
     approximate.one_shot(index, queries[:200], 10 * MILLION, target=4)
     index.unlink()
@@ -49,6 +53,18 @@ def measured(millions):
     for folder, photo in zip(folders, photos, strict=False):
         (folder / "new").mkdir()
         shutil.copy(photo, folder / "new")
-    times["Adding 10 photos"], memory["Adding 10 photos"], _ = watched(CBIR, "index", *folders, "-i", index)
+    # `write_index` has read no metadata, so the update would otherwise open every file.
+    update = CBIR, "index", *folders, "-i", index, "--no-metadata"
+    times["Adding 10 photos"], memory["Adding 10 photos"], _ = watched(*update)
     index.unlink()
     return times, memory
+
+
+def main(parts=(approximate_query, updates)):
+    comparisons()
+    for part in parts:
+        part()
+
+
+if __name__ == "__main__":
+    main([globals()[name] for name in sys.argv[1:]])

@@ -24,7 +24,7 @@ from cbir.store.lists import StoredLists
 from cbir.store.reader import IndexFile
 
 _PROBES = 32  # Lists that a query scans, at least.
-_SHORTLIST, _SHORTLIST_A_RESULT = 200, 10  # Rows, at least.
+_SHORTLIST, _SHORTLIST_A_RESULT = 400, 10  # Rows, at least.
 _SHORTLISTED_AT_ONCE = 1 << 17
 _FEW = 100  # If one row in this many passes a filter, all that do are the shortlist.
 _RECALL_QUERIES, _RECALL_DEPTH = 100, 10

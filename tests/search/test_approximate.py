@@ -193,9 +193,9 @@ def test_rows_without_a_vector_are_never_found(path):
     assert (np.sort(found.rows[:, :6000]) == np.arange(50, 6050)).all() and (found.rows[:, 6000:] == -1).all()
 
 
-def spoil(path, dataset, place):
+def spoil(path, dataset, place, descriptor="v"):
     with h5py.File(path) as hdf:
-        array = hdf[f"descriptors/v/{dataset}"]
+        array = hdf[f"descriptors/{descriptor}/{dataset}"]
         offset = array.id.get_offset() + np.ravel_multi_index(place, array.shape) * array.dtype.itemsize
     with open(path, "r+b") as file:
         file.seek(offset)
@@ -224,6 +224,18 @@ def test_a_query_does_not_read_the_whole_matrix(path):
     assert cbir.open_index(path).search("n000005", approximate=True) == hits
     with pytest.raises(cbir.CbirError, match="damaged"):
         cbir.open_index(path).search("n000005")
+
+
+def test_nor_does_a_query_by_picture_with_a_filter(tmp_path):
+    vectors = np.abs(clustered(3000, 166))
+    cbir.write_index(path := tmp_path / "i.h5", names(3000), {"hsv166": vectors / vectors.sum(1)[:, None]})
+    cbir.build_index(index=path, approximate="hsv166")
+    picture, among = Image.new("RGB", (64, 64), "red"), np.arange(3000) > 0
+    hits = cbir.open_index(path).search(picture, approximate=True, among=among)
+    spoil(path, "matrix", (0, 0), "hsv166")
+    assert cbir.open_index(path).search(picture, approximate=True, among=among) == hits != []
+    with pytest.raises(cbir.CbirError, match="damaged"):
+        cbir.open_index(path).search(picture, among=among)
 
 
 def test_commands_and_what_they_import(path):
