@@ -1,7 +1,7 @@
 """Ten million rows, whole process.
 
-`python -m benchmarks.huge PART...` runs some of the parts. `updates` needs 20 GB of disk and eleven million inodes; each
-of its rows is the mean of the histograms of two real crops. `approximate_query` needs 45 GB.
+`python -m benchmarks.huge PART...` runs some of the parts. `updates` needs 20 GB of disk and eleven million inodes;
+each of its rows is the mean of the histograms of two real crops. `approximate_query` needs 45 GB.
 """
 
 import shutil
@@ -50,12 +50,11 @@ def measured(millions):
     query = CBIR, "query", photos[0], "-i", index
     (times["`query`"],), memory["`query`"] = race(command(*query)), watched(*query)[1]
 
+    cbir.build_index(folders, index, metadata=False)  # The first update opens every file, and is not timed.
     for folder, photo in zip(folders, photos, strict=False):
         (folder / "new").mkdir()
         shutil.copy(photo, folder / "new")
-    # `write_index` has read no metadata, so the update would otherwise open every file.
-    update = CBIR, "index", *folders, "-i", index, "--no-metadata"
-    times["Adding 10 photos"], memory["Adding 10 photos"], _ = watched(*update)
+    times["Adding 10 photos"], memory["Adding 10 photos"], _ = watched(CBIR, "index", *folders, "-i", index)
     index.unlink()
     return times, memory
 
