@@ -45,9 +45,20 @@ def main():
     write(file, columns)
     searches(cbir.open_index(file), rows, queries[::40], columns["lot"].values)
     one_shots(file)
-    for label, folder in ("200 camera JPEGs", inputs.camera()), ("2,000 small JPEGs", inputs.small(2000)):
+    folders = {
+        "200 camera JPEGs": inputs.camera(),
+        "2,000 small JPEGs": inputs.small(2000),
+        "900 small JPEGs with real tags": inputs.made("tagged", tagged_copies),
+    }
+    for label, folder in folders.items():
         ours, without = race(indexing(folder, "blend"), indexing(folder, "blend", "--no-metadata"), rounds=3)
         within(f"Indexing {label}", ours, "`--no-metadata`", without, 1.1)
+
+
+def tagged_copies(folder):
+    """Each has bytes of its own, so that none reuses another's work."""
+    for number, photo in enumerate(sorted((inputs.DATA / "tagged").iterdir()) * 10):
+        (folder / f"{number}.jpg").write_bytes(photo.read_bytes() + b"%d" % number)
 
 
 def made_up_columns(count):
