@@ -1,4 +1,4 @@
-"""An open index: the Python interface, in front of the packages that do the work."""
+"""`Index`, the Python interface to an open index. Its methods delegate to the other packages."""
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -106,7 +106,7 @@ class Index:
 
     @property
     def paths(self) -> list[str]:
-        """The images in row order: by path, one index file after another. Each opens from the current folder."""
+        """The images in row order: by path, one index file after another. Relative below the current folder."""
         return self.collection.shown_paths
 
     @property
@@ -169,7 +169,7 @@ class Index:
         return len(rows)
 
     def guarded(self, file: PathLike) -> Guarded:
-        """A path for the functions of `cbir.report`, at which only those can read a report who can read the index."""
+        """Wrap a path for the functions of `cbir.report`, so that the report is no more readable than the index."""
         return Guarded(os.fspath(file), audience_of([each.path for each in self.collection.files], file))
 
     def mask(self, **filters: Unpack[Filters]) -> Mask:
@@ -225,7 +225,11 @@ class Index:
         relative: bool = False,
         **options: Unpack[SearchOptions],
     ) -> list[Hit]:
-        """The k images closest to an image or a 1-D vector. See `Query` for the other ways to ask."""
+        """The k images closest to an image or a 1-D vector. See `Query` for the other ways to ask.
+
+        The query's own file and deleted files are left out. A large JPEG gives slightly different distances as a
+        path than as pixels, because a file is decoded at reduced size.
+        """
         if not isinstance(image, Query):
             image = Query(image, region, mask, at, color, like, unlike, text, not_text, blobs, relative)
         return self.search_many([image], method, k, **options)[0]
@@ -272,9 +276,10 @@ class Index:
         k: int = 10,
         **options: Unpack[SearchOptions],
     ) -> Neighbors:
-        """`search_many` with arrays as its result: the (Q, k) `rows` and `distances`. It looks at no hit's file.
+        """`search_many` with arrays as its result: the (Q, k) `rows` and `distances`. It is the fastest search.
 
-        `queries` may also be a (Q,) array of rows.
+        It does not check that the results' files still exist, and does not search tags. Short results are padded with
+        row -1 and distance infinity. `queries` may also be a (Q,) array of rows.
         """
         asked, narrowing = _queries(queries), self._narrowing(options)
         return self._searcher_for(method, asked, options).nearest(asked, k, **narrowing)
@@ -470,7 +475,7 @@ class Index:
         return name
 
     def _narrowing(self, options: SearchOptions) -> dict[str, Any]:
-        """The keywords of a `Searcher`'s searches."""
+        """Check the options, and turn those that restrict the results into keywords for `Searcher.search`."""
         if wrong := options.keys() - SearchOptions.__annotations__:
             raise unknown("option", min(wrong), SearchOptions.__annotations__)
         filters: Any = {name: value for name, value in options.items() if name in Filters.__annotations__}
@@ -521,7 +526,7 @@ def _searcher(
 
 
 def _is_matrix(given: object) -> bool:
-    """Where many queries are expected, a 2-D array holds one vector a line."""
+    """Where many queries are expected, a 2-D array holds one vector in each row."""
     return isinstance(given, np.ndarray) and given.ndim == 2
 
 

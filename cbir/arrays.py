@@ -63,7 +63,7 @@ def lookup(needles: Ints, haystack: Ints) -> Ints:
         return np.arange(len(needles))
     places = np.full(len(needles), -1)
     if len(needles) and len(haystack):
-        if len(needles) * 16 < len(haystack):  # Sift out the few that might match, to sort only those.
+        if len(needles) * 16 < len(haystack):  # Find the few that might match, and sort only those.
             sieve = np.zeros(1 << 22, bool)
             sieve[needles % len(sieve)] = True
             candidates = np.append(0, np.flatnonzero(sieve[haystack % len(sieve)]))

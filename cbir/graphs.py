@@ -8,7 +8,7 @@ from cbir.arrays import Ints
 def connected_components(nodes: int, these: Ints, those: Ints) -> Ints:
     """For each of `nodes` nodes, the lowest node of its component. Edge i joins `these[i]` and `those[i]`.
 
-    Each round hangs every tree under the lowest tree that it touches, and then points every node at its root.
+    Union-find on arrays: each round joins every root to its lowest neighbouring root, and then compresses the paths.
     SciPy has this too, but importing `scipy.sparse` takes longer than a whole query.
     """
     roots = np.arange(nodes)

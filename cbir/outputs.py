@@ -15,7 +15,7 @@ _log = logging.getLogger("cbir")
 
 @dataclass(frozen=True)
 class Guarded(os.PathLike[str]):
-    """The path of a file that `replacing` will give no permission bits but those of `audience`."""
+    """An output path with a limit on its permissions: `replacing` gives the file only bits that are in `audience`."""
 
     path: str
     audience: int

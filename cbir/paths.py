@@ -1,4 +1,4 @@
-"""Between the paths that users type and see, and the absolute bytes that an index keeps."""
+"""Converting between the paths that users type and see, and the absolute bytes that an index keeps."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -11,7 +11,7 @@ T = TypeVar("T", bound=PathLike)
 DEFAULT_INDEX = "cbir.h5"
 SEP = os.fsencode(os.sep)
 NAMES = b"<name>" + SEP
-"""Stands before the name of a row that is no file, so that no absolute path can be mistaken for it."""
+"""The prefix of a name: a row with no file, such as the imported ID `sku-1`. No absolute path starts with it."""
 
 
 def index_path(given: PathLike | None) -> str:
@@ -20,7 +20,7 @@ def index_path(given: PathLike | None) -> str:
 
 
 def index_to_read(given: PathLike | None) -> str:
-    """The same, for a command that only reads: the default is also looked for in the folders above, as git does."""
+    """`index_path` for a command that only reads: the default is also looked for in the folders above."""
     if (path := index_path(given)) != DEFAULT_INDEX or given is not None or os.path.exists(path):
         return path
     return next((str(found) for folder in Path.cwd().parents if (found := folder / path).is_file()), path)
@@ -62,7 +62,7 @@ def outermost(folders: Iterable[bytes]) -> list[bytes]:
 
 
 def spellings(name: bytes) -> list[bytes]:
-    """The rows that a typed name may mean: that very name first, and then what format 2 made of it, a path."""
+    """The keys that a typed name may be stored under: as typed, or as a path, which is how format 2 stored names."""
     return [NAMES + each for each in dict.fromkeys([name, os.path.normpath(name), os.path.abspath(name)])]
 
 

@@ -188,7 +188,7 @@ def failure(message: str, error: BaseException) -> CbirError:
 
 def _load(name: str, load: Callable[[], object]) -> None:
     try:
-        with _loading, redirect_stdout(sys.stderr):  # What a plug-in prints is no result.
+        with _loading, redirect_stdout(sys.stderr):  # Keep what a plug-in prints out of the results.
             load()
     except CbirError as error:
         raise type(error)(f"cannot load the plug-in {name}: {error}") from None

@@ -85,9 +85,9 @@ def parallel_each(function: Callable[[S], None], items: Sequence[S]) -> None:
 
 
 def become_single_threaded() -> bool:
-    """End our own threads, if this process has no others, and tell whether it now has one. Linux only.
+    """Stop cbir's thread pool if the process has no other threads. True if it is now single-threaded. Linux only.
 
-    They start again when they are needed.
+    The pool starts again when it is needed.
     """
     ours = sum(thread.name.startswith("cbir_") for thread in threading.enumerate())
     if len(os.listdir("/proc/self/task")) > 1 + ours:
@@ -150,7 +150,7 @@ def _blas() -> "ThreadpoolController":
 
 @cache
 def _pool(process: int) -> "ThreadPoolExecutor":
-    """One pool a process, since a forked child does not inherit its parent's threads."""
+    """One pool for each process, since a forked child does not inherit its parent's threads."""
     from concurrent.futures import ThreadPoolExecutor
 
     return ThreadPoolExecutor(count(), "cbir", become_worker)

@@ -1,4 +1,4 @@
-"""Who may read some photos, and so who may read an index, report or export of their looks, names and places."""
+"""Permissions for an index, report or export, which must be no more readable than the photos that it describes."""
 
 import os
 import stat
@@ -16,9 +16,9 @@ EVERYONE, GROUP, OWNER = 0o777, 0o770, 0o700
 
 
 def audience(inventory: "Inventory", home: bytes) -> int:
-    """The permission bits for a new file in the folder `home` that only those can read who can read these files.
+    """The permission bits that make a new file in the folder `home` no more readable than an inventory's files.
 
-    A folder above both the photos and the new file guards them alike, and so does not count.
+    A folder above both the photos and the new file restricts both equally, and so is ignored.
     """
     listed = {above.real: above.status for folder in inventory.folders for above in folder.lineage()}
     targets = (os.path.realpath(link) for folder in inventory.folders for link in folder.links)
@@ -27,7 +27,7 @@ def audience(inventory: "Inventory", home: bytes) -> int:
 
 
 def audience_of(files: Sequence[PathLike], new: PathLike) -> int:
-    """The same for a `new` file that is made from some others, such as indexes."""
+    """`audience` for a `new` file that is made from some others, such as indexes."""
     home, *folders = (
         as_folder(os.path.dirname(os.path.realpath(os.fsencode(each)))) for each in (new, *files)
     )
@@ -41,7 +41,7 @@ def audience_of(files: Sequence[PathLike], new: PathLike) -> int:
 
 
 def _allowed(restricted: Iterable[tuple[int, int]], folders: Iterable[os.stat_result], home: bytes) -> int:
-    """From the mode and group of each file that not everyone may read, and the folders on the way to any file."""
+    """The bits allowed, given the mode and group of each file that is not world-readable, and the folders above."""
     if os.name == "nt":  # Windows has access lists, which a new file takes from its folder.
         return EVERYONE
     status = status_of(home)

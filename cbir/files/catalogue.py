@@ -22,7 +22,10 @@ RECORD = np.dtype(
         ("mtime_ns", "<i8"),
         ("tags_stamp", "<u8"),  # Changes with the file's sidecars. 0 if its metadata has not been read.
         ("volume", "<u4"),  # Shared by the files that were last seen together; see `presence`.
-        ("decoder", "<u2"),  # The version of the decoding that the row agrees with, or 0 if it has had none.
+        (
+            "decoder",
+            "<u2",
+        ),  # The `DECODER_VERSION` that its vectors are valid for; 0 if it was never decoded.
         ("damaged", "<u2"),  # 1 if a small part of the picture is missing or corrupt.
         ("fingerprint", "<u8", 2),  # XXH3-128 of the content, or zeros if it has not been read.
         ("width", "<u4"),

@@ -1,7 +1,8 @@
 """Recognising a forgotten folder after it, or a folder above it, has been renamed or moved.
 
-It is known by its marks, which are hashes and hold no name in the clear: of its name and inode number, which a
-rename above it keeps; and of its first few pictures, by their inode numbers and by their content.
+A forgotten folder is one that `index --forget` took out. It is recognised by hashes, called marks, which reveal
+no names: of its name and inode number, which survive a rename of a folder above it; and of its first few pictures,
+by their inode numbers and by their content.
 """
 
 import os
@@ -30,7 +31,7 @@ def moved_folders(scope: Scope, folders: Iterable[Folder], indexed: Catalogue) -
 def marked(scope: Scope, indexed: Array) -> Scope:
     """A scope with fresh marks for the forgotten folders that can be seen, given the indexed files' fingerprints.
 
-    A picture is not marked by its content if an indexed file has the same: that file's folder is another one.
+    A picture's content is not marked if an indexed file has the same, or that file's folder could be taken for it.
     """
 
     def marks(folder: bytes, old: frozenset[int]) -> frozenset[int]:
@@ -53,7 +54,7 @@ def _fits(folder: bytes, marks: frozenset[int]) -> bool:
     by_name, by_inode = _own_marks(folder) or (0, 0)
     if by_name in marks:
         return True
-    if by_inode in marks:  # It has been renamed, unless a new folder has been given a deleted one's number.
+    if by_inode in marks:  # Either it was renamed, or a new folder has reused a deleted one's inode number.
         return any(is_marked(*picture) for picture in _pictures(folder))
     found = [is_marked(*picture) for picture in islice(_pictures(folder), _PICTURES)]
     return any(found) and 2 * sum(found) >= min(len(found), len(marks) // 3)

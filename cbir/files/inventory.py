@@ -60,7 +60,7 @@ class Inventory:
         self.restricted: set[tuple[int, int]] = set()
         self._newest_change = 0
         self._parts: list[Catalogue] = []
-        self._identities = array("q")  # Of each file of the parts in turn. The names of one file share it.
+        self._identities = array("q")  # A hash for each path in `_parts`. Links to one file share it.
         self._links = array("q")  # Which of those files are symbolic links.
         for runs in self.walk.rounds() if walk else ():
             self._read_status(runs, scope.folders)
@@ -166,7 +166,7 @@ class Inventory:
 
 
 def _others(folder: bytes) -> list[bytes]:
-    """The names in a folder that are not pictures', as far as it can be listed."""
+    """The names in a folder other than those of pictures, or none if the folder cannot be listed."""
     try:
         return [name for name in os.listdir(folder) if not is_picture(name)]
     except OSError:

@@ -2,11 +2,12 @@
 
 A missing file is **gone** only if the place where it was can be seen. Either of these shows that:
 
-- The nearest folder above it is the very folder that it was indexed in or below, and not just one of that name.
-- That folder is not empty, as a mount point is without its drive, and the file's volume is there. A volume is
-  there if one of its files is untouched or, as after a move or a restore, if half of them have their indexed size
-  and one its content. A folder with fewer may be another drive. A file that was named by itself and is alone in
-  its volume skips this test, which it could never pass.
+- The nearest existing folder above it has the drive and inode number that it had when the file was indexed.
+- That folder is not empty (a mount point without its drive is), and the file's volume is present. A volume is the
+  set of files that were indexed on one drive, below one folder that the user named. It is present if one of its files
+  is untouched or, as after a move or a restore, if half have their indexed size and one has its indexed content.
+  Otherwise the folder may hold another drive. A file that was added singly and is its volume's only file skips this
+  test, which it could never pass.
 
 Any other missing file is **out of reach**. Its row is kept until the file comes back or the user drops it.
 """
@@ -43,11 +44,11 @@ class Presence(Enum):
     GONE = "gone"
     OUT_OF_REACH = "out of reach"
     NO_FILE = "no file"
-    """The row is a name."""
+    """The row is an imported name, such as `sku-1`."""
 
     @property
     def status(self) -> str:
-        """What a hit says of its file. A name is always current."""
+        """The value for `Hit.status`. A name is always current."""
         return "current" if self is Presence.NO_FILE else str(self.value)
 
 
@@ -59,7 +60,7 @@ class Obstacle(NamedTuple):
 
 
 class Inspector:
-    """One look at the disk, for any number of rows. Each folder and volume is examined once.
+    """Finds the `Presence` of any number of rows. Each folder and volume is examined once, and the result is cached.
 
     `folders` is the index's list of `volumes.FOLDER`, and `trust_mtime` is that of `status.is_unchanged`.
     """
@@ -83,7 +84,7 @@ class Inspector:
         try:
             status = os.stat(path)
         except (FileNotFoundError, NotADirectoryError):
-            obstacle = _stand_in(path) or self._place_obstacle(row, folder_of(path))
+            obstacle = _placeholder(path) or self._place_obstacle(row, folder_of(path))
         except OSError as error:
             obstacle = Obstacle(folder_of(path), str(error.strerror))
         else:
@@ -111,7 +112,7 @@ class Inspector:
         except (FileNotFoundError, NotADirectoryError):
             if self._scope.innermost(folder) in (None, folder):  # No walk would notice that it was deleted.
                 return self._volume_obstacle(row, volume) or Obstacle(folder, ABSENT)
-            return _stand_in(folder[:-1]) or self._place_obstacle(row, folder_of(folder[:-1]))
+            return _placeholder(folder[:-1]) or self._place_obstacle(row, folder_of(folder[:-1]))
         except OSError as error:
             return Obstacle(folder, str(error.strerror))
         if volume in self._folders["volume"][self._folders["identity"] == identity]:
@@ -129,7 +130,7 @@ class Inspector:
         return self._volumes[volume]
 
     def _search_volume(self, rows: Ints) -> Obstacle | None:
-        """The same, from a sample of all of the volume's rows."""
+        """Why a volume is not there, or None if it is, judged from a sample of all its rows."""
         ends = [os.path.dirname(self._catalogue.path(int(end))) for end in (rows[0], rows[-1])]
         place = as_folder(os.path.commonpath(ends))
         if not os.path.isdir(place):
@@ -150,8 +151,8 @@ class Inspector:
                 yield record, path, status
 
 
-def _stand_in(path: bytes) -> Obstacle | None:
-    """What stands in the place of a missing file or folder that is only kept elsewhere."""
+def _placeholder(path: bytes) -> Obstacle | None:
+    """The obstacle if a dangling link or an iCloud stub stands in place of a missing file or folder."""
     folder, name = os.path.split(path)
     if os.path.islink(path):
         return Obstacle(path, "it is a link that leads nowhere")

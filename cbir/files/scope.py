@@ -48,7 +48,7 @@ class Scope(NamedTuple):
         real = os.path.realpath(path)
         if real == path:
             return any(map(self.rejects, self._lineage(path)))
-        # A glob is about the indexed folders, so it does not apply to the folders above a link's target elsewhere.
+        # If a link leads outside the indexed folders, globs are not applied to the folders above its target.
         is_concerned = (real + SEP).startswith((*self.folders, *self.forgotten))
         typed = list(self._lineage(path))
         resolved = self._lineage(real) if is_concerned else map(os.path.realpath, typed)
@@ -83,7 +83,7 @@ class Scope(NamedTuple):
         )
 
     def _lineage(self, path: bytes) -> Iterator[bytes]:
-        """A path and the folders above it, short of the folders that were named."""
+        """A path and the folders above it, up to but not including an indexed folder."""
         while path.rstrip(SEP) + SEP not in self.folders:
             yield path
             path, child = os.path.dirname(path), path

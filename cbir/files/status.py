@@ -22,7 +22,7 @@ changed_at: Callable[[os.stat_result], int] = attrgetter("st_mtime_ns" if os.nam
 def stamp(path: bytes, status: os.stat_result) -> int:
     """A number that changes whenever the file at `path` may have.
 
-    The ctime defeats a restored mtime, and the inode a swap of two folders.
+    The ctime reveals an edit whose mtime was set back, and the inode number reveals two folders that swapped names.
     """
     ctime = changed_at(status)
     inode = status.st_ino if ctime % COARSE_TICK_NS else 0  # `lasting_inode`, without the cost of a call.
@@ -35,7 +35,7 @@ def lasting_inode(status: os.stat_result) -> int:
 
 
 def last_change(status: os.stat_result) -> tuple[int, int, int]:
-    """What any write to a file changes. Two looks at one open file are compared by this."""
+    """The size and times, which any write changes. Comparing them shows whether a file changed while it was read."""
     return status.st_size, status.st_mtime_ns, changed_at(status)
 
 

@@ -21,7 +21,7 @@ NO_FOLDERS = np.empty(0, FOLDER)
 
 
 def folder_identity(path: bytes, status: os.stat_result) -> int:
-    """A number that no other folder at this path would have, such as a mount point or another drive's; or else 0."""
+    """A number that tells this folder from a bare mount point or another drive's folder at its path; 0 if unknown."""
     if not (inode := lasting_inode(status)):
         return 0
     try:
@@ -38,8 +38,8 @@ def folder_identity(path: bytes, status: os.stat_result) -> int:
 def number_volumes(inventory: "Inventory", records: Array, inherited: Ints) -> Array:
     """Replace the group numbers in an inventory's `records` by volume numbers. Gives the volumes' `FOLDER` list.
 
-    `inherited` is the old volume of each file that is still the same, or -1. A group takes such a number, so that
-    it stays one volume with the old rows that are out of reach.
+    `inherited` is the old volume of each unchanged file, or -1. A group keeps its files' old number, so that it
+    still shares a volume with the old rows that are out of reach.
     """
     groups = records["volume"]
     numbers: dict[int, int] = {}

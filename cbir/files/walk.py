@@ -1,4 +1,4 @@
-"""The one folder walker. It lists files by name alone, and opens none."""
+"""Walking folders for pictures. Files are chosen by suffix, in any letter case, and none is opened."""
 
 import os
 from collections import Counter
@@ -57,7 +57,7 @@ def names_a_picture(path: bytes) -> bool:
 
 
 class Walk:
-    """One pass through the folders of a scope. It leaves out hidden files, and whatever the scope does.
+    """One pass through the folders of a scope. It leaves out hidden files, and whatever the scope excludes.
 
     It also passes over a system's trash and the folders of spare files, unless it is to go `everywhere`.
 
@@ -181,5 +181,5 @@ def _suffix(name: bytes) -> bytes:
 
 
 def _leads_up(link: bytes) -> bool:
-    """Whether a link leads to a folder above itself. That is a loop, and a way to everything beside the roots."""
+    """Whether a link leads to a folder above itself. Following it would loop, and would leave the indexed folders."""
     return as_folder(os.path.realpath(os.path.dirname(link))).startswith(as_folder(os.path.realpath(link)))

@@ -79,6 +79,9 @@ def build_index(
 ) -> Summary:
     """Create or update an index. Only new and changed files are decoded; with no change, nothing is written.
 
+    A file that cannot be read is skipped, and named in a notice to the `cbir` logger. After an interruption the old
+    index is whole, and the same call resumes. The calling script needs no `__main__` guard.
+
     Args:
         folders: Folders to add to those that the index already follows. All are walked again.
         index: The index file; by default `$CBIR_INDEX`, or else `cbir.h5`.
@@ -90,7 +93,7 @@ def build_index(
         files: Single files to add, whose folders are not walked.
         exclude: Globs of files and folders to leave out. The index remembers them.
         clear_excludes: Forget the remembered globs.
-        forget: Folders to take out of the index, until they are named again; or single rows that no walk finds.
+        forget: Folders to take out of the index, until they are named again; or imported names and single files.
         prune: Drop the rows of files that are out of reach, such as those on an unplugged drive, the imported
             vectors and columns that were set aside when their photos went, and the work of interrupted runs.
         metadata: Whether to store dates, places, cameras, captions and keywords. The index remembers this.
@@ -135,7 +138,7 @@ def _update(
     jobs: int | None,
     scheduler: str | None,
 ) -> Summary:
-    """List the disk, plan, describe and write. Returning lets go of the old index."""
+    """List the disk, plan, describe and write. The old index is released on return, so that it can be replaced."""
     old = publisher.read()
     target = target_of(request, old, settings.model_folders)
     publisher.lock()
@@ -154,7 +157,7 @@ def _update(
     )
     described = describe(plan, checkpoint, settings, jobs, scheduler)
     result = next_index(plan, described, prune=prune)
-    # A centroid can be one picture's vector, so it must go when the picture is to leave no trace.
+    # A centroid can equal one picture's vector, so the lists are retrained when pictures are pruned or forgotten.
     result = result.with_lists(target.approximate, afresh=prune or bool(plan.left_out.any()))
 
     result.report()

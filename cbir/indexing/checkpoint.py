@@ -42,7 +42,7 @@ class Log:
     """One descriptor's entries, all of one size. Local features lie in a second file, picture after picture.
 
     An entry has a checksum, a file's record, a hash of the named folder that the file was found in, the length and
-    checksum of its features, and its vector or thumbnail. Opening a log drops whatever a crash has torn.
+    checksum of its features, and its vector or thumbnail. Opening a log drops entries that a crash left incomplete.
     """
 
     def __init__(self, path: Path, payload: np.dtype) -> None:
@@ -74,7 +74,7 @@ class Log:
         return rows_with(records["fingerprint"], self.entries["file"]["fingerprint"])
 
     def append(self, records: Array, folders: Ints, results: Array | list[Local]) -> None:
-        """Add entries. They outlive the process at once, and a power cut within a few seconds."""
+        """Add entries. They survive a kill at once, and a power cut after the next sync, within a few seconds."""
         entries = np.zeros(len(records), self._entry)
         entries["file"], entries["folder"] = records, folders
         if isinstance(results, list):
@@ -162,16 +162,17 @@ class Checkpoint:
     def tidying(
         self, indexed: Array, walked: Iterable[bytes] | None, dropped: Collection[str]
     ) -> Callable[[], None]:
-        """What to do once an index with the `indexed` records is published. Only two kinds of work are kept.
+        """A function that cleans the logs, to be called once an index with the `indexed` records is published.
 
-        One is that of another descriptor on files of the index, unless that descriptor is among the `dropped`. The
-        other is work on named folders that were not `walked`; without those, this too goes, since it may now be
-        excluded.
+        It keeps only two kinds of entry:
+
+        - Those of another descriptor for files of the index, unless that descriptor is among the `dropped`.
+        - Those from folders that this run has not `walked`. If `walked` is None these go too, since the run may have
+          excluded their files.
         """
         ours, chosen = {log.path: log for log in self.logs.values()}, {}
-        replaced = {
-            path.name.rsplit("-", 2)[0] for path in ours
-        }  # Logs of other versions of these have no use.
+        # Logs that other versions of this run's descriptors wrote are obsolete.
+        replaced = {path.name.rsplit("-", 2)[0] for path in ours}
         for path in self._folder.glob("*.log"):
             if not (name := _LOG_NAME.fullmatch(path.name)):
                 chosen[path] = np.zeros(0, bool)

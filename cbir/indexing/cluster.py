@@ -1,4 +1,8 @@
-"""A Dask cluster as the place where jobs run."""
+"""Running indexing jobs on a Dask cluster.
+
+This machine walks the folders, keeps the checkpoint and writes the index; the workers only decode and describe.
+They need the photos and any `--weights` folders at the same paths. The files of a worker that dies go to another.
+"""
 
 import math
 import os
@@ -53,7 +57,7 @@ class Cluster(Workers):
         self._client.close()
 
     def finished(self, futures: Iterable[Future[Outcome]]) -> set[Future[Outcome]]:
-        """Wait, but not for ever on a cluster that has gone. No result of an unvetted worker gets past."""
+        """Wait for some jobs, or raise if the cluster has gone. New workers are checked before results are used."""
         while True:
             done = wait(futures, timeout=1, return_when=FIRST_COMPLETED).done
             self._vet_workers(_PATIENCE_SECONDS)
@@ -111,7 +115,7 @@ class _Report(NamedTuple):
 
     version: str
     sizes: list[int | None]
-    """Of the sample files, as it sees them."""
+    """The sizes of the sample files, as the worker sees them."""
     machine_memory: float
     own_memory: float
     """The bytes that its jobs may take between them within its own limit."""

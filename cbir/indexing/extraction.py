@@ -100,7 +100,7 @@ def extract(job: Job) -> Outcome:
 
 @lru_cache(maxsize=2)
 def _describer(infos: tuple[DescriptorInfo, ...], settings: Settings) -> Describer:
-    """It is kept between jobs, since checking a plug-in means running it."""
+    """The describer is cached between jobs, since checking a plug-in means running it."""
     plugins.unpack(settings.packed_plugins)
     return Describer((info.describer(settings.model_folders), info.size) for info in infos)
 

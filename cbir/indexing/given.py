@@ -22,7 +22,7 @@ _log = logging.getLogger("cbir")
 
 
 def list_given(old: Contents, paths: Sequence[PathLike]) -> tuple[Listing, Ints]:
-    """The listing of some paths and names, in which every old row stays; and the hash of each one's row's path.
+    """The listing for an import, which keeps every old row; and for each given path, the hash of its row's path.
 
     A path that is left out gets a hash that no row has.
     """
@@ -92,7 +92,7 @@ def _is_like_a_file(name: bytes) -> bool:
 
 
 def _check_names(old: Contents, names: list[bytes]) -> None:
-    """Beside indexed files, a picture's path that leads nowhere is more likely a slip than a name."""
+    """In an index of files, refuse a picture's path that does not exist: it is more likely a mistake than an ID."""
     like_files, is_file = list(filter(_is_like_a_file, names)), old.catalogue.is_file
     if like_files and is_file.any() and not any(map(_is_like_a_file, old.catalogue.paths(~is_file))):
         raise CbirError(

@@ -72,8 +72,10 @@ def import_vectors(
 ) -> int:
     """Add an N×D matrix to an index as the descriptor `name`, or make an index of it. Gives the number of images.
 
-    Row i belongs to the i-th path. A path that names no file is kept as a name, exactly as it is given. A file that
-    is new to the index, or has changed, also gets its other descriptors.
+    Row i belongs to the i-th path; a relative one starts from the current folder. A path that names no file, such as
+    `sku-1`, is kept as a name, exactly as it is given. In an index of files, a missing picture is an error instead.
+    A file that is new to the index, or has changed, also gets its other descriptors. `name` may hold letters, digits,
+    `_`, `.`, `-` and `/`, and may not be that of a built-in or plug-in descriptor.
 
     Args:
         metric: The default metric of these vectors; otherwise `l2`, or what an earlier import chose.
@@ -98,7 +100,7 @@ def _import(
     metric: str | None,
     settings: Settings,
 ) -> int:
-    """Plan, describe and write, as an update does. Returning lets go of the old index."""
+    """Plan, describe and write, as an update does. The old index is released on return, so it can be replaced."""
     old = publisher.read()
     before = old.descriptors.get(name)
     if plugins.is_known(name, FAMILIES) if before is None else before.origin != IMPORTED:

@@ -41,9 +41,9 @@ class Listing(NamedTuple):
     skipped: Skipped
     """The files and folders that could not even be looked at."""
     names: Catalogue = EMPTY
-    """New rows that are no files."""
+    """New rows that have no file, such as imported IDs."""
     respelt: Ints = np.empty(0, np.intp)
-    """For each of those, the old row that had another spelling of its name, or -1."""
+    """For each of `names`, the old row that had another spelling of its name, or -1."""
 
 
 def list_disk(old: Contents, target: Target) -> Listing:
@@ -95,7 +95,7 @@ def list_disk(old: Contents, target: Target) -> Listing:
 def match_paths(found: Catalogue, old: Catalogue) -> tuple[Ints, Ints]:
     """For each file, the old row with its stamp and the old row with its path. A stamp includes the path.
 
-    A picture that was imported while it could not be seen became a name. Now that it is found, it takes that row over.
+    A path that was imported while its file was missing is stored as a name. Once found, the file takes over that row.
     """
     untouched = lookup(*(np.ascontiguousarray(files.records["stamp"]) for files in (found, old)))
     touched, unclaimed = untouched < 0, ~mask_of(untouched, len(old))
@@ -128,14 +128,14 @@ def _walk(scope: Scope, indexed: Catalogue) -> tuple[Scope, Inventory]:
 
 
 def _match(inventory: Inventory, scope: Scope, old: Contents) -> tuple[Catalogue, Ints, Ints]:
-    # Each indexed name of one file may have an imported vector or a value of its own.
-    files = _share(
+    # Keep every indexed path of a file that has several, since each may have its own imported vector or column value.
+    files = _in_shard(
         inventory.distinct(also=old.catalogue if old.has_own_data else EMPTY), scope, old.catalogue
     )
     return files, *match_paths(files, old.catalogue)
 
 
-def _share(found: Catalogue, scope: Scope, old: Catalogue) -> Catalogue:
+def _in_shard(found: Catalogue, scope: Scope, old: Catalogue) -> Catalogue:
     """The files of the scope's shard, and any others that its index already holds.
 
     A file's shard follows from its path below the named folder or, for a single file, from its name.

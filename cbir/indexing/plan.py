@@ -39,13 +39,13 @@ class Plan(NamedTuple):
     same_content: Ints
     """For each, an earlier row with its bytes, or -1."""
     previous: Ints
-    """For each, the earlier row that it continues, or -1."""
+    """For each, the earlier row that it was before any move or edit, or -1."""
     left_out: Mask
     """The old rows that go because they are now excluded or forgotten."""
     vectors: dict[str, Supply]
     """The vectors that exist already, by descriptor."""
     reused: Collection[str]
-    """The descriptors whose earlier vectors hold good."""
+    """The descriptors whose earlier vectors are still valid."""
     misread: Mask
     """Which rows an older release described wrongly."""
     needs_tags: Mask
@@ -166,7 +166,7 @@ def _coverage(listing: Listing, old: Contents, found: Recognition, kept: Mask, h
     """What the next index knows about the disk. This also gives the listed files their volumes."""
     volumes = old.catalogue.records["volume"].astype(np.int64)
     inherited = pick(volumes, np.where(found.same_content == listing.same_path, listing.same_path, -1))
-    # A few files that another drive has in common with the old one do not make it the old one.
+    # A different drive at the same path gets a new volume, even if it shares a few files with the old drive.
     replaced = [
         row for why, rows in listing.out_of_reach.items() if why.reason == OTHER_DRIVE for row in rows
     ]

@@ -26,9 +26,9 @@ class Recognition(NamedTuple):
     """For each listed file, two earlier rows, or -1."""
 
     same_content: Ints
-    """A row that has its bytes. Vectors follow this."""
+    """A row with the same bytes. The file takes its vectors from this row."""
     previous: Ints
-    """The row that it was before it was moved or edited, which no other file was. The user's columns follow this."""
+    """The file's own row before any move or edit; no two files share one. The user's columns come from this row."""
 
 
 def earlier_records(old: Contents) -> Array:
@@ -50,7 +50,7 @@ def recognise(
     before = listing.same_path[named]
     is_same = _is_same(records[named], earlier[before])
     previous[named[is_same]] = before[is_same]
-    # One that cannot be read now keeps its old stamp, so that the next update looks at it again.
+    # A file that cannot be read now keeps its old stamp, so that the next update looks at it again.
     unread = is_same & ~records["fingerprint"][named].any(axis=1) & earlier["fingerprint"][before].any(axis=1)
     records["stamp"][named[unread]] = earlier["stamp"][before[unread]]
     if old.has_own_data:
@@ -130,7 +130,7 @@ def _follow_by_size_and_time(
 
 
 def _unique_keys(records: Array, rows: Ints, names: Iterable[bytes]) -> dict[object, int]:
-    """Those of some rows that their size, modification time and name tell apart, by those three."""
+    """A map from (size, modification time, name) to row, for the rows whose key is unique."""
     keys = list(zip(records[["size", "mtime_ns"]][rows].tolist(), names, strict=True))
     counts = Counter(keys)
     return {key: row for key, row in zip(keys, rows.tolist(), strict=True) if counts[key] == 1}

@@ -21,7 +21,7 @@ _log = logging.getLogger("cbir")
 def set_aside_rows(plan: Plan, kept: Ints, columns: Mapping[str, Column]) -> Draft:
     """The earlier rows whose vectors, or values in the user's `columns`, none of the `kept` rows takes over.
 
-    Values of excluded and forgotten files are not kept, since they may tell what those were.
+    Values of excluded and forgotten files are not kept, since they could reveal what those files were.
     """
     old = plan.old
     if not old.has_own_data:

@@ -92,7 +92,7 @@ def _approximate(request: Request, old: Contents, descriptors: list[DescriptorIn
 def _folders_and_files(
     places: Iterable[PathLike], known: Sequence[bytes]
 ) -> tuple[list[bytes], list[PathLike]]:
-    """Sort out what the user named. Only a folder that the index knows may be missing."""
+    """Split the given places into folders and files. A missing one is an error, unless it is an indexed folder."""
     folders, files = [], []
     for place in places:
         folder = as_folder(os.path.realpath(os.fsencode(place)))
@@ -108,7 +108,7 @@ def _folders_and_files(
 
 
 def _forgotten(places: Iterable[PathLike], old: Contents) -> tuple[list[bytes], Mask]:
-    """The folders among what is to be forgotten, and all the rows that are."""
+    """The folders that `--forget` names, and a mask of all the rows that it takes out."""
     catalogue, scope = old.catalogue, old.scope
     folders: list[bytes] = []
     rows = np.zeros(len(old), bool)

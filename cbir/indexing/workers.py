@@ -1,4 +1,4 @@
-"""Running jobs in other processes, so that a crash costs one file and large pictures take turns at the memory."""
+"""Running jobs in other processes, so that a crash loses only one file and large pictures do not exhaust memory."""
 
 import ctypes
 import gc
@@ -49,7 +49,7 @@ class Workers(ABC):
 
     @abstractmethod
     def close(self) -> None:
-        """Abandon any work and let go of everything."""
+        """Abandon any running work, and release the processes or the connection."""
 
     def finished(self, futures: Iterable[Future[Outcome]]) -> set[Future[Outcome]]:
         """Wait until some of these are done."""
@@ -59,7 +59,7 @@ class Workers(ABC):
         """The outcomes of the jobs, as they finish.
 
         A picture that needs more than one worker's share of the memory waits until the end, when it is decoded
-        beside as few others as it takes.
+        with only as many others as fit in the memory.
         """
         large: list[tuple[int, Job]] = []
         for job, outcome in self._run((job._replace(memory=self.share) for job in jobs), 3 * self.count):
@@ -101,7 +101,7 @@ class Workers(ABC):
                     suspects.append(job)
 
     def _alone(self, job: Job) -> Outcome:
-        """Run one file with nothing beside it. It is blamed only if it kills twice, and an empty job does not."""
+        """Run one file alone. It is blamed only if its worker dies twice, while a worker survives an empty job."""
 
         def attempt(job: Job) -> Outcome | Exception:
             try:

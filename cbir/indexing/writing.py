@@ -88,7 +88,7 @@ class NextIndex(NamedTuple):
         )
 
     def differs_from(self, old: Contents) -> bool:
-        """Whether it says anything that the old index does not."""
+        """Whether it differs from the old index, and so must be written."""
         if not isinstance(old, IndexFile) or old.version != VERSION or old.has_moved:
             return True
         (scope, skipped, folders, audience), before = self.coverage, old.coverage
@@ -128,7 +128,7 @@ def next_index(plan: Plan, described: Described, *, prune: bool = False) -> Next
     columns |= {name: column.take(plan.previous[kept]) for name, column in own.items()}
     rows = Draft(plan.rows.select(stays), [supply.take(kept) for supply in vectors], columns)
 
-    # A file that is no picture may still have an imported vector. Then it lacks nothing, and is not "skipped".
+    # A file that cannot be decoded may still have an imported vector. Then it lacks nothing, and is not "skipped".
     lacks = [~each.present | plan.misread for each in vectors if each.info.is_available]
     is_wanting = np.any([~stays, plan.needs_tags & (plan.rows.records["tags_stamp"] == 0), *lacks], axis=0)
     skipped = _skipped(plan, described, failed & is_wanting, stays)

@@ -1,4 +1,4 @@
-"""What an index holds, apart from how it lies in the file."""
+"""What an index holds, independent of the file's layout."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -47,7 +47,7 @@ class Stored(NamedTuple):
 
     data: Matrix | InvertedFile
     missing: Ints = np.empty(0, np.uint32)
-    """The rows that have none, in order. Their places in `data` are blank."""
+    """The rows that have no vector, in order. Their places in `data` are blank."""
 
     @property
     def present(self) -> Mask:
@@ -63,7 +63,7 @@ class Table:
     stored: Mapping[str, Stored] = field(default_factory=dict)
     columns: Mapping[str, Column] = field(default_factory=dict)
     lists: Mapping[str, StoredLists] = field(default_factory=dict)
-    """For the descriptors that can be searched approximately."""
+    """The inverted lists of the descriptors that can be searched approximately."""
 
     def __len__(self) -> int:
         return len(self.catalogue)
@@ -123,7 +123,7 @@ class Contents(Table):
         return bool(self.own_columns) or any(info.origin == IMPORTED for info in self.descriptors.values())
 
     def inspector(self, *, trust_mtime: bool, scope: Scope | None = None) -> Inspector:
-        """A fresh look at what has become of the rows' files."""
+        """A new `Inspector`, which tells whether each row's file is current, changed, gone or out of reach."""
         return Inspector(self.catalogue, scope or self.scope, self.coverage.folders, trust_mtime=trust_mtime)
 
 

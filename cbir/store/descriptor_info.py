@@ -18,7 +18,7 @@ class DescriptorInfo(NamedTuple):
     size: int
     """The working size in pixels."""
     weights: str
-    """The identity of any learned numbers."""
+    """An identifier of the model weights or other learned parameters, if the descriptor has any."""
     dimensions: int
     """The length of a vector or, for a variable-length descriptor, the number of visual words."""
     metric: str
@@ -78,7 +78,7 @@ class DescriptorInfo(NamedTuple):
         )
 
     def check_plugin(self, model_folders: tuple[str, ...] = ()) -> None:
-        """Refuse the vectors of a plug-in that is loaded, and now gives others."""
+        """Raise an error if the plug-in is loaded and no longer computes the vectors that are stored."""
         if self.signature and self.is_available:
             self.describer(model_folders)
 
@@ -93,7 +93,7 @@ class DescriptorInfo(NamedTuple):
     def __str__(self) -> str:
         weights = f", weights {self.weights}" if self.weights else ""
         signature = (
-            f", from the version of the {self.origin} that is signed {self.signature[0]:.4g}"
+            f", from the version of the {self.origin} with signature {self.signature[0]:.4g}"
             if self.signature
             else ""
         )

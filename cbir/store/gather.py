@@ -120,7 +120,7 @@ class _Matrices(Gather):
             blank = quantize(values.T[:1])
             arrays |= {name: each.repeat(len(origin), axis=0) for name, each in blank._asdict().items()}
         for part, places, rows in self._numbering.split(origin):
-            source, into, taken = self._sources[part], _run(places), _run(rows)
+            source, into, taken = self._sources[part], _as_slice(places), _as_slice(rows)
             vectors = source[taken]
             values[:, into], sums[:, into] = vectors.values, vectors.sums
             if "codes" in self.shapes:
@@ -133,7 +133,7 @@ class _Matrices(Gather):
         return arrays
 
 
-def _run(rows: Ints) -> Ints | slice:
+def _as_slice(rows: Ints) -> Ints | slice:
     """Consecutive rows as a slice, which is copied several times as fast."""
     return slice(rows[0], rows[-1] + 1) if (np.diff(rows) == 1).all() else rows
 
@@ -210,7 +210,7 @@ class _InvertedFiles(Gather):
 
 
 def _renumbered(sources: Sequence[InvertedFile], origin: Ints) -> Iterator[_Renumbered]:
-    """The sources with their rows' new numbers. A row that is used again, for a copy of its file, is copied."""
+    """The sources with their rows' new numbers. A row that several identical files share is duplicated."""
     numbering = Numbering(sources)
     used, first_use = np.unique(origin, return_index=True)
     new_rows = np.full(len(numbering) + 1, -1, np.int64)  # The last place takes the rows without features.

@@ -89,7 +89,7 @@ class Group:
         return tuple(map(bytes, self.attributes.get(attribute, ())))
 
     def scope(self) -> Scope:
-        """Of the top group."""
+        """The scope that the top group records."""
         exemptions = list(zip(self.strings("exempt_globs"), self.strings("exempt_folders"), strict=True))
         excludes = tuple(
             Exclude(os.fsdecode(glob), tuple(folder for its, folder in exemptions if its == glob))
@@ -109,7 +109,7 @@ class Group:
         return Catalogue(roots, self.attributes["root_rows"].tolist(), self.arrays["paths"], records)
 
     def reasons(self) -> list[str]:
-        """Of the skipped files."""
+        """Why each skipped file was skipped."""
         return self.arrays["reasons"].tobytes().decode(errors="replace").split("\0")[:-1]
 
     def descriptor_info(self) -> DescriptorInfo:

@@ -26,9 +26,8 @@ _BUILT_IN = """
     ab blend ccv color-regions correlogram dinov2 gch generalized-moments gist hist hsv166 hue iccv layout lbp lch
     moment-invariants moments neighbors o1o2 opponent pyramid ratio regions rg rgb spread tiny transformed wavelet
 """
-_THUMBNAIL_WORDS = (
-    73  # In version 2, `keypoints` listed the pieces of a thumbnail under this many further words.
-)
+# Version 2 stores each `keypoints` thumbnail in pieces, as the postings of this many extra visual words.
+_THUMBNAIL_WORDS = 73
 
 
 def read(
@@ -48,13 +47,11 @@ def read(
     catalogue, scope = files.catalogue(_widened(files.arrays["files"])), top.scope()
     if version == 1:
         scope = _with_exemptions(scope)
-        for number, folder in enumerate(
-            sorted({*catalogue.roots, *scope.folders})
-        ):  # Inner folders come later.
+        # Inner folders sort later, so a file gets the number of its innermost folder.
+        for number, folder in enumerate(sorted({*catalogue.roots, *scope.folders})):
             catalogue.records["volume"][catalogue.under(folder)] = number
-    catalogue.records["decoder"][catalogue.records["width"] == 0] = (
-        0  # Their vectors were computed elsewhere.
-    )
+    # A row with no width was imported, and has never been decoded.
+    catalogue.records["decoder"][catalogue.records["width"] == 0] = 0
     catalogue.records["volume"] += np.uint32(found % 2**32)  # So that it shares no volume with another index.
     catalogue, order = _with_names(catalogue, bytes(top.attributes["home"]))
     infos = [_info(name, group, version) for name, group in groups.items()]
@@ -84,7 +81,7 @@ def _widened(records: Array) -> Array:
 
 
 def _with_exemptions(scope: Scope) -> Scope:
-    """Read the globs that version 1's `merge` had tied to one folder."""
+    """Convert the globs that version 1's `merge` prefixed with a folder into plain globs with exempt folders."""
     applies_to: dict[str, set[bytes]] = {}
     for glob in scope.globs:
         starts = {folder: folder_glob(folder) + "**/" for folder in scope.folders}
@@ -102,9 +99,9 @@ def _with_exemptions(scope: Scope) -> Scope:
 
 
 def _with_names(catalogue: Catalogue, home: bytes) -> tuple[Catalogue, Ints | slice]:
-    """Make names of the rows that had no file, and so no stamp. Gives the new catalogue, and the rows' old order.
+    """Turn the rows with no file (their stamp is 0) into names. Gives the new catalogue, and the rows' old order.
 
-    They were stored as absolute paths. What lies below the index's folder gets the name that it had from there.
+    Old formats store such rows as absolute paths. One below the index's folder is named by its relative path.
     """
     if catalogue.records["stamp"].all():
         return catalogue, slice(0, len(catalogue))
@@ -139,7 +136,7 @@ def _stored(info: DescriptorInfo, group: Group, order: Ints | slice) -> Stored:
         return Stored(data[order])
     if not _has_thumbnails(info):
         return Stored(data)
-    # Each of those words had one posting for each picture, whose fields held 16 bytes of the thumbnail.
+    # Each of the `_THUMBNAIL_WORDS` had one posting for each picture, whose fields held 16 bytes of the thumbnail.
     from cbir.descriptors.keypoints.records import THUMBNAIL
 
     end = data.starts[info.dimensions]

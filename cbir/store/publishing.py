@@ -59,14 +59,14 @@ class Publisher:
         return contents
 
     def lock(self) -> None:
-        """Keep other writers out. Call it once the input has been checked, so that a refusal leaves no file."""
+        """Keep other writers out. Call it after checking the input, so that a refused command leaves no lock file."""
         from filelock import FileLock, Timeout
 
         if self._is_locked:
             return
         is_first = not self._lock_file.exists()
         try:
-            # The wait lets the workers of a writer that was just killed let go.
+            # Wait a second, since the workers of a writer that was just killed may still hold the lock.
             self._held.enter_context(FileLock(self._lock_file, timeout=1, fallback_to_soft=False))
         except Timeout:
             raise self._busy() from None
@@ -93,7 +93,7 @@ class Publisher:
         self._has_draft = True
 
     def _set_permissions(self, audience: int) -> None:
-        """Give the draft the old file's permissions, less those of whoever cannot read the photos that are new."""
+        """Give the draft the old file's permissions, narrowed if the photos have become more private since then."""
         mode = stat.S_IMODE((self.path if self.path.exists() else self._draft).stat().st_mode)
         if (allowed := mode & ~(self._audience & ~audience)) != mode:
             whom = "you" if audience == OWNER else "you and your group"
@@ -145,14 +145,14 @@ class Publisher:
 
 @contextmanager
 def publishing(index: PathLike) -> Iterator[Publisher]:
-    """Publish what the block writes. The block must let go of the old index before it ends."""
+    """Publish what the block writes. Before it ends, the block must drop its references to the old index."""
     try:
         with ExitStack() as held:
             publisher = Publisher(index, held)
             name, path = publisher.name, publisher.path
             if not path.parent.is_dir():
                 raise CbirError(f"cannot write {name}: there is no folder {path.parent}")
-            if path.exists() and not os.access(path, os.W_OK):  # A rename would take no notice.
+            if path.exists() and not os.access(path, os.W_OK):  # A rename would ignore the permissions.
                 raise CbirError(f"cannot write {name}: it is read-only; allow writing, or work on a copy")
             try:
                 yield publisher
@@ -162,7 +162,7 @@ def publishing(index: PathLike) -> Iterator[Publisher]:
     except OSError as error:
         raise CbirError(
             f"cannot write {os.fspath(index)}: {error.strerror or error}; "
-            "finished work is kept, so put that right and run this again"
+            "finished work is kept, so fix that and run this again"
         ) from error
 
 

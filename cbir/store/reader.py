@@ -80,7 +80,7 @@ def read_alike(paths: Iterable[PathLike]) -> list[IndexFile]:
         ours, theirs = (sorted(each.descriptors.values()) for each in (files[0], file))
         if len(ours) != len(theirs) or not all(map(DescriptorInfo.is_compatible, ours, theirs)):
             raise CbirError(
-                f"these indexes hold unlike descriptors: {files[0].path} has {', '.join(map(str, ours))}, and "
+                f"these indexes hold different descriptors: {files[0].path} has {', '.join(map(str, ours))}, and "
                 f"{file.path} has {', '.join(map(str, theirs))}; make them alike with `cbir index -d`, `--drop` "
                 "or `--size`"
             )
@@ -146,7 +146,7 @@ def _stored(group: Group) -> Stored:
 
 
 def _lists(descriptor: Group, small: Group, large: Group) -> StoredLists:
-    """Only the small group is read whole."""
+    """A descriptor's inverted lists. Only `small`, the quantizer's group, is read and verified on opening."""
     arrays, attributes, info = small.verified().arrays, small.attributes, descriptor.descriptor_info()
     matrix = descriptor.descriptor_data()
     assert isinstance(matrix, Matrix)
@@ -177,7 +177,7 @@ def _column(group: Group, number: int) -> Column:
 
 
 def _after_move(contents: Contents, old_home: bytes, home: bytes) -> Contents:
-    """The index has moved. Take along each root whose files are found in the same place relative to it."""
+    """Update the paths of a moved index: a root moves too if its files are at the same place relative to the index."""
 
     def moved(folder: bytes) -> bytes:
         with suppress(ValueError):  # On Windows, no relative path leads to another drive.
@@ -191,7 +191,7 @@ def _after_move(contents: Contents, old_home: bytes, home: bytes) -> Contents:
         if root != NAMES
         and catalogue.count_found(root, at=moved(root)) >= max(1, catalogue.count_found(root, at=root))
     }
-    # One with no files to tell by goes with the others.
+    # A folder with no indexed files cannot be checked, so it moves if other roots did and it exists at the new place.
     for folder in (*scope.folders, *scope.forgotten) if moves else ():
         is_empty = not any(catalogue.spans_under(folder))
         if is_empty and folder.startswith(as_folder(old_home)) and os.path.isdir(moved(folder)):

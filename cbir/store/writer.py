@@ -1,6 +1,6 @@
 """Writing an index file.
 
-h5py lays out the file and no more. The arrays are then written to their places a piece at a time, so memory
+h5py only lays out the file. The arrays are then written to their places a piece at a time, so memory
 stays flat, and a full disk is an ordinary `OSError`.
 """
 
@@ -136,7 +136,7 @@ def _table_groups(prefix: str, draft: Draft) -> Iterator[_Group]:
 
 
 def _list_groups(path: str, lists: Lists, attributes: dict[str, Any], missing: Array) -> Iterator[_Group]:
-    """The small group repeats the descriptor's attributes and `missing`, which its own checksum then covers."""
+    """The `quantizer` group repeats the descriptor's attributes and `missing`, so that its checksum covers them."""
     arrays = {name: getattr(lists.quantizer, name) for name in ARRAYS}
     checks = np.array([list_check(*lists.entries(number)) for number in range(len(lists))], "<u8")
     arrays |= {"starts": lists.starts, "list_checks": checks, "missing": missing}

@@ -53,7 +53,7 @@ def test_unlike_indexes_are_refused(settings, capsys):
     fill("p", 2)
     update("p", index="1.h5"), update("p", index="2.h5", **settings)
     assert (cli("merge", "1.h5", "2.h5"), cli("query", "p/000.jpg", "-i1.h5", "-i2.h5")) == (1, 1)
-    assert capsys.readouterr().err.count("unlike descriptors") == 2
+    assert capsys.readouterr().err.count("different descriptors") == 2
     assert not os.path.exists("cbir.h5")
 
 
