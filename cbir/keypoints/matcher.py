@@ -12,8 +12,8 @@ import numpy as np
 from cbir import threads
 from cbir.arrays import Array, Floats, Ints, Mask
 from cbir.keypoints import features, geometry, plain, verification, voting
+from cbir.keypoints.evidence import Candidate
 from cbir.keypoints.features import Features
-from cbir.keypoints.verification import Candidate
 from cbir.keypoints.voting import Votes
 from cbir.store.inverted import InvertedFile
 
@@ -174,7 +174,7 @@ class _Search:
             file, own = self.matcher.locate(row)
             (thumbnail,) = features.thumbnails(file, np.array([own]))
             if by_word:
-                alignment = alignment._replace(voters=np.union1d(by_word.keypoints, alignment.keypoints))
+                alignment = alignment._replace(voters=np.unique(by_word.keypoints))
             candidate = Candidate(self.query, row, complex(extents[place]), thumbnail["luma"], alignment)
             if self.is_match(candidate):
                 corners = verification.shared_area(candidate)

@@ -1,7 +1,4 @@
-"""Comparing an indexed picture's thumbnail with the query, once the two are aligned.
-
-A rectangle of a picture is given by its top left and bottom right corners, as complex points.
-"""
+"""The query warped onto an indexed picture's thumbnail, and the part of it that the two share."""
 
 from typing import NamedTuple
 
@@ -11,11 +8,10 @@ from PIL import Image
 from cbir.arrays import Array, Bytes, Floats, Mask
 from cbir.descriptors.keypoints.records import SIDE
 from cbir.keypoints.features import Features
-
-Rectangle = tuple[complex, complex]
+from cbir.keypoints.geometry import Alignment, transform
+from cbir.keypoints.overlap import Rectangle
 
 _FINE = 4 * SIDE  # The query is warped at this size, and then reduced as the thumbnail was.
-_LIGHTING = 2.5  # What survives a blur of this many pixels is put down to lighting.
 _BLANK = 3  # The grey levels by which a margin may vary.
 _LEAST_INSIDE = 0.35  # The share of a picture that its margins must leave.
 _ALIKE = 0.6  # The share of a line's pixels that must be alike. By chance, about 0.4 are.
@@ -28,15 +24,25 @@ class Aligned(NamedTuple):
     theirs: Floats
 
     @classmethod
-    def of(cls, query: Features, homography: Floats, extent: complex, luma: Bytes) -> "Aligned":
+    def of(cls, query: Features, alignment: Alignment, extent: complex, luma: Bytes) -> "Aligned":
         import cv2
 
         def to_pixels(extent: complex, height: int, width: int) -> Floats:
             return np.array([[width / extent.real, 0, -0.5], [0, height / extent.imag, -0.5], [0, 0, 1]])
 
-        warp = to_pixels(extent, _FINE, _FINE) @ homography
-        warp = warp @ np.linalg.inv(to_pixels(query.extent, *query.grey.shape))
-        warped = cv2.warpPerspective(query.grey, warp, (_FINE, _FINE), borderMode=cv2.BORDER_REPLICATE)
+        grey, onto = query.grey, to_pixels(extent, _FINE, _FINE) @ alignment.homography
+        # A warp samples points, so a query that it would shrink is first reduced by averaging.
+        middle, steps = (
+            query.frames.points[alignment.keypoints].mean(),
+            np.array([query.extent.real, 1j * query.extent.imag]),
+        )
+        spans = abs(transform(onto, middle + steps / _FINE) - transform(onto, middle)) * _FINE
+        halvings = np.log2(grey.shape[::-1] / spans.clip(1)).astype(int).clip(0)
+        grey = np.asarray(
+            Image.fromarray(grey).resize(tuple((grey.shape[::-1] >> halvings).tolist()), Image.Resampling.BOX)
+        )
+        warp = onto @ np.linalg.inv(to_pixels(query.extent, *grey.shape))
+        warped = cv2.warpPerspective(grey, warp, (_FINE, _FINE), borderMode=cv2.BORDER_REPLICATE)
         ours = np.asarray(Image.fromarray(warped).resize((SIDE, SIDE), Image.Resampling.BILINEAR), np.float32)
         theirs = luma.astype(np.float32)
         # Where the query has fewer pixels of the overlap than the thumbnail has, the thumbnail is blurred to suit.
@@ -44,29 +50,6 @@ class Aligned(NamedTuple):
         if 1.3 < scale < SIDE:
             theirs = np.asarray(cv2.GaussianBlur(theirs, (0, 0), scale / 2))
         return cls(ours, theirs)
-
-    def compare(self, weights: Floats) -> tuple[float, float, float]:
-        """The `edges`, `shading` and `difference` of `verification.Evidence`, given each pixel's weight."""
-        import cv2
-
-        # A gradient at the rim of the overlap takes in pixels from outside it.
-        interior = cv2.erode((weights > 0).astype(np.uint8), np.ones((3, 3), np.uint8), borderValue=0)
-        aligned = self
-        if interior.any():
-            weights = weights * interior + 1e-9
-        else:  # A panel of a strip is all rim, so it is cut out and compared by itself.
-            panel = np.ix_(weights.any(axis=1), weights.any(axis=0))
-            aligned, weights = Aligned._make(each[panel] for each in self), weights[panel]
-
-        def mean_cosine(pair: Aligned, steepness: np.ufunc, full: float) -> float:
-            """Between the pair's gradients. A pixel counts in full from `full` grey levels a pixel."""
-            one, other = map(_gradients, pair)
-            counted = weights * np.minimum(1, steepness(abs(one), abs(other)) / full)
-            return float(np.average(_cosines(one, other), weights=counted + 1e-12))
-
-        evenly_lit = Aligned._make(each - cv2.GaussianBlur(each, (0, 0), _LIGHTING) for each in aligned)
-        difference = float(np.average(abs(aligned.ours - aligned.theirs), weights=weights))
-        return mean_cosine(evenly_lit, np.minimum, 2), mean_cosine(aligned, np.maximum, 3), difference
 
     def shared(self, points: Array, seen: Mask, extent: complex) -> Rectangle:
         """The rectangle around the matching points, widened on each side for as far as the thumbnails are alike.
@@ -78,8 +61,8 @@ class Aligned(NamedTuple):
         columns, rows = slice(xs.min(), xs.max() + 1), slice(ys.min(), ys.max() + 1)
         levels = np.stack([self.theirs, np.ones_like(self.theirs)], axis=-1)
         relit = levels @ np.linalg.lstsq(levels[ys, xs], self.ours[ys, xs])[0]
-        ours, theirs = map(_gradients, self)
-        alike = (abs(self.ours - relit) < 10) | (_cosines(ours, theirs) > 0.5)
+        ours, theirs = map(gradients, self)
+        alike = (abs(self.ours - relit) < 10) | (cosines(ours, theirs) > 0.5)
         blank = (abs(theirs) < 1.5) & (abs(ours) < 14)  # A shadow is enough to make blank paper differ.
         scores = (alike - _ALIKE) * (seen & (alike | ~blank))
         (left, right), (top, bottom) = (
@@ -104,6 +87,12 @@ def inside_margins(luma: Bytes, extent: complex) -> Rectangle:
     return _rectangle(corners, extent)
 
 
+def pixel_centres(extent: complex) -> Array:
+    """Where a thumbnail's (SIDE, SIDE) pixels are in its picture."""
+    centres = (np.arange(SIDE) + 0.5) / SIDE
+    return np.asarray(centres * extent.real + 1j * centres[:, None] * extent.imag)
+
+
 def _rectangle(corners: Array, extent: complex) -> Rectangle:
     """From the x and y of two corners, in the thumbnail's pixels."""
     first, last = corners / SIDE @ (extent.real, 1j * extent.imag)
@@ -121,12 +110,12 @@ def _widened(lines: slice, scores: Floats) -> tuple[int, int]:
     return left_out(scores[: lines.start]), SIDE - left_out(scores[lines.stop :][::-1])
 
 
-def _gradients(pixels: Floats) -> Array:
+def gradients(pixels: Floats) -> Array:
     """As complex numbers, in grey levels a pixel."""
     import cv2
 
     return np.asarray((cv2.Sobel(pixels, -1, 1, 0) + 1j * cv2.Sobel(pixels, -1, 0, 1)) / 8)
 
 
-def _cosines(one: Array, other: Array) -> Floats:
+def cosines(one: Array, other: Array) -> Floats:
     return np.asarray((one * other.conj()).real / (abs(one * other) + 1e-6))

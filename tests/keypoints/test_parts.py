@@ -11,7 +11,7 @@ from cbir.descriptors.keypoints.sift import MIRROR, count_pieces, sift, sift_in_
 from cbir.descriptors.keypoints.vocabulary import BRANCHES, FILE, LEAVES, WORDS, vocabulary
 from cbir.images.decode import load
 from cbir.images.pixels import reduced as size_at
-from cbir.keypoints import features, geometry, verification, voting
+from cbir.keypoints import features, geometry, overlap, voting
 from cbir.metrics.k_means import k_means
 from cbir.store.inverted import InvertedFile
 from fitting.vocabulary import principal_axes
@@ -153,8 +153,8 @@ def test_the_overlap_holds_just_the_points_that_both_pictures_show():
         shown = (own.real > 0) & (own.real < 0.6) & (own.imag > 0) & (own.imag < 1) & (depth > 0)
         if shown.any():
             alignment = geometry.Alignment(np.linalg.inv(inverse) * rng.normal(), [], points[shown], [])
-            corners = verification.overlap(alignment, (0j, query_extent), (0j, extent))
-            assert verification._within(corners, points).tolist() == shown.tolist()
+            corners = overlap.overlap(alignment, (0j, query_extent), (0j, extent))
+            assert overlap.within(corners, points).tolist() == shown.tolist()
 
 
 def test_vlad_is_the_normalised_sum_of_residuals(picture, samples):
