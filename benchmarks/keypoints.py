@@ -122,7 +122,7 @@ def accuracy():
 
 
 def unseen():
-    """Queries of kinds that played no part in setting the limits of verification."""
+    """Hard edits of other photos, and photos that should match nothing."""
     index, rng = cbir.open_index([indexed(name) for name in SETS]), np.random.default_rng(0)
     found = []
     for path in inputs.photos("ukbench1000")[5::10]:
@@ -139,7 +139,7 @@ def unseen():
 
 
 def in_use():
-    """The queries of `sightings.py`. The limits of verification were set mostly on seed 0, which has other photos."""
+    """The queries of `sightings.py`."""
     (folder := FOLDER / "sightings").mkdir(parents=True, exist_ok=True)
     stage = sightings.Stage(folder, seed=1)
     cbir.build_index(

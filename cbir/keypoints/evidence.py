@@ -10,15 +10,15 @@ import numpy as np
 
 from cbir.arrays import Array, Bytes, Floats
 from cbir.descriptors.keypoints.records import SIDE
+from cbir.descriptors.keypoints.sift import PIECE_ASPECT
 from cbir.keypoints.comparison import Comparison, compare
 from cbir.keypoints.features import Features
 from cbir.keypoints.geometry import Alignment, transform
 from cbir.keypoints.overlap import overlap, within
 from cbir.keypoints.thumbnails import Aligned, inside_margins, pixel_centres
 
-_FEWEST_PIXELS = (
-    16  # Of the thumbnail. A smaller overlap has next to no interior in which to compare gradients.
-)
+# Of the thumbnail. A smaller overlap has next to no interior in which to compare gradients.
+_FEWEST_PIXELS = 16
 
 
 class Candidate(NamedTuple):
@@ -56,6 +56,13 @@ class Evidence(NamedTuple):
     """Of how much more often keypoints are inliers in the middle than overall."""
     log_size: float
     """Of the inliers' median size, relative to the overlap."""
+    log_error: float
+    """Of the median distance between an inlier and where the homography puts it."""
+    log_zoom: float
+    """Of how much larger a length is in the query than in the indexed picture."""
+    log_query_keypoints: float
+    log_pieces: float
+    """Of the indexed picture's length in pieces. A strip's one thumbnail shows little of each."""
     log_picture_share: float
     """Of the share of the indexed picture that is in the overlap."""
     containment: float
@@ -85,10 +92,8 @@ def weigh(candidate: Candidate) -> Evidence | None:
         inside = within(corners, points)
     inside[alignment.keypoints] = True
 
-    inliers, octaves = (
-        alignment.points.astype(np.complex64),
-        np.sort(query.frames.octaves[alignment.keypoints]),
-    )
+    inliers = alignment.points.astype(np.complex64)
+    octaves = np.sort(query.frames.octaves[alignment.keypoints])
     voted = np.isin(alignment.keypoints, alignment.voters).sum()
     # Keypoints that are finer than four fifths of the inliers were probably too fine to be indexed.
     eligible = points[inside & (query.frames.octaves >= octaves[len(octaves) // 5])]
@@ -113,6 +118,10 @@ def weigh(candidate: Candidate) -> Evidence | None:
         central_spread=np.average(explained, weights=pixel_weights**3),
         log_centrality=np.log(0.1 + (middle.weights(inliers) ** 2).mean() / (weights**2).mean()),
         log_size=octaves[len(octaves) // 2] - np.log2(query_share) / 2,
+        log_error=np.log(0.001 + np.sort(np.abs(points[alignment.keypoints] - inliers))[len(inliers) // 2]),
+        log_zoom=np.log(query.frames.points[alignment.keypoints].std() / inliers.std()),
+        log_query_keypoints=np.log(len(points)),
+        log_pieces=-np.log(min(1, PIECE_ASPECT * min(extent.real, extent.imag))),
         log_picture_share=np.log(picture_share),
         containment=max(picture_share, query_share),
         pixels=compare(Aligned.of(query, alignment, extent, luma), pixel_weights, explained),

@@ -14,6 +14,7 @@ from cbir.arrays import Array, Floats, Ints, Mask
 from cbir.keypoints import features, geometry, plain, verification, voting
 from cbir.keypoints.evidence import Candidate
 from cbir.keypoints.features import Features
+from cbir.keypoints.overlap import corners_of
 from cbir.keypoints.voting import Votes
 from cbir.store.inverted import InvertedFile
 
@@ -127,8 +128,7 @@ class _Search:
                 found.append((distance, first + int(rows[place]), homography, extents[place]))
         kept = (each for each in sorted(found, key=lambda each: each[0]) if self.keep(each[1]))
         for _, row, homography, extent in islice(kept, self.limit):
-            corners = np.array([0, extent.real, extent, 1j * extent.imag])
-            self.verified[row] = Verified.of(row, 0, homography, corners)
+            self.verified[row] = Verified.of(row, 0, homography, corners_of(extent))
 
     def verify_ranked(self, votes: Votes, ranked: Ints, exhaustive: bool) -> bool:
         """Verify rows, a shortlist at a time, until one has no late hit. True if the rows ran out first."""

@@ -9,6 +9,11 @@ Rectangle = tuple[complex, complex]
 """The top left and bottom right corners."""
 
 
+def corners_of(extent: complex) -> Array:
+    """Those of a whole picture."""
+    return np.array([0, extent.real, extent, 1j * extent.imag])
+
+
 def overlap(alignment: Alignment, in_query: Rectangle, in_picture: Rectangle) -> Array:
     """A rectangle of the indexed picture, clipped to one of the query (Sutherland and Hodgman, 1974)."""
     (first, last), (low, high) = in_picture, in_query

@@ -75,16 +75,17 @@ class Aligned(NamedTuple):
 def inside_margins(luma: Bytes, extent: complex) -> Rectangle:
     """A picture without its blank margins.
 
-    A catalogue shows a cover on white, and a snapshot of that cover has a table there instead. But a picture
-    that is mostly blank is taken whole, or a signature on a night sky would match all that bear the signature.
+    A catalogue shows a cover on white, and a snapshot of that cover has a table there instead. Margins come in
+    pairs: what is blank on one side alone is part of the picture. And a picture that is mostly blank is taken
+    whole, or a signature on a night sky would match all that bear the signature.
     """
     drawn = abs(luma - np.int16(luma[0, 0])) > _BLANK
-    xs, ys = np.flatnonzero(drawn.any(axis=0)), np.flatnonzero(drawn.any(axis=1))
-    if len(xs) * len(ys) < _LEAST_INSIDE * SIDE**2:
+    lines = np.array([drawn.any(axis=0), drawn.any(axis=1)])
+    if lines.sum(axis=1).prod() < _LEAST_INSIDE * SIDE**2:
         return 0j, extent
-    corners = np.array([[xs[0], ys[0]], [xs[-1] + 1, ys[-1] + 1]])
-    corners += (corners % SIDE > 0) * [[1], [-1]]  # The pixel next to a margin is partly margin.
-    return _rectangle(corners, extent)
+    margins = (lines | lines[:, ::-1]).argmax(axis=1)
+    margins += margins > 0  # The pixel next to a margin is partly margin.
+    return _rectangle(np.array([margins, SIDE - margins]), extent)
 
 
 def pixel_centres(extent: complex) -> Array:

@@ -16,6 +16,7 @@ from cbir.images.decode import ImageLike
 from cbir.images.selection import Region, Selection
 from cbir.keypoints import features
 from cbir.keypoints.matcher import Verified
+from cbir.keypoints.overlap import corners_of
 from cbir.paths import shown_one
 from cbir.search.collection import KEYPOINTS, Collection
 from cbir.search.keypoint_term import KeypointTerm
@@ -96,16 +97,12 @@ def match(
             return row in statuses
 
         identical = [] if region else [row for row in _identical(collection, image, among) if keep(row)]
-        verified = {hit.row: hit for hit in matcher.search(query, among, limit=limit, keep=keep)[1]}
-        corners = np.array([0, query.extent.real, query.extent, 1j * query.extent.imag])
+        _, verified = matcher.search(query, among, limit=limit, keep=keep)
         # An identical file needs no verifying, so it is found whatever it shows. It matches in every point.
-        most = max((hit.matches for hit in verified.values()), default=0)
-        verified = {row: Verified(row, most, corners, corners, False) for row in identical} | {
-            row: hit for row, hit in verified.items() if row not in identical
-        }
-        return [_match(collection, hit, selection.box, statuses[hit.row]) for hit in verified.values()][
-            :limit
-        ]
+        most, corners = max((hit.matches for hit in verified), default=0), corners_of(query.extent)
+        hits = {row: Verified(row, most, corners, corners, False) for row in identical}
+        hits |= {hit.row: hit for hit in verified if hit.row not in hits}
+        return [_match(collection, hits[row], selection.box, statuses[row]) for row in list(hits)[:limit]]
 
     return threads.parallel_map(one, images)
 

@@ -1,19 +1,32 @@
-"""Fit the model that verifies matches: `python -m fitting.verification TRAINING_FOLDER`.
+"""Fit the model that verifies matches: `python -m fitting.verification TRAINING_FOLDER CACHE_FOLDER`.
 
-It is seeded, and takes about a quarter of an hour. No index depends on the model.
+It is seeded, and no index depends on the model. Simulating the collections takes about twenty minutes, so they are
+kept in the cache folder, and a fit to new evidence takes one. Empty it after a change to the simulation, the
+keypoints, the votes or the alignment.
 """
 
+import pickle
 import sys
+from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
 from cbir.arrays import Mask
 from cbir.keypoints.verification import FILE
 from fitting.verification.model import Table, as_json, fit
-from fitting.verification.trials import distinct, trials
+from fitting.verification.trials import EVERYDAY, GALLERY, Trial, distinct, trials
 
-COLLECTIONS = 10
+COLLECTIONS = [EVERYDAY] * 10 + [GALLERY] * 5
+T = TypeVar("T")
+
+
+def cached(file: Path, make: Callable[[], T]) -> T:
+    if not file.exists():
+        file.write_bytes(pickle.dumps(make()))
+    made: T = pickle.loads(file.read_bytes())
+    return made
 
 
 def report(table: Table, accepted: Mask) -> None:
@@ -29,9 +42,18 @@ def report(table: Table, accepted: Mask) -> None:
         print(f"| {name} | {found} of {aligned} ({found / aligned:.1%}) | {wrong} of {asked.sum()} |")
 
 
-if __name__ == "__main__":
-    photos = distinct(Path(sys.argv[1]))
-    table = Table.of(trials(photos, seed) for seed in range(COLLECTIONS))
+def main(training: Path, cache: Path) -> None:
+    cache.mkdir(exist_ok=True)
+    photos = cached(cache / "photos.pickle", lambda: distinct(training))
+
+    def collection(seed: int) -> list[Trial]:
+        return cached(cache / f"{seed}.pickle", lambda: list(trials(photos, COLLECTIONS[seed], seed)))
+
+    table = Table.of(map(collection, range(len(COLLECTIONS))))
     model, accepted = fit(table)
     FILE.write_text(as_json(model))
     report(table, accepted)
+
+
+if __name__ == "__main__":
+    main(*map(Path, sys.argv[1:]))

@@ -13,14 +13,15 @@ from cbir.keypoints.evidence import MEASURES, weigh
 from cbir.keypoints.verification import Model
 from fitting.verification.trials import Trial
 
-FALSE_HITS = 0.01
+FALSE_HITS = 0.005
 """The share of simulated queries that may get a false hit. Most of them are made to invite one."""
 
 _HIDDEN = 12
 _DECAY = 12
-_STARTS = 4  # One fit's rare mistakes depend on where it started, so several are averaged.
+_STARTS = 6  # One fit's rare mistakes depend on where it started, so several are averaged.
 _FOLDS = 5
 _COST_OF_A_FALSE_HIT = 3
+_MISLABELLED = 0.01  # Two photos of one class may show one design. This bounds what such a pair can cost.
 
 
 class Table(NamedTuple):
@@ -88,11 +89,12 @@ def _fit_from(seed: int, evidence: Floats, is_true: Mask) -> Model:
     def loss_and_gradient(numbers: Floats) -> tuple[float, Floats]:
         weights, biases, outputs, threshold = unpacked(numbers)
         hidden = np.tanh(inputs @ weights + biases)
-        margins = signs * (hidden @ outputs - threshold)
-        by_score = -costs * signs * expit(-margins)
+        right = expit(signs * (hidden @ outputs - threshold))
+        likelihoods = _MISLABELLED + (1 - _MISLABELLED) * right
+        by_score = -costs * signs * (1 - _MISLABELLED) * right * (1 - right) / likelihoods
         by_sum = np.outer(by_score, outputs) * (1 - hidden**2)
         gradient = np.append([*inputs.T @ by_sum, by_sum.sum(axis=0), by_score @ hidden], -by_score.sum())
-        return costs @ np.logaddexp(0, -margins) + decays @ numbers**2, gradient + 2 * decays * numbers
+        return -costs @ np.log(likelihoods) + decays @ numbers**2, gradient + 2 * decays * numbers
 
     start = np.random.default_rng(seed).normal(0, 0.3, len(decays))
     best = unpacked(

@@ -11,6 +11,7 @@ from PIL import Image, ImageEnhance, ImageFilter, ImageOps
 from fitting.verification.drawing import Size, Studio, fitted, scaled
 
 Member = Callable[[Image.Image], Image.Image]
+Series = Callable[[Studio], Member]
 _WHITE = 255, 255, 255
 
 
@@ -169,7 +170,7 @@ UNSHARED = photos, paintings, catalogued
 """The series whose members can be told apart by any part of them."""
 PLAIN = misty, notes
 """Those that show so little that, in other light, their members cannot be told apart."""
-SERIES = {
+SERIES: dict[Series, int] = {
     photos: 22,
     paintings: 8,
     catalogued: 3,

@@ -1,7 +1,7 @@
 """Simulated collections and their queries, and every alignment that a search of them comes to judge."""
 
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,14 +16,14 @@ from cbir.keypoints.evidence import Candidate
 from cbir.keypoints.features import Features
 from cbir.keypoints.geometry import transform
 from cbir.keypoints.matcher import Matcher
-from cbir.search.matching import KeypointTerm
+from cbir.search.keypoint_term import KeypointTerm
 from fitting.verification import subjects, views
 from fitting.verification.drawing import Studio, fitted, opened
 from fitting.verification.views import View
 
 _SERIES_A_COLLECTION = 80
 _MEMBERS = 6  # Of a series. The last is asked for, but is not indexed.
-_WALLS, _STRIPS = 10, 3
+_STRIPS = 3
 _INLIERS_OF_A_REPEAT = 15
 _MISPLACED = 0.1  # Of a subject's longest side: an alignment that is further from the truth is left out.
 _VIEWS: dict[Callable[[View, Studio], View], int] = {
@@ -42,12 +42,38 @@ _VIEWS_OF_UNSHARED = _VIEWS | {
 }
 
 
+class Mix(NamedTuple):
+    """What a collection is made of."""
+
+    series: Mapping[subjects.Series, int]
+    """How often each occurs."""
+    hung: Sequence[subjects.Series]
+    """Those whose members are also seen together, on walls."""
+    walls: int
+
+
+EVERYDAY = Mix(subjects.SERIES, subjects.UNSHARED, 10)
+GALLERY = Mix(
+    {
+        subjects.photos: 8,
+        subjects.paintings: 16,
+        subjects.catalogued: 4,
+        subjects.covers: 20,
+        subjects.framed: 20,
+        subjects.lettered: 10,
+        subjects.misty: 10,
+        subjects.documents: 12,
+    },
+    (subjects.paintings, subjects.covers, subjects.framed),
+    25,
+)
+"""More snapshots, and walls on which pictures that share a frame or a publisher are seen small."""
+
+
 class Trial(NamedTuple):
     """One query, with the candidates that it should and should not match."""
 
     kind: str
-    shown: int
-    """How many indexed pictures it shows."""
     candidates: list[tuple[bool, Candidate]]
     """Whether each is a true match. A row may be aligned twice."""
 
@@ -55,18 +81,16 @@ class Trial(NamedTuple):
 class _Subject(NamedTuple):
     view: View
     series: int
-    kind: Callable[[Studio], subjects.Member]
+    kind: subjects.Series
 
 
-def trials(photos: Sequence[Path], seed: int) -> Iterator[Trial]:
+def trials(photos: Sequence[Path], mix: Mix, seed: int) -> Iterator[Trial]:
     """Those of one collection. `photos` must all show different things."""
     photos = Studio(seed, ()).sample(photos, len(photos))
     # If a query and an indexed picture were drawn with the same photo, a match would be true by accident.
     indexing, asking = Studio(seed, photos[:300]), Studio(seed + 0.5, photos[300:900])
-    made = list(_subjects(photos[900:], indexing))
-    unshared = [each.view for each in made if each.kind in subjects.UNSHARED]
-    stored = list(_stored(made, unshared, indexing))
-    asked = list(_asked(made, unshared, asking))
+    made = list(_subjects(photos[900:], mix, indexing))
+    stored, asked = list(_stored(made, indexing)), list(_asked(made, mix, asking))
     with tempfile.TemporaryDirectory() as folder:
         term = _indexed(Path(folder, "stored"), stored)
         # `eval` and `label` ask with what an index stores, which is less than a query's pixels give.
@@ -76,25 +100,26 @@ def trials(photos: Sequence[Path], seed: int) -> Iterator[Trial]:
                 query = features.of_selection(Selection(view.image, None, None))
             else:
                 (query,) = from_index.stored([number // 8])
+            # Verification does not read the vectors, which are most of a query's size.
+            lean = query._replace(vectors=np.empty(0, np.float32))
             labelled = [
-                (truth, candidate)
+                (truth, candidate._replace(query=lean))
                 for candidate in _candidates(term.matcher, query)
                 if (truth := _truth(made, view, stored[candidate.row], candidate)) is not None
             ]
-            yield Trial(kind, sum(bool(view.places.keys() & each.places) for each in stored), labelled)
+            yield Trial(kind, labelled)
 
 
-def _subjects(photos: list[Path], studio: Studio) -> Iterator[_Subject]:
+def _subjects(photos: list[Path], mix: Mix, studio: Studio) -> Iterator[_Subject]:
     for series in range(_SERIES_A_COLLECTION):
-        (kind,) = studio.choices(list(subjects.SERIES), list(subjects.SERIES.values()))
+        (kind,) = studio.choices(list(mix.series), list(mix.series.values()))
         if studio.chance(0.5):  # Bring one class to the end, from where the photos are taken.
             photos.sort(key=lambda path, folder=photos[0].parent: path.parent == folder)  # type: ignore[misc]
         member = kind(studio)
         for number in range(_MEMBERS * series, _MEMBERS * (series + 1)):
             photo = opened(photos.pop())
-            if studio.chance(
-                0.3
-            ):  # The photos are small, and mostly of one object. Four together make a busy scene.
+            # The photos are small, and mostly of one object. Four together make a busy scene.
+            if studio.chance(0.3):
                 photo = _mosaic([photo, *(opened(photos.pop(0)) for _ in range(3))])
             yield _Subject(View(member(photo), {number: np.eye(3)}), series, kind)
 
@@ -106,17 +131,18 @@ def _mosaic(photos: list[Image.Image]) -> Image.Image:
     return whole
 
 
-def _stored(made: list[_Subject], unshared: list[View], studio: Studio) -> Iterator[View]:
+def _stored(made: list[_Subject], studio: Studio) -> Iterator[View]:
     """Most subjects as they are, some as snapshots or edits, and some as the panels of strips too."""
     for number, subject in enumerate(made, 1):
         if number % _MEMBERS:
             is_original = subject.kind not in subjects.UNSHARED or studio.chance(0.88)
             yield subject.view if is_original else studio.choice(list(_VIEWS))(subject.view, studio)
+    unshared = [each.view for each in made if each.kind in subjects.UNSHARED]
     for _ in range(_STRIPS):
         yield views.strip(studio.sample(unshared, studio.randint(4, 20)), studio)
 
 
-def _asked(made: list[_Subject], unshared: list[View], studio: Studio) -> Iterator[tuple[str, View]]:
+def _asked(made: list[_Subject], mix: Mix, studio: Studio) -> Iterator[tuple[str, View]]:
     for subject in made:
         ways = _VIEWS_OF_UNSHARED if subject.kind in subjects.UNSHARED else _VIEWS
         ways = {views.snapshot: 9, views.edit: 1} if subject.kind is subjects.covers else ways
@@ -124,8 +150,9 @@ def _asked(made: list[_Subject], unshared: list[View], studio: Studio) -> Iterat
         view = way(subject.view, studio)
         is_relit = subject.kind in subjects.PLAIN and way in (views.snapshot, views.edit)
         yield f"{subject.kind.__name__} {way.__name__}", view._replace(is_doubtful=is_relit)
-    for layout in [views.wall] * _WALLS + [views.strip]:
-        yield f"several {layout.__name__}", layout(studio.sample(unshared, studio.randint(4, 16)), studio)
+    hung = [each.view for each in made if each.kind in mix.hung]
+    for layout in [views.wall] * mix.walls + [views.strip]:
+        yield f"several {layout.__name__}", layout(studio.sample(hung, studio.randint(4, 16)), studio)
 
 
 def _indexed(folder: Path, pictures: list[View]) -> KeypointTerm:

@@ -189,6 +189,24 @@ def test_other_plain_pictures_match_nothing(index, other):
     assert index.match(other) == []
 
 
+def test_an_identical_file_is_found_whatever_it_shows(tmp_path, monkeypatch):
+    noise = np.random.default_rng(0).integers(0, 256, (200, 300), np.uint8)
+    pictures = {
+        "blank.png": Image.new("RGB", SIZE, "white"),
+        "pixel.png": Image.new("RGB", (1, 1), "red"),
+        "line.png": scene(0).resize((900, 1)),
+        "noise.png": Image.fromarray(noise),
+    }
+    index = indexed(tmp_path, pictures)
+    monkeypatch.setattr(matcher.Matcher, "search", lambda *args, **options: (None, []))
+    for name, picture in pictures.items():
+        copy = Path(shutil.copy(tmp_path / "photos" / name, tmp_path))
+        for query in copy, copy.read_bytes():
+            (hit,) = index.match(query)
+            assert (Path(hit.path).name, hit.box, hit.query_box) == (name, *[(0, 0, *picture.size)] * 2)
+        assert index.match(copy.read_bytes() + b"\0") == index.match(tmp_path / "photos" / name) == []
+
+
 @pytest.mark.parametrize("kind", furniture.KINDS, ids=lambda kind: kind.__name__)
 def test_shared_furniture_is_no_match(kind, samples, tmp_path):
     rng = random.Random(0)
@@ -222,6 +240,14 @@ def test_blank_margins_do_not_count_against_a_cover_on_a_cluttered_table(tmp_pat
     index = indexed(tmp_path, {"catalogue.png": catalogue, "table.png": table})
     for query in catalogue, table:
         assert sorted(names(index.match(query))) == ["catalogue", "table"]
+
+
+def test_a_blank_side_is_no_margin_so_a_shared_panel_beside_it_is_no_match(tmp_path):
+    blank, other = Image.new("RGB", SIZE, "white"), scene(1)
+    for picture in blank, other:
+        picture.paste(scene(0, (120, 200)), (180, 0))
+    index = indexed(tmp_path, {"blank.png": blank, "other.png": other})
+    assert [names(index.match(picture)) for picture in (blank, other)] == [["blank"], ["other"]]
 
 
 def test_match_each_goes_on_past_an_unreadable_image(index):
