@@ -1,16 +1,15 @@
 """One query from start to end: vote, shortlist, align and verify."""
 
-from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from itertools import accumulate, islice
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
 from cbir import threads
-from cbir.arrays import Array, Floats, Ints, Mask
+from cbir.arrays import Array, Floats, Ints, Mask, Numbering
 from cbir.keypoints import features, geometry, plain, verification, voting
 from cbir.keypoints.evidence import Candidate
 from cbir.keypoints.features import Features
@@ -56,8 +55,7 @@ class Matcher:
     """
 
     def __init__(self, files: Sequence[InvertedFile], extents: Callable[[Ints], Array]) -> None:
-        self.files, self.extents = files, extents
-        *self.firsts, self.count = accumulate(map(len, files), initial=0)
+        self.files, self.extents, self.numbering = files, extents, Numbering(files)
 
     def search(
         self,
@@ -81,10 +79,10 @@ class Matcher:
         """
         search = _Search(self, query, limit, cache(keep), is_match)
         search.add_plain_copies(among)
-        scores = np.zeros(self.count, np.float32)
+        scores = np.zeros(len(self.numbering), np.float32)
         with threads.one_blas_thread():  # Its idle threads would spin, and slow ours.
             for group, votes in enumerate(voting.vote(query, self.files, among)):
-                scores += (tallies := voting.tally(query, votes, self.count))
+                scores += (tallies := voting.tally(query, votes, len(scores)))
                 voted = np.flatnonzero(tallies)
                 ranked = voted[np.argsort(-tallies[voted], kind="stable")]
                 ran_out = search.verify_ranked(votes, ranked, exhaustive)
@@ -96,8 +94,8 @@ class Matcher:
 
     def locate(self, row: int) -> tuple[InvertedFile, int]:
         """A row's file, and its number there."""
-        number = bisect_right(self.firsts, row) - 1
-        return self.files[number], row - self.firsts[number]
+        part, own = self.numbering.place(row)
+        return self.files[part], own
 
 
 @dataclass
@@ -120,7 +118,7 @@ class _Search:
     def add_plain_copies(self, among: Mask | None) -> None:
         """Add the whole copies of a plain query, the closest first."""
         found = []
-        for file, first in zip(self.matcher.files, self.matcher.firsts, strict=True):
+        for file, first in zip(self.matcher.files, self.matcher.numbering.firsts, strict=True):
             rows = plain.candidates(self.query, file)
             rows = rows if among is None else rows[among[first + rows]]
             extents = self.matcher.extents(first + rows)

@@ -5,13 +5,12 @@ multiple assignment and the discounting of bursts (2009).
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 
 from cbir import threads
-from cbir.arrays import Bytes, Floats, Ints, Mask
+from cbir.arrays import Bytes, Floats, Ints, Mask, Numbering
 from cbir.descriptors.keypoints.records import unpack_shapes
 from cbir.descriptors.keypoints.vocabulary import WORDS, Codes, smallest, vocabulary
 from cbir.keypoints.features import Features
@@ -54,7 +53,8 @@ def vote(query: Features, files: Sequence[InvertedFile], among: Mask | None = No
     They come for a group of rows at a time, those with the heaviest votes first. Each group's are in order of row.
     """
     keypoints, codes = _probes(query, files)
-    *firsts, count = accumulate(map(len, files), initial=0)
+    numbering = Numbering(files)
+    firsts, count = numbering.firsts, len(numbering)
     parts = [part for file, first in zip(files, firsts, strict=True) for part in _scan(file, first, codes)]
     votes = _votes(keypoints, codes, parts)
     totals = np.bincount(votes.rows, votes.weights, count) * (True if among is None else among)
