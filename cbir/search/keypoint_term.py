@@ -29,6 +29,7 @@ class KeypointTerm:
         collection.descriptor(KEYPOINTS)  # Refuses keypoints that were stored with another vocabulary.
         self._collection = collection
         self.matcher = Matcher([file.inverted_file(KEYPOINTS) for file in collection.files], self.extents)
+        self._has_keypoints = np.concatenate([file.counts > 0 for file in self.matcher.files])
 
     def stored(self, rows: Sequence[int]) -> list[Features]:
         """The features of some rows. No picture is read."""
@@ -52,7 +53,9 @@ class KeypointTerm:
         votes, matches = np.zeros(len(candidates), np.float32), dict[int, int]()
         for part in query.pictures:
             tallies, verified = self.matcher.search(self._features(part), candidates, exhaustive=False)
-            np.maximum(votes, _worth(tallies, [hit.row for hit in verified]), out=votes)
+            unverified = self._has_keypoints.copy()
+            unverified[[hit.row for hit in verified]] = False
+            np.maximum(votes, _worth(tallies, unverified), out=votes)
             matches |= {hit.row: max(hit.matches, matches.get(hit.row, 0)) for hit in verified}
         return query._replace(votes=votes, matches=matches) if query.pictures else query
 
@@ -65,10 +68,10 @@ class KeypointTerm:
         return features.of_selection(Selection(image, region, mask))
 
 
-def _worth(tallies: Floats, verified: list[int]) -> Floats:
+def _worth(tallies: Floats, unverified: Mask) -> Floats:
     """What each row's votes are worth, in standard deviations of another term's distances. Most are worth 0."""
-    # Votes are measured against those of unverified rows. Only the leading rows have theirs counted.
-    usual = np.sort(np.delete(tallies, verified))[-voting.ROWS_AT_ONCE :]
+    # Votes are measured against those of the unverified rows with keypoints. Only the leading rows' are counted.
+    usual = np.sort(tallies[unverified])[-voting.ROWS_AT_ONCE :]
     if not (len(usual) and (deviation := usual.std())):
         return np.zeros(len(tallies), np.float32)
     return np.asarray(

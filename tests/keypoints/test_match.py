@@ -17,6 +17,7 @@ from cbir.images.selection import Selection
 from cbir.keypoints import features, matcher, voting
 from cbir.report.outlines import COLORS
 from cbir.search.keypoint_term import KeypointTerm
+from cbir.search.query import EncodedQuery, Part
 
 SIZE = 300, 200
 
@@ -365,6 +366,21 @@ def test_as_a_term_it_puts_verified_hits_first(index):
     first, second, *_ = index.search(grey, "hsv166+keypoints")
     assert (names([first]), first.matches > 20, second.matches) == (["2"], True, 0)
     assert index.search(grey)[0] == first
+
+
+def test_pictures_without_keypoints_do_not_change_what_votes_are_worth(tmp_path):
+    """The query's corner is in one picture, which stands out by its votes but is no match."""
+    query, pictures = scene(0), {f"{seed}.png": scene(seed) for seed in range(1, 13)}
+    pictures["1.png"].paste(query.crop((0, 0, 90, 70)))
+    blanks = {f"blank{level}.png": Image.new("L", SIZE, level) for level in range(20)}
+
+    def worths(folder, pictures):
+        term = KeypointTerm(indexed(tmp_path / folder, pictures).collection)
+        return term.applied_to(EncodedQuery({}, np.ones(1), [], {}, [Part(query)]), None).votes
+
+    alone, among_blanks = worths("alone", pictures), worths("more", pictures | blanks)
+    assert np.flatnonzero(alone).tolist() == [0]
+    assert among_blanks == pytest.approx([*alone, *[0] * len(blanks)])
 
 
 def test_labelling_by_keypoints_alone_is_sure_only_of_verified_hits(tmp_path):
