@@ -30,13 +30,13 @@ PICTURES = 100_000
 VIEWS = 1
 SIZE = 400, 300
 FOLDER = inputs.SCRATCH / f"keypoints-{identity()[-8:]}"
+FOLDER.mkdir(exist_ok=True)
 
 
 def described(name, pictures):
     """The records and thumbnails of some pictures, and the reduced SIFT vectors of their keypoints, computed once."""
     file = FOLDER / f"{name}.npz"
     if not file.exists():
-        FOLDER.mkdir(exist_ok=True)
         pairs = [(keypoints(each), vocabulary().reduce(sift(each, KEYPOINTS).vectors)) for each in pictures]
         found, vectors = zip(*pairs, strict=True)
         records, thumbnails = zip(*found, strict=True)

@@ -42,7 +42,6 @@ SETS = "covers/reference", "ukbench1000", "corel1k"
 
 
 def indexed(name):
-    FOLDER.mkdir(exist_ok=True)
     cbir.build_index(DATA / name, file := FOLDER / f"{name.split('/')[0]}.h5", ["blend", "keypoints", "vlad"])
     return file
 
