@@ -40,7 +40,7 @@ def command(
 ) -> int:
     """Tell which of these photos and videos the index already holds. The index is not changed.
 
-    A photo is known only if everything in it, and beside it, is also in an indexed file.
+    A photo is known only if an indexed file holds its whole picture and metadata, and has the same sidecars.
 
     \b
     cbir diff /media/card

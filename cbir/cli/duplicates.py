@@ -19,7 +19,9 @@ from cbir.text import counted, printable
 @click.command("duplicates")
 @options.indexes_option
 @click.option("--spare", is_flag=True, help="Print only the spare files, as paths unless -f says otherwise.")
-@click.option("--folders", is_flag=True, help="Print how much of each folder is spare beside another.")
+@click.option(
+    "--folders", is_flag=True, help="Print how many of each folder's pictures have copies in another."
+)
 @click.option(
     "--move-to", type=click.Path(), metavar="FOLDER", help="Move the spare files and their companions there."
 )
@@ -81,7 +83,8 @@ def command(
 ) -> int:
     """List groups of copies, the file to keep first. Nothing is deleted.
 
-    A file is spare only if everything in it, and beside it, is also in a file that stays.
+    A file is spare, and safe to remove, only if another file that stays holds its whole picture and metadata, and
+    has the same sidecars.
 
     \b
     cbir duplicates --folders

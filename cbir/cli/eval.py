@@ -124,7 +124,7 @@ def _roles(_context: click.Context, _option: click.Parameter, values: Sequence[s
     "--rerank",
     multiple=True,
     type=click.Choice(["none", "expand", "diffusion"]),
-    help="Improve each ranking by its own best results; repeat it to compare.",
+    help="Re-rank by query expansion or diffusion; repeat it to compare.",
 )
 @click.option("--approximate", is_flag=True, help="Also score approximate search, beside the exact one.")
 @options.weights_option
@@ -140,13 +140,13 @@ def _roles(_context: click.Context, _option: click.Parameter, values: Sequence[s
     "bars",
     multiple=True,
     metavar="[METHOD:]MEASURE=VALUE",
-    help="Exit with 3 if that method, or else any, does worse.",
+    help="Exit with 3 if METHOD scores worse than VALUE; without METHOD, if any method does.",
 )
 @click.option(
     "--baseline",
     "earlier",
     type=click.Path(),
-    help="Exit with 3 if a method of this output of -f jsonl does worse, or is no longer scored.",
+    help="An earlier run's -f jsonl output. Exit with 3 if a method in it now does worse, or is not scored.",
 )
 @click.option("--tolerance", type=float, help="The largest drop from the baseline that passes.  [default: 0]")
 @click.option("--html", type=click.Path(), help="Write a report with curves and the worst queries.")

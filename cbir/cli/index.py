@@ -31,10 +31,17 @@ from cbir.images.decode import MAX_MEGAPIXELS
 )
 @click.option("--drop-approximate", multiple=True, metavar="DESCRIPTOR", help="Undo --approximate.")
 @click.option(
-    "--size", type=click.IntRange(0), metavar="PX", help="Reduce pictures to this longest side; 0 keeps all."
+    "--size",
+    type=click.IntRange(0),
+    metavar="PX",
+    help="Reduce pictures to this longest side; 0 keeps every pixel.",
 )
 @click.option(
-    "-j", "--jobs", type=click.IntRange(1), metavar="N", help="Worker processes.  [default: one a core]"
+    "-j",
+    "--jobs",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Worker processes.  [default: one for each core]",
 )
 @click.option(
     "--exclude", multiple=True, metavar="GLOB", help="Leave out matching files and folders, from now on."
@@ -48,7 +55,12 @@ from cbir.images.decode import MAX_MEGAPIXELS
     metavar="FOLDER|NAME",
     help="Take this folder, or the imported row of this name, out of the index. Repeatable.",
 )
-@click.option("--prune", is_flag=True, help="Drop the rows of files that are out of reach.")
+@click.option(
+    "--prune",
+    is_flag=True,
+    help="Drop the rows of files that are out of reach, as on an unplugged drive, and delete the imported "
+    "vectors and columns that were kept for removed files.",
+)
 @click.option(
     "--metadata/--no-metadata",
     default=None,
@@ -68,7 +80,7 @@ from cbir.images.decode import MAX_MEGAPIXELS
 def command(folders: tuple[str, ...], index_path: str, strict: bool, **settings: Any) -> int:
     """Describe the pictures in folders, or bring an index up to date.
 
-    Only new and changed files are read. A run that is stopped resumes where it was.
+    Only new and changed files are read. After an interruption, the same command resumes.
 
     \b
     cbir index ~/Pictures

@@ -46,7 +46,7 @@ def _completions(typed: str, start: int, names: Iterable[str]) -> list[str]:
 
 
 def only_once(advice: str) -> Callable[[click.Context, click.Parameter, tuple[str, ...]], str | None]:
-    """A callback that refuses a repeated option, which other commands take many of, rather than drop any."""
+    """A callback that refuses a repeated option, where click would silently keep only the last value."""
 
     def only(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> str | None:
         if len(values) > 1:
@@ -126,7 +126,7 @@ fusion_option = click.option(
 rerank_option = click.option(
     "--rerank",
     type=click.Choice(["expand", "diffusion"]),
-    help="Improve the ranking by its own best results.",
+    help="Re-rank the results by query expansion or diffusion.",
 )
 weights_option = click.option(
     "--weights",
@@ -167,7 +167,7 @@ _FILTERS = {
         "--where",
         multiple=True,
         metavar="'COLUMN OP VALUE'",
-        help="Only the pictures of which this holds. OP is =, !=, <, <=, >, >= or ~ (contains). Repeatable.",
+        help="Only the pictures that meet this condition. OP is =, !=, <, <=, >, >= or ~ (contains). Repeatable.",
     ),
     "taken": click.option(
         "--taken",

@@ -123,7 +123,7 @@ def _numeric(header: Row, body: list[Row]) -> list[bool]:
 
 
 def _inert(value: object) -> str:
-    """A path stays a path that opens, behind `./`; other text goes behind an apostrophe."""
+    """Text that a spreadsheet will not run. If it starts like a formula, a path gets `./` and other text `'`."""
     text = as_text(value)
     if text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r")):
         text = ("./" if os.path.lexists(text) else "'") + text

@@ -39,7 +39,7 @@ class _Source(NamedTuple):
     name: str
     image: ExampleLike | None
     arguments: tuple[str, ...] | None
-    """The arguments that name it again. What came through a pipe, or is one of many vectors, has none."""
+    """The command-line arguments that repeat it, or None if it came from stdin or is one of many vectors."""
 
 
 @click.command("query")

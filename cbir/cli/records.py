@@ -1,4 +1,4 @@
-"""The `-f` option and the output of the commands that print measurements, and no list of pictures."""
+"""The `-f` option and the output of the commands that print measurements: `locate`, `blobs` and `reconstruct`."""
 
 from collections.abc import Mapping, Sequence
 

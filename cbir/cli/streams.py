@@ -8,7 +8,7 @@ import os
 import sys
 from typing import Any
 
-_HELPERS = sys.stdlib_module_names | {"click", "rich"}
+_WRITING_LIBRARIES = sys.stdlib_module_names | {"click", "rich"}
 """The packages that write on behalf of their caller."""
 
 
@@ -27,17 +27,17 @@ class _Results(io.TextIOWrapper):
 
 
 def _is_cbir_writing() -> bool:
-    """Whether the code that called a method of `_Results` is cbir's, or a helper that cbir called."""
+    """Whether the code that called a method of `_Results` is cbir's, or a library that cbir called."""
     frame = sys._getframe(1)
     while frame.f_back:
         frame = frame.f_back
-        if (package := str(frame.f_globals.get("__name__")).partition(".")[0]) not in _HELPERS:
+        if (package := str(frame.f_globals.get("__name__")).partition(".")[0]) not in _WRITING_LIBRARIES:
             return package == "cbir"
     return False
 
 
 def reserve_stdout() -> None:
-    """Make `sys.stdout` UTF-8, and the only way into a pipe or a file of results."""
+    """Make `sys.stdout` UTF-8. If it is a pipe or a file, send whatever cbir itself does not write to stderr."""
     if not isinstance(sys.stdout, io.TextIOWrapper):
         return
     if sys.stderr and not sys.stdout.isatty():

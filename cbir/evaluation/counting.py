@@ -30,7 +30,7 @@ class Counts(NamedTuple):
     tied: Ints
     """How many rows are at the target's distance."""
     complete: Mask
-    """(Q,): False for the queries that were given up, because too many rows tie."""
+    """(Q,): False for the queries that were not counted, because too many rows tie. They must be sorted."""
 
 
 def can_count(metric: Metric, matrix: Matrix) -> bool:

@@ -20,7 +20,7 @@ _ROUNDING = 1e-9  # A mean of exactly 0.6 may be summed to just under it.
 _SETTINGS = {"fusion": "gauss", "rerank": None, "feedback": 0, "approximate": False}
 """Settings that must match for two rows to be compared, with the defaults that a baseline leaves out."""
 _CONDITIONS = {"size": "working size", "truth": "ground truth or gallery"}
-"""What must not have changed since the baseline. One from cbir 1.0 records neither."""
+"""What must not have changed since the baseline. A baseline that cbir 1.0 saved records neither."""
 
 
 class Gates:
@@ -45,7 +45,7 @@ class Bar(NamedTuple):
     measure: str
     value: float
     method: str = ""
-    """The method that is held to it, or else every one is."""
+    """The method that the bar applies to, or "" for all methods."""
 
     @classmethod
     def parse(cls, text: str) -> "Bar":
@@ -80,7 +80,11 @@ class Bar(NamedTuple):
 
 
 class Baseline:
-    """The output of an earlier `cbir eval -f jsonl`."""
+    """The output of an earlier `cbir eval -f jsonl`.
+
+    Rows are compared if their method, protocol and `_SETTINGS` agree. `tolerance` is the absolute drop that passes.
+    A row or measure that the baseline lacks gets a notice, and is not checked.
+    """
 
     def __init__(self, file: str | os.PathLike[str], tolerance: float = 0) -> None:
         if not 0 <= tolerance < math.inf:
@@ -88,9 +92,7 @@ class Baseline:
         self.source, self.tolerance = os.fspath(file), tolerance
         self._records: list[dict[str, Any]] = read_json(read_text(file), self.source)
         if not self._records or not all(map(_is_summary, self._records)):
-            raise CbirError(
-                f"{self.source} is not a baseline; save one with `cbir eval -f jsonl`, a line a method"
-            )
+            raise CbirError(f"{self.source} is not a baseline; save one with `cbir eval -f jsonl`")
 
     def change(self, result: Result) -> float | None:
         """How far the headline measure has risen, if the baseline has it."""
@@ -128,7 +130,7 @@ class Baseline:
         ]
 
     def _record(self, result: Result) -> dict[str, Any]:
-        """The last line about the same method and settings, by preference under the same conditions; or none."""
+        """The baseline's last line for this method and settings, preferring one whose `_CONDITIONS` agree; or {}."""
         same = [record for record in reversed(self._records) if _is_about(record, result)]
         return max(same, key=lambda record: _conditions_agree(record, result), default={})
 

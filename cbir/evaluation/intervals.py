@@ -50,7 +50,7 @@ def _sharing_images(truth: Truth) -> list[Ints]:
 def margin(scores: Floats, groups: Sequence[Ints]) -> float:
     """Half the width of the interval around the mean of `scores`. Groups may overlap, which widens it.
 
-    It is infinite if one group holds every query, or if there are two, whose one confusion cannot show its spread.
+    It is infinite if one group holds every query, or if there are fewer than three, too few to estimate a variance.
     """
     from scipy.special import stdtrit
 
@@ -58,8 +58,7 @@ def margin(scores: Floats, groups: Sequence[Ints]) -> float:
     if count < 3 or sizes.max() == len(scores):
         return math.inf
     shifts = np.array([deviations[group].sum() for group in groups]) / (len(scores) - sizes)
-    effective = (
-        sizes.sum() ** 2 / (sizes**2).sum()
-    )  # Kish's count: a few large groups outweigh many small ones.
+    # Kish's effective number of groups: a few large groups outweigh many small ones.
+    effective = sizes.sum() ** 2 / (sizes**2).sum()
     jackknife = (count - 1) / count * (shifts**2).sum()
     return float(stdtrit(max(1, effective - 1), 0.975)) * math.sqrt(2 * (count - 1) / (count - 2) * jackknife)

@@ -1,4 +1,4 @@
-"""The measures. Each maps the ranks of a block of queries' relevant images to one score a query.
+"""The measures. Each maps the ranks of a block of queries' relevant images to one score for each query.
 
 Where no paper is named, the definition is that of Manning, Raghavan and Schütze, Introduction to Information
 Retrieval, 2008, chapter 8, and of trec_eval.
@@ -30,7 +30,7 @@ class Hits:
     ranks: Floats
     """Q×W, from 1 and rising. Images that were never retrieved, and the padding, are at infinity."""
     relevant: Ints
-    """R, from 1 to W."""
+    """R, each query's number of relevant images: from 1 to W."""
     candidates: Ints
     """N, the length of the ranking."""
     most_relevant: int
@@ -110,7 +110,10 @@ def average_precision(hits: Hits) -> Floats:
 
 
 def average_precision_at(hits: Hits, k: int) -> Floats:
-    """Over the top k, and divided by min(R, k), as in Google Landmarks v2 (Weyand et al. 2020)."""
+    """Over the top k, and divided by min(R, k), as in Google Landmarks v2 (Weyand et al. 2020).
+
+    trec_eval's `map_cut` divides by R instead.
+    """
     return np.asarray(
         hits.precisions[:, :k].sum(axis=1, where=hits.ranks[:, :k] <= k) / np.minimum(hits.relevant, k)
     )
@@ -126,7 +129,10 @@ def r_precision(hits: Hits) -> Floats:
 
 
 def nmrr(hits: Hits) -> Floats:
-    """MPEG-7's normalised modified retrieval rank (Manjunath et al. 2001): 0 is perfect, and 1 the worst."""
+    """MPEG-7's normalised modified retrieval rank (Manjunath et al. 2001): 0 is perfect, and 1 the worst.
+
+    It is (mean rank − (1 + R)/2) / (1.25K − (1 + R)/2), where K = min(4R, 2 max R) and ranks past K count 1.25K.
+    """
     limit = np.minimum(4 * hits.relevant, 2 * hits.most_relevant)
     found = hits.ranks <= limit[:, None]
     total = hits.ranks.sum(axis=1, where=found) + 1.25 * limit * (hits.relevant - found.sum(axis=1))

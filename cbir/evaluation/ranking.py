@@ -2,7 +2,7 @@
 
 A search lists tied images by path. A benchmark's paths often sort by class, so here that would reward a method
 for producing ties. Instead each tied image draws a random number, and the ties are sorted by those. The seed
-depends on where the ties lie in the ranking, and on no name.
+depends only on where the ties lie in the ranking, so a second run or a renamed collection gives the same means.
 """
 
 from collections import Counter
@@ -25,9 +25,9 @@ from cbir.search.scan import measure
 from cbir.search.searcher import Searcher
 
 # Counting beats sorting from about these sizes on.
-_LEAST_TO_COUNT = 1 << 24  # Distances.
+_LEAST_TO_COUNT = 1 << 24  # Queries × gallery rows.
 _MOST_TARGETS = 24  # The relevant and ignored images of one query.
-_MOST_TO_COPY = 1 << 27  # Numbers.
+_MOST_TO_COPY = 1 << 27  # Gallery rows × dimensions.
 
 
 class Places(NamedTuple):

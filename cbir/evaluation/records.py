@@ -1,4 +1,4 @@
-"""Results as flat records: one a method, a class or a query. Each is a line of JSON or a row of a table."""
+"""Results as flat records: one for each method, class or query. Each is a line of JSON or a row of a table."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -24,7 +24,7 @@ def by_class(results: Iterable[Result]) -> Iterator[Record]:
 
 
 def class_table(results: Sequence[Result]) -> Table:
-    """A row a class and a column a method, of the headline measure."""
+    """The headline measure, with a row for each class and a column for each method."""
     columns = list(map(_classes, results))
     rows: list[list[object]] = []
     for name in dict.fromkeys(name for column in columns for name in column):
@@ -77,7 +77,7 @@ def table(records: Iterable[Record], like: Result) -> Table:
 
 
 def summary_table(results: Sequence[Result], baseline: Baseline | None = None) -> Table:
-    """A row a method, with the change in its headline measure from another method and from `baseline`."""
+    """A row for each method, with the change in its headline measure from another method and from `baseline`."""
     records = []
     for result, record in zip(results, by_method(results), strict=True):
         record["comparison"] = None

@@ -46,7 +46,7 @@ class Failure(NamedTuple):
 
 
 class Result(NamedTuple):
-    """One method's scores. Whatever is by query is in the order of `query_paths`."""
+    """One method's scores. Per-query values are in the order of `query_paths`."""
 
     method: str
     protocol: str

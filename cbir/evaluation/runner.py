@@ -55,7 +55,7 @@ def evaluate(
     Args:
         truth: A protocol's name, a ground-truth file or Oxford folder, or a mapping in any of JSON's forms.
             Where it has several setups, as revisited Oxford has, the results of one follow those of another.
-        methods: By default, every stored descriptor that can take the queries.
+        methods: By default, every stored descriptor that suits the queries and settings.
         k: The depths at which every measure is computed.
         measures: The measures to show besides precision, recall and the headline.
         queries: Folders whose images, indexed or not, are the only queries and are never answers.
@@ -96,7 +96,7 @@ def evaluate(
         raise UsageError(f"a TREC run holds one method; choose one, such as -d {variants[0].searcher.name}")
     if run and len(truths) > 1:
         raise UsageError(
-            f"a TREC run holds one ranking a query, and this ground truth has {len(truths)} setups"
+            f"a TREC run holds one ranking for each query, and this ground truth has {len(truths)} setups"
         )
     _check_vectors(collection, variants, truths)
     _note_uncropped(variants, truths[0].cases)
@@ -172,7 +172,7 @@ def _variants(
     *,
     named: bool,
 ) -> list[_Variant]:
-    """One for each distinct combination. Unless methods were `named`, a metric passes over those it does not suit."""
+    """One for each distinct combination. Unless methods were `named`, unsuitable metrics are skipped."""
     variants: dict[tuple[str, str | None], _Variant] = {}
     refusals: dict[str, UnsuitableMetric] = {}
     for method, metric, rerank in product(methods, metrics or (None,), reranks):
@@ -279,7 +279,11 @@ class _Scoring:
         )
 
     def with_feedback(self, variant: _Variant) -> list[Result]:
-        """The results without and with feedback, both on the residual collection (Salton and Buckley 1990)."""
+        """The results without and with feedback, both on the residual collection (Salton and Buckley 1990).
+
+        The residual collection lacks the images that were judged. It differs from one method to another, so only
+        these two results compare. Their protocol's name ends in `-residual`.
+        """
         name, truth = variant.searcher.name, self._askable(variant)
         for _ in range(self._rounds):
             judged = map(_judged, truth.cases, ranking.rankings(self._collection, variant.searcher, truth))

@@ -27,7 +27,7 @@ class Case(NamedTuple):
 
     query: Query
     groups: tuple[Ints, ...]
-    """Sorted rows of the index, an array for each of the query's labels. The queries of a class share it."""
+    """The relevant rows: a sorted array for each of the query's labels. The queries of a class share one array."""
     label: str = ""
     ignored: tuple[int, ...] = ()
     """Rows that are taken out of the ranking: junk, and in most protocols the query's own."""
@@ -144,9 +144,8 @@ def counting_self(truth: Truth) -> Truth:
     for case in truth.cases:
         if isinstance(own := case.query.image, int) and truth.gallery[own]:
             found, rows, grades = True, case.groups[0], case.grades
-            if (
-                own not in rows
-            ):  # A class holds its members already. No image has a higher grade than the query.
+            # With labels, the query's class already holds it. Otherwise it is added, with the highest grade.
+            if own not in rows:
                 at = rows.searchsorted(own)
                 rows = np.insert(rows, at, own)
                 grades = None if grades is None else np.insert(grades, at, grades.max(initial=1))

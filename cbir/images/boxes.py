@@ -8,7 +8,7 @@ from typing import NamedTuple
 class IsoBox(NamedTuple):
     kind: bytes
     start: int
-    """Of its content."""
+    """The offset of its content."""
     end: int
     """As the box states it, which is past the end of a truncated file."""
 

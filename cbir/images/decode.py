@@ -32,7 +32,7 @@ class Decoded(NamedTuple):
     full_size: tuple[int, int]
     """The upright width and height before reduction."""
     damaged: bool = False
-    """Whether the file lacks the picture's last few rows."""
+    """Whether the file lacks the picture's last few rows, or has corrupt data."""
 
 
 def load(source: ImageLike, size: int, max_megapixels: float = MAX_MEGAPIXELS) -> Picture:

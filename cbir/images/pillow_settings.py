@@ -1,4 +1,11 @@
-"""Pillow's settings hold for a whole process, so cbir changes them only in its own: the command line and workers."""
+"""Pillow's settings hold for a whole process, so cbir changes them only in its own: the command line and workers.
+
+A picture that is decoded in a user's program, or on a Dask worker, follows that process's settings:
+
+- `PIL.Image.MAX_IMAGE_PIXELS` limits TIFF, WebP, GIF and query regions.
+- `PIL.ImageFile.LOAD_TRUNCATED_IMAGES` decides whether a truncated GIF, BMP, PPM or uncompressed TIFF is refused.
+- `pillow_heif.options.THUMBNAILS` decides whether a HEIC's thumbnail may be used.
+"""
 
 import sys
 import warnings

@@ -35,16 +35,16 @@ def _was_misread_by_version_2(file: IO[bytes]) -> bool:
         return False
     from cbir.images.readers.raw import RawReader
 
-    # It squashed a SuperCCD's picture, and developed some files that were cut short as black.
+    # Version 2 squashed a SuperCCD's picture, and developed some files that were cut short as black.
     reader = RawReader(file, "RAW", math.inf)
     return reader.is_diagonal or reader.lacks_data()
 
 
 def _was_misread_by_version_1(file: IO[bytes]) -> bool:
-    if (format := identify(file)) == "RAW":  # It took the thumbnail of a RAW that is built on TIFF.
+    if (format := identify(file)) == "RAW":  # Version 1 took the thumbnail of a RAW that is built on TIFF.
         return True
     reader = open_reader(file, math.inf)
-    if isinstance(reader.space, color.Encoding):  # It knew only ICC profiles.
+    if isinstance(reader.space, color.Encoding):  # Version 1 knew only ICC profiles.
         return True
     if isinstance(reader, HeifReader) and reader.lacks_data():  # It left the missing tiles blank.
         return True

@@ -1,4 +1,7 @@
-"""What the HTML pages share: templates, embedded thumbnails and links to the originals."""
+"""What the HTML pages share: templates, embedded thumbnails and links to the originals.
+
+A page is one file that loads nothing from elsewhere. A picture that has gone or cannot be read shows as "missing".
+"""
 
 import base64
 import io

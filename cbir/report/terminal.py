@@ -85,7 +85,7 @@ def _graphics() -> Drawer | None:
 
 
 def _may_ask_terminal() -> bool:
-    """Whether it is safe to ask what the terminal can draw. It answers on stdin, which stops a background job."""
+    """Whether it is safe to ask what the terminal can draw. Reading its answer would suspend a background job."""
     try:
         in_front = sys.platform == "win32" or os.tcgetpgrp(0) == os.getpgrp()
         return in_front and os.isatty(0) and sys.stdout.isatty() and min(os.get_terminal_size(1)) > 0

@@ -20,7 +20,7 @@ T = TypeVar("T")
 A = TypeVar("A", Answer, "MatchAnswer")
 Source = ImageLike | Outlined
 Details = Callable[[str], str] | None
-"""Gives more to say of the picture at a path, such as the columns that the user has asked for."""
+"""Gives extra caption text for the picture at a path, such as the columns that the user has asked for."""
 
 
 class Tile(NamedTuple):

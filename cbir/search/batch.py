@@ -25,7 +25,7 @@ from cbir.search.scan import Found, from_keys, sort_keys
 _QUERIES_AT_ONCE = 512
 _ROWS_AT_ONCE = 2048
 _DISTANCES_AT_ONCE = 1 << 20
-_WORTH_A_TILE = 16  # Queries.
+_WORTH_A_TILE = 16  # The fewest queries for which tiles are quicker than separate scans.
 _TILED_ROWS_A_RESULT = 40  # With fewer rows than this for each result, measuring them all is quicker.
 _LARGEST = float(np.finfo(np.float32).max)
 _EMPTY = sort_keys(np.array([-1]), np.array([np.inf], np.float32))[0]  # It sorts after any real row.
@@ -63,7 +63,7 @@ def nearest_rows(
         )
         bound = _table_bound(metric, some, matrix) if tiles_pay else None
         if bound and len(rows) <= bound.most_rows:
-            tables = [_Leaders(metric, bound, some, matrix, k, limit).find(rows)]
+            tables = [_TopK(metric, bound, some, matrix, k, limit).find(rows)]
         elif metric.costly or scan.may_prune(metric, len(rows), k):
             return [None] * len(some)
         else:
@@ -118,11 +118,11 @@ def pairs_within(
         yield from (pairs for pairs in threads.parallel_map(search, tiles) if len(pairs.first))
 
 
-class _Leaders:
-    """The k nearest rows so far to each of Q queries, while tiles of rows go by.
+class _TopK:
+    """The k nearest rows found so far for each of Q queries, updated one tile of rows at a time.
 
-    Rows that pass a query's cutoff wait until there are several for each place. Those with the lowest scores are then
-    measured first, which rules out most of the others.
+    Rows that pass a query's cutoff are buffered until there are about 3k for each query. Those with the lowest scores
+    are then measured first, which rules out most of the others.
     """
 
     def __init__(
@@ -135,7 +135,7 @@ class _Leaders:
             matrix,
         )
         self._k, self._limit = k, limit
-        self._keys = np.full((len(queries), k), _EMPTY)  # The sort keys of the rows that lead.
+        self._keys = np.full((len(queries), k), _EMPTY)  # The sort keys of the nearest rows so far.
         # A row that has been measured gets an infinite score, which no cutoff may pass.
         self._cutoffs = bound.cutoffs(np.full(len(queries), max(limit, 0.0))).clip(max=_LARGEST)
 
@@ -165,7 +165,7 @@ class _Leaders:
         scores[owners, places] = np.inf
 
     def _settle(self, waiting: list[tuple[Ints, Ints, Floats]]) -> None:
-        """Measure the waiting rows that can still lead, and empty the list."""
+        """Measure the waiting rows that could still be among the k nearest, and empty the list."""
         if not waiting:
             return
         owners, rows, scores = map(np.concatenate, zip(*waiting, strict=True))

@@ -36,7 +36,7 @@ class Collection(Rows):
         super().__init__(files)
         self.model_folders, self.descriptors = model_folders, files[0].descriptors
         self.vector_descriptors = [name for name, info in self.descriptors.items() if info.kind == "matrix"]
-        """The names of those that are a matrix, unlike `keypoints`."""
+        """The descriptors that are stored as a matrix, unlike `keypoints`."""
         self._computed: dict[str, Descriptor] = {}
         self._matrices: dict[str, list[Matrix]] = {}
         self._samples: dict[str, Floats] = {}
@@ -60,7 +60,7 @@ class Collection(Rows):
             raise unknown("descriptor", spec.split(text)[0], {*FAMILIES, *self.descriptors})
         name = Descriptor(text).name
         if name not in self.descriptors:
-            Descriptor.checked(text)  # Advise no command that would be refused.
+            Descriptor.checked(text)  # Raise if it is invalid, rather than suggest a command that fails.
             raise CbirError(self.lacks(name))
         return name
 
@@ -71,7 +71,7 @@ class Collection(Rows):
         return self._computed[name]
 
     def describer(self, names: Iterable[str]) -> Describer:
-        """Some of those, with their working sizes."""
+        """A `Describer` for some stored descriptors, each at its stored working size."""
         return Describer((self.descriptor(name), self.descriptors[name].size) for name in names)
 
     def reads_text(self, name: str) -> bool:
@@ -144,7 +144,7 @@ class Collection(Rows):
         return self._matrices[name]
 
     def population(self, name: str) -> list[Matrix]:
-        """The stored vectors, to fit something to: each file's runs of rows that have one, or else one empty run."""
+        """The stored vectors without the rows that lack one, in one or more pieces, for fitting a metric."""
         pieces = []
         for file, matrix in zip(self.files, self.matrices(name), strict=True):
             edges = [-1, *file.stored[name].missing.tolist(), len(matrix)]

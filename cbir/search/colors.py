@@ -43,7 +43,10 @@ class Swatch(NamedTuple):
 
 
 def read_colors(text: str) -> list[Swatch]:
-    """The swatches of `COLOR[:SHARE][@PLACE],...`. Colours without a share divide what is left of 100."""
+    """The swatches of `COLOR[:SHARE][@PLACE],...`. Colours without a share divide what is left of 100.
+
+    Shares count within a place: `red:1@top,blue:3@top` paints a quarter of the top half red.
+    """
     # A comma starts a new colour, unless it is within brackets or comes before a number.
     items = re.split(r",(?![^(]*\)|\s*[-.\d])", str(text).lower())
     named = list(map(_read_item, items))

@@ -167,7 +167,7 @@ class QueryEncoder:
         return {name: vectors[0] for name, vectors in describer.finish([describer.started(image)]).items()}
 
     def _describe_ahead(self, queries: Sequence[Query]) -> None:
-        """Describe together the whole pictures, from outside the index, that these queries name. That is faster."""
+        """Describe the queries' whole, unindexed pictures in one batch, which is faster than one by one."""
         wholes = (
             query.image
             for query in queries
@@ -253,7 +253,7 @@ class QueryEncoder:
             if array.shape[1] == self.collection.dimensions(name):
                 if len(array) == 1 or array.min() < 0 or array.max() > 1:
                     return True
-                # Either could have this shape and range, so it must also resemble the stored vectors.
+                # A grey picture could have this shape and range too, so it must also resemble the stored vectors.
                 energy = np.square(array, dtype=float).sum(axis=1).max()
                 stored = self.collection.matrices(name)
                 return any(not each.signed and energy <= 2 * each.sums[1].max(initial=0) for each in stored)

@@ -16,9 +16,9 @@ Rank = Callable[[Ranker, list[EncodedQuery], int], Iterable[Found]]
 Ranking = Iterator[tuple[int, float]]
 """Rows and their distances, best first, for as long as they are wanted."""
 Repeats = Callable[[int], bool]
-"""Is given the rows of one ranking in turn, and tells of each whether it repeats an earlier one."""
+"""Called with each row of one ranking in turn. True if the row repeats an earlier one."""
 Fold = Callable[[], Repeats]
-"""Starts on a ranking."""
+"""Makes a fresh `Repeats` for one ranking."""
 
 
 def deepening(rank: Rank, ranker: Ranker, query: EncodedQuery, k: int, start: Found | None = None) -> Ranking:
@@ -36,7 +36,7 @@ def deepening(rank: Rank, ranker: Ranker, query: EncodedQuery, k: int, start: Fo
 
 
 def first(k: int, ranking: Ranking, folds: Sequence[Fold]) -> Found:
-    """The first k rows that every fold leaves."""
+    """The first k rows that no fold calls a repeat."""
     tests = [fold() for fold in folds]
     kept = list(islice((each for each in ranking if not any(repeats(each[0]) for repeats in tests)), k))
     return np.array([row for row, _ in kept], np.intp), np.array(

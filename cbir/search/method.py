@@ -177,7 +177,10 @@ class Fused(Scorer):
 
 
 def _feedback_weight(scorer: Scorer, query: EncodedQuery, mean: float, deviation: float) -> float:
-    """How well a term separates the liked examples from the unliked, or from the gallery if there are none."""
+    """How well a term separates the liked examples from the unliked, or from the gallery if there are none.
+
+    The weight is (s + ¼)², where s is the gap between their mean distances, in standard deviations and at least 0.
+    """
     liked = query.weights > 0
     if len(liked) == 1:
         return 1.0
@@ -192,7 +195,7 @@ class Method(NamedTuple):
     name: str
     """The canonical text, with every metric spelt out."""
     descriptors: list[str]
-    """Those of the terms that compare vectors."""
+    """The descriptors of the terms that compare vectors."""
     scorer: Scorer | None
     """None if the method is `keypoints` alone. Then every row starts at a distance of 1."""
     keypoint_weight: float = 0.0
@@ -217,15 +220,15 @@ class Method(NamedTuple):
 def _apply_keypoints(distances: Vector, votes: Vector, matches: Mapping[int, int], deviation: float) -> None:
     """Lower (N,) distances by their `votes`, and put the verified rows first, those with more `matches` before others.
 
-    What falls below the least distance is pressed into the room that is left there: down to 0, or for z-scores,
-    which may be negative, one deviation further.
+    Distances that would fall below the original minimum are compressed into the interval between it and a floor.
+    The floor is 0 or, if some distances are negative (as z-scores are), one deviation below that minimum.
     """
     if (least := distances.min()) < 0:
         floor = least - deviation
     else:
         floor, least = 0, distances.min(initial=distances.max() or 1, where=distances > 0)
     verified, counts = list(matches), np.array(list(matches.values()))
-    # Equal counts go by the distance, which moves a row by less than one match would.
+    # The distance breaks ties between equal counts: it changes a strength by less than one match.
     strengths = counts + 1 - np.arctan(distances[verified] / deviation) / np.pi
     distances -= deviation * votes
     below = np.flatnonzero(distances < least)

@@ -1,4 +1,4 @@
-"""The graph of near neighbours within a collection, on which `audit`, `group` and `duplicates` stand."""
+"""The graph of near neighbours within a collection, which `audit`, `group` and `duplicates` use."""
 
 import logging
 from collections.abc import Callable, Iterator
@@ -60,9 +60,9 @@ def neighbor_graph(
 def close_pairs(
     metric: Metric, matrix: Matrix, limit: float, advance: Callable[[int], object] = lambda _: None
 ) -> Iterator[Pairs]:
-    """The graph by distance and not by rank: the pairs of rows within `limit`, the lower row first, in chunks.
+    """The pairs of rows within `limit` of each other, the lower row first, in chunks.
 
-    In a large collection, a few pairs may be missed. `advance` is told of the rows that have been dealt with.
+    In a large collection, a few pairs may be missed. `advance` is called with each number of rows done.
     """
     if approximate_graph.is_worthwhile(metric, len(matrix), len(matrix)):
         yield from approximate_graph.pairs_in_lists(metric, matrix, limit, advance)

@@ -74,11 +74,18 @@ class Query(NamedTuple):
 
     image: ExampleLike | None = None
     region: "Region | None" = None
-    """Search with this part of the image: x, y, width, height."""
+    """Search with this part of the image, as though it were the whole: x, y, width, height."""
     mask: ImageLike | None = None
-    """Search with the part of the image where this is white or, if it is cut out by transparency, opaque."""
+    """Search with the part of the image where this is white or, if it is cut out by transparency, opaque.
+
+    It may be a scaled copy of the image's shape. Histograms and moments count only its pixels. Other descriptors
+    see its bounding box, with the mean colour outside the shape.
+    """
     at: "Point | None" = None
-    """Compare only the colour at this point, and its neighbouring buckets."""
+    """Compare only the colour at this point, and its neighbouring buckets.
+
+    A descriptor that has no colour buckets searches with the pixels of that colour as a mask.
+    """
     color: str | None = None
     """Search by colours instead of an image, such as `#c33:60,navy:40` or `skyblue@top,green@bottom`."""
     like: ExampleLike | Iterable[ExampleLike] = ()

@@ -19,7 +19,7 @@ DISTANCES_AT_ONCE = 1 << 20
 
 
 class FileSearch(Protocol):
-    """Another way than a scan to find one file's nearest rows to (Q, D) vectors."""
+    """An alternative to the exact scan, to find one file's nearest rows to (Q, D) vectors."""
 
     def nearest(self, vectors: Floats, k: int, among: Mask | None, limit: float) -> list[Found]: ...
 

@@ -29,7 +29,7 @@ class Hit(_PathAndDistance):
     tagged: bool
     """Whether its caption, keywords, people or path hold the words of the query."""
     poor: bool
-    """Whether it is only the nearest to words that no picture fits."""
+    """Whether no picture fits the query's words well, so that this is merely among the nearest."""
 
     def __new__(
         cls,
@@ -91,4 +91,4 @@ class Answer(NamedTuple):
     image: ImageLike | None = None
     """What to draw for the query."""
     arguments: tuple[str, ...] = ()
-    """The arguments of `cbir query` that ask it again."""
+    """The arguments of `cbir query` that repeat the search. With them, a page has ticks for relevance feedback."""

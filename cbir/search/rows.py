@@ -31,7 +31,7 @@ class Rows:
         return len(self.numbering)
 
     def path(self, row: int) -> bytes:
-        """A row's absolute path, or its name behind `NAMES`."""
+        """A row's absolute path, or its name with the prefix `NAMES`."""
         part, row = self.numbering.place(row)
         return self.files[part].catalogue.path(row)
 
@@ -100,7 +100,7 @@ class Rows:
         )
 
     def is_name(self, text: str | bytes) -> bool:
-        """Whether the user means a row that is a name. A picture file at that path is another thing."""
+        """Whether some text means an imported name. A picture file at that path takes precedence."""
         if not any(NAMES in file.catalogue.roots for file in self.files):
             return False
         from cbir.files.walk import names_a_picture
@@ -156,7 +156,7 @@ class Rows:
         from cbir.files.walk import Walk
 
         own = {path for file in self.files for path in file.catalogue.paths(file.catalogue.under(top))}
-        # A folder above the indexed ones may be a whole disk, so only those are looked through.
+        # A folder above the indexed ones may be a whole disk, so only the indexed ones are walked.
         roots = tuple(root for file in self.files for root in file.catalogue.roots if root.startswith(top))
         others = [path for _, paths in Walk(Scope(roots or (top,))) for path in paths if path not in own]
         rows = self._same_files(others)

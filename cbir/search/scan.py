@@ -42,14 +42,13 @@ Found = tuple[Ints, Floats]
 """Rows, and their float32 distances."""
 NONE: Found = np.empty(0, np.intp), np.empty(0, np.float32)
 
-_WORTH_BOUNDING = 4096  # Rows.
+_WORTH_BOUNDING = 4096  # With no more rows than this, measuring them all is quicker than pruning.
 _WORTH_THREADS = 1 << 20  # Numbers to be measured.
 _DISTANCES_AT_ONCE = 1 << 20
 _PAIRED_AT_ONCE = 1 << 18  # Numbers.
 _LONGEST_BLOCK = 1 << 19  # Rows that a thread streams at once. Long steps seldom wait for Python's lock.
-_WORTH_STREAMING = (
-    40  # If one row in this many passes a filter, reading them all is quicker than picking those.
-)
+# If one row in this many passes a filter, reading all rows is quicker than picking those out.
+_WORTH_STREAMING = 40
 _SPARSE = 10  # Gathering a number costs about this many times as much as streaming it.
 _SPARE = 22  # Promising rows that are measured beyond the k that are wanted.
 _WORTH_A_STAGE = 400  # Survivors. Fewer than this take all the remaining stages at once.
@@ -291,7 +290,7 @@ def _lowest(scores: Floats, count: int) -> Ints:
 @contextmanager
 def _numpy_settings() -> Iterator[None]:
     """Settings for this thread alone, which leaving the `errstate` restores."""
-    with np.errstate(over="ignore"):  # A bound may overflow, and then rules nothing out wrongly.
+    with np.errstate(over="ignore"):  # A bound may overflow; that never prunes a row wrongly.
         np.setbufsize(512)  # NumPy copies any line shorter than this before it broadcasts.
         yield
 
@@ -299,7 +298,7 @@ def _numpy_settings() -> Iterator[None]:
 def best(found: Sequence[Found], k: int, limit: float = math.inf) -> Found:
     """The k nearest of some rows, in order, leaving out any beyond `limit`."""
     rows, distances = found[0] if len(found) == 1 else map(np.concatenate, zip(NONE, *found, strict=True))
-    if len(rows) < 200:  # Fewer calls, which is all that counts here.
+    if len(rows) < 200:  # For so few rows, the number of NumPy calls decides the time.
         order = np.lexsort((rows, distances))[:k]
         return within((rows[order], distances[order]), limit)
     if len(rows) > 2 * k:

@@ -72,9 +72,8 @@ class Searcher:
         self.plain_term = method.scorer if plain and isinstance(method.scorer, Term) else None
         is_quick = plain and not method.costly
         self.block = max(1, min(256, DISTANCES_AT_ONCE // (len(collection) + 1))) if is_quick else 8
-        self._at_once = (
-            32 if method.keypoint_weight else _QUERIES_AT_ONCE
-        )  # Keypoints give each query N votes.
+        # With keypoints, each query holds an array of N votes, so fewer fit in memory.
+        self._at_once = 32 if method.keypoint_weight else _QUERIES_AT_ONCE
 
     def search(
         self,
@@ -241,7 +240,7 @@ class Searcher:
     ) -> Iterator[Found]:
         """Each query's k nearest rows whose files are not gone. `states` gains each row that is looked at.
 
-        A query that has too few of them among its `depth` nearest, at first k, is asked for four times as many.
+        The `depth` nearest, at first k, are checked. If too many are gone, the search is repeated four times as deep.
         """
         depth = depth or k
         for block in threads.slices(len(queries), _HITS_AT_ONCE // depth):

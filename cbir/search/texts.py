@@ -86,7 +86,7 @@ def _folded(encoded: bytes) -> bytes:
 
 @lru_cache(1 << 16)
 def _folded_run(run: bytes) -> bytes:
-    """Of some characters outside ASCII."""
+    """Fold a run of characters outside ASCII."""
     text = unicodedata.normalize("NFKD", run.decode(errors="replace")).casefold().translate(_ACCENTS)
     return "".join(map(_spaced, unicodedata.normalize("NFC", text).translate(_PLAIN_LETTERS))).encode()
 

@@ -37,7 +37,7 @@ def read_labels(
     )
     try:
         truth = load_truth(collection, source, Folders(collection), layout)[0]
-    except Unclear as error:  # Only `eval` has the option that it names.
+    except Unclear as error:  # Its full message suggests an option that only `eval` has.
         raise CbirError(error.advice) from None
     if not truth.labels:
         raise CbirError(f"read as {truth.protocol}, the ground truth labels no image; give path,label rows")

@@ -44,9 +44,9 @@ class Layout(NamedTuple):
     columns: Mapping[str, str] = MappingProxyType({})
     """The roles of some columns, by title or by number from 1."""
     wants_labels: bool = False
-    """The command takes only labels, which settles a doubt between them and lists."""
+    """The command takes only labels, so a table that could be labels or lists is read as labels."""
     wants_numbers: bool = False
-    """The labels are ratings: a comma in one parts no tags, and an image may be rated several times."""
+    """The labels are ratings: a comma in one does not separate tags, and an image may be rated several times."""
 
     def check(self) -> None:
         if self.form is not None and self.form not in FORMS:
@@ -70,7 +70,7 @@ class Layout(NamedTuple):
 
 
 class Unclear(CbirError):
-    """The ground truth fits no form, or several. `advice` mends the file, and `option` is one of `cbir eval`."""
+    """The ground truth fits no form, or several. `advice` says how to fix the file; `option`, what to pass instead."""
 
     def __init__(self, advice: str, option: str = "") -> None:
         super().__init__(f"{advice}, or give {option}" if option else advice)
@@ -125,7 +125,7 @@ def roles_of(header: list[str], chosen: Mapping[int, str], form: str | None) -> 
         "relevant",
     ]:
         recast("relevant", "grade")  # query,image,relevant
-    if form:  # Its roles that no title has go to the remaining columns, in order.
+    if form:  # The form's roles that no title gives go to the remaining columns, in order.
         wanted = FORMS[form]
         roles = ["relevant" if role == "image" and "image" not in wanted else role for role in roles]
         taken = {roles.index(role) for role in wanted if role in roles} | {*chosen}

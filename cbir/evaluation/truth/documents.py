@@ -76,7 +76,7 @@ def from_documents(documents: list[Any], names: Names, layout: Layout) -> list[T
 
 
 def _lists_or_tags(rows: list[Row], names: Names) -> str:
-    """Lists hold names of images, and tags hold none. Numbers that are names too, beside `a.jpg`, may be either."""
+    """The form of a mapping to lists: `tags` if no item names an image, else `lists`. Bare numbers may be either."""
     items = [(item, key) for _, (key, value) in rows for item in names.listed([value])]
     if items and not any(names.is_image(item) for item, _ in items):
         return "tags"

@@ -38,8 +38,9 @@ def has_suffix(name: str) -> bool:
 class Names:
     """Matches the names in `source` to images.
 
-    A name is that of a row which is no file, or a path from `folder` or the current folder, or else the end of an
-    indexed path: as written, then in any letter case and Unicode form, then without the extension.
+    A name is an imported ID such as `sku-1`, or a path from `folder` or the current folder, or else the end of an
+    indexed path: as written, then in any letter case and Unicode form, then without the extension. Another machine's
+    absolute path matches from the name of the indexed folder on.
     """
 
     def __init__(self, collection: Collection, folders: Folders, source: str, folder: str = "") -> None:
@@ -66,7 +67,7 @@ class Names:
         return self
 
     def __exit__(self, interruption: object, *_: object) -> None:
-        """Refuse the wrong names together. They come before any later error, which they may have caused."""
+        """Report all unmatched names in one error. It replaces any later error, which they may have caused."""
         if self._wrong:
             (name, where), *others = self._wrong.items()
             count, places = (
@@ -105,7 +106,7 @@ class Names:
         return matches[0] if len(matches) == 1 and matches[0] < self._size else None
 
     def row(self, name: str, where: str) -> int:
-        """As `find`, for an image that must be indexed. A wrong name gives a row below 0, and fails `with`."""
+        """As `find`, for an image that must be indexed. An unmatched name gives a negative row; `__exit__` raises."""
         if (row := self.find(name)) is None:
             self._wrong.setdefault(name, where)
         if len(self._wrong) > _MOST_WRONG:

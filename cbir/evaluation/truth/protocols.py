@@ -35,7 +35,7 @@ _SPLIT = re.compile(
 
 
 def by_folder(collection: Collection, folders: Folders) -> Truth:
-    """Images in the same folder are relevant to each other. In `--queries`, `cat` asks for the gallery's `cat`."""
+    """Images in the same folder are relevant to each other. A query in `query/cat` matches the gallery's `cat`."""
     places = _places(collection, folders)
     ranked = {place for image, place in places.items() if not folders.asks(image)}
     if len(ranked) < 2:
@@ -57,7 +57,7 @@ def by_folder(collection: Collection, folders: Folders) -> Truth:
 
 
 def _places(collection: Collection, folders: Folders) -> dict[Image, str]:
-    """Each image's folder. That of a row which is no file is its name up to the last slash, if it has one."""
+    """Each image's folder. For an imported name, it is the part before the last slash; without one, it has none."""
     here, is_file, places, loose = os.getcwd(), collection.is_file, {}, []
     for image, path in folders.images.items():
         if isinstance(image, str) or is_file[image]:
@@ -84,7 +84,7 @@ def _without_splits(labels: dict[str, str]) -> dict[str, str]:
 
 
 def check_for_queries(folders: Folders) -> None:
-    """Refuse to score `query/cat` beside `gallery/cat` as one pool, which is no benchmark's protocol."""
+    """Refuse to score `query/cat` and `gallery/cat` as one pool without `--queries`, since no benchmark does that."""
     places = {os.path.dirname(path) for image, path in folders.images.items() if not folders.asks(image)}
     parents = {os.path.dirname(place) for place in places}
     for parent in sorted(parents) if len(parents) > 1 else ():

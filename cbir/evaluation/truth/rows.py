@@ -47,7 +47,7 @@ class Column(NamedTuple):
 
 
 class Table:
-    """Rows under a header. With a column of queries they judge answers, and otherwise they label images."""
+    """Rows under a header: relevance judgements if there is a column of queries, and otherwise images' labels."""
 
     def __init__(self, header: Row, rows: Sequence[Row], names: Names, layout: Layout) -> None:
         self._where, self._titles = header
@@ -101,9 +101,8 @@ class Table:
 
     def _image_and_label(self) -> tuple[Column, Column]:
         """The one column that names images; and the one that is titled as labels, or else the only other."""
-        untitled = (
-            self._with("", "grade") if self._layout.wants_labels else self._with("")
-        )  # As in path,score.
+        # Where only labels are wanted, a column of grades may hold them, as in `path,score`.
+        untitled = self._with("", "grade") if self._layout.wants_labels else self._with("")
         labels = self._with("label", "tags") or untitled[-1:] * (len(self._columns) == 2)
         others = [column for column in self._columns if column not in labels and column.role != "split"]
         if not labels or not others:
@@ -144,9 +143,8 @@ class Table:
         is_cut = column.role == "tags" or (column.is_chosen and _shared_tags(cells, " *[|;] *"))
         for cell in cells:
             bare = cell.partition(" #")[0].strip()  # `cats # a note` is `cats`, if that is a label.
-            text = re.sub(
-                r"^[\[({](.*)[\])}]$", r"\1", bare if bare in cells else cell
-            )  # As Python prints lists.
+            # Drop the brackets of a list that Python has printed.
+            text = re.sub(r"^[\[({](.*)[\])}]$", r"\1", bare if bare in cells else cell)
             pieces = re.split("[|;,\n]" if is_cut and END not in text else END, text)
             written = [tag for piece in pieces if (tag := piece.strip(" '\""))]
             if len(written) > 2 and {*written} <= {"0", "1"}:
@@ -224,7 +222,7 @@ class Table:
         return query, answers
 
     def _check_topic_numbers(self, topics: list[str], images: list[str]) -> None:
-        """Refuse topics such as 1, 2, 3, unless the judgements go both ways, which shows that they are images."""
+        """Refuse topics 1, 2, 3 as names of images, unless the judgements are mutual, as in `1 0 2 1` and `2 0 1 1`."""
         pairs = set(zip(topics, images, strict=True))
         unproven = {*topics} - {topic for topic, image in pairs if (image, topic) in pairs}
         if unproven and not self._names.folders.query_folders:
@@ -246,7 +244,10 @@ class Table:
         return parts if {"test", "query"} & {*parts} else ["test" if p == "val" else p for p in parts]
 
     def _grade(self, column: Column, at: int) -> float:
-        """A fraction may be a system's similarity, under which negatives would count, so it needs a plain title."""
+        """The grade in a row. A fraction is accepted only if the user chose the column, or it is titled as grades.
+
+        Otherwise it might be a model's similarity score, by which every negative would count as relevant.
+        """
         text, is_plain = (
             column.cells[at],
             column.is_chosen or re.search("grade|relevance", column.title.lower()),

@@ -48,7 +48,10 @@ def from_text(lines: list[str], names: Names, layout: Layout) -> list[Truth]:
 
 
 def is_header(cells: list[str], layout: Layout, is_spaced: bool = False) -> bool:
-    """Whether two titles are known, not both as images. Between spaces, where a sentence may stand, all must be."""
+    """Whether a row is a header: two of its cells are known titles, and not both of an image or a note.
+
+    A space-separated row could be a sentence, so there every cell must be a known title.
+    """
     roles = [layout.columns_by_title.get(in_words(cell)) or role_of(cell) for cell in cells[:SAMPLE]]
     if is_spaced:
         return len(roles) > 1 and all(roles) and bool({*roles} - {"image", "relevant", "note"})
@@ -118,7 +121,7 @@ def without_header(rows: Sequence[Row], names: Names, layout: Layout) -> list[Tr
 
 
 def _forms_that_fit(rows: list[list[str]], names: Names) -> list[str]:
-    """The manual has a sentence for each of these rules."""
+    """The forms that a table without a header could be. docs/ground-truth.md gives the rules."""
     if 2 * sum(map(_is_qrel, rows)) > len(rows):
         return ["qrels"]
     widths, firsts = {*map(len, rows)}, {cells[0] for cells in rows}

@@ -49,13 +49,13 @@ class Header(NamedTuple):
     """Whether it is HDR, or in another space than sRGB."""
     frames: int = 1
     bits: int = 8
-    """For each sample."""
+    """The bits of each sample."""
     lossless: bool = False
     """False where that is not certain."""
     quantization: dict[int, list[int]] | None = None
     """A JPEG's tables."""
     subsampling: int = -1
-    """A JPEG's, as Pillow's encoder takes it: 0 for 4:4:4, 1 for 4:2:2, 2 for 4:2:0, and -1 for any other."""
+    """A JPEG's chroma subsampling, as Pillow takes it: 0 for 4:4:4, 1 for 4:2:2, 2 for 4:2:0, and -1 for any other."""
     is_raw: bool = False
 
 
@@ -72,9 +72,9 @@ class Reader:
     orientation = 1
     space: color.ColorSpace = None
     damaged = False
-    """Whether decoding found that the file lacks the picture's last few rows."""
+    """Whether decoding found that the file lacks the picture's last few rows, or has corrupt data."""
     duration: float | None = None
-    """Of the last frame that was decoded, in milliseconds."""
+    """The duration of the last frame that was decoded, in milliseconds."""
 
     def __init__(self, file: IO[bytes], format: str, max_megapixels: float) -> None:
         self.file, self.format, self.max_megapixels = file, format, max_megapixels
@@ -234,7 +234,7 @@ def not_read(format: str, kind: str) -> ImageError:
 
 def undecodable(format: str, error: Exception) -> ImageError:
     """A library's complaint, such as "decoder error -2", with what it means."""
-    if isinstance(error, OSError) and error.strerror:  # The system's, and no fault of the file.
+    if isinstance(error, OSError) and error.strerror:  # An error of the system, not of the file.
         return ImageError("", error.strerror, transient=True)
     return ImageError("", f"a damaged or unusual {format} file ({' '.join(str(error).split())})")
 

@@ -2,6 +2,9 @@
 
 libjpeg decodes what it can of a damaged file, and complains. simplejpeg passes the first complaint on, so it is
 tried first. Pillow drops complaints and decodes more kinds of file, so it reads those that simplejpeg refuses.
+
+A truncated file that was closed with an end marker cannot be detected if it is arithmetic-coded, or if it is
+progressive and was cut between two scans.
 """
 
 import io

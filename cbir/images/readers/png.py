@@ -38,7 +38,7 @@ _PIECE = 1 << 16
 class _Chunk(NamedTuple):
     kind: bytes
     start: int
-    """Of its content, which follows its length and kind and precedes its checksum."""
+    """The offset of its content, which follows its length and kind and precedes its checksum."""
     size: int
 
 

@@ -1,4 +1,4 @@
-"""Camera RAW, through rawpy and LibRaw: the camera's own preview where it is large enough, or else a development."""
+"""Camera RAW, through rawpy and LibRaw: the camera's own preview if it is large enough, or else the sensor's data."""
 
 import io
 import math

@@ -16,18 +16,8 @@ from cbir.images.readers.scanning import length, read_at
 
 _SENSOR_DATA = (32803, 34892)  # The photometric interpretations "colour filter array" and "linear raw".
 _FLOAT = 3  # A sample format.
-_LOSSLESS = (
-    1,
-    2,
-    3,
-    4,
-    5,
-    8,
-    32773,
-    32946,
-    34925,
-    50000,
-)  # None, fax, LZW, Deflate, PackBits, LZMA and Zstandard.
+# The compressions none, fax, LZW, Deflate, PackBits, LZMA and Zstandard.
+_LOSSLESS = (1, 2, 3, 4, 5, 8, 32773, 32946, 34925, 50000)
 _BIG_TIFF = (b"II+\0", b"MM\0+")
 _MOST_DIRECTORIES = 32
 
@@ -71,9 +61,8 @@ class TiffReader(PillowReader):
         content = np.frombuffer(read_at(self.file, 0, length(self.file)), np.uint8)
         if (samples := cv2.imdecode(content, cv2.IMREAD_UNCHANGED)) is None:
             raise ValueError("OpenCV cannot decode its data")
-        samples = np.right_shift(
-            samples, 16 - self.tags[Tag.BitsPerSample][0]
-        )  # OpenCV widens 12 bits to 16.
+        # OpenCV widens 12 bits to 16.
+        samples = np.right_shift(samples, 16 - self.tags[Tag.BitsPerSample][0])
         return Image.fromarray(pixels.scaled(samples, pixels.tiff_grey_range(self.tags))), None
 
     def frame_numbers(self) -> list[int]:

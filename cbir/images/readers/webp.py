@@ -28,8 +28,8 @@ class WebpReader(PillowReader):
 
     def load_whole(self) -> tuple[Image.Image, None]:
         content = self._content
-        # Final zeros are either a flat area or filling. The decoder reads a flat area's zeros to the end, but
-        # finishes part-way through filling. Changing some bytes shows which, except in lossless data.
+        # Final zeros either encode a flat area, or pad a truncated file. The decoder reads the former to the end,
+        # but stops part-way through the latter. Changing some bytes shows which, except in lossless data.
         if content.endswith(ZEROS) and b"VP8L" not in content:
             whole = _digest(content)
 

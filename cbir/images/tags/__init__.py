@@ -1,8 +1,9 @@
 """What a picture file holds apart from its pixels: EXIF, XMP, IPTC, comments and whatever else is in it.
 
 `containers/` takes a file of each format apart into blocks, and `exif.py`, `xmp.py` and `iptc.py` parse the blocks
-that formats share. Two readers stand on them. `facts.py` picks the few values that an index stores (`wanted.py`).
-`inventory.py` lists everything (`fields/`) but the `worthless.py`, to prove that giving up a file loses nothing.
+that formats share. Two readers use them. `facts.py` picks the few values that an index stores, which `wanted.py`
+names. `inventory.py` lists every field (`fields/`) except those in `worthless.py`, to prove that removing a copy
+loses nothing.
 """
 
 from cbir.images.tags.facts import Facts, read_facts

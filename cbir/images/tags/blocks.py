@@ -53,7 +53,7 @@ class Kind(Enum):
     PHOTOSHOP = auto()  # A list of Photoshop's resources.
     TEXT = auto()
     OTHER = auto()  # Anything else, which can only be compared by its bytes.
-    PIXELS = auto()  # A mark with no content: later blocks are slow to reach, and tags are not put there.
+    PIXELS = auto()  # Marks the start of the pixels. Later blocks are slow to reach, and do not hold tags.
 
 
 class Block(NamedTuple):

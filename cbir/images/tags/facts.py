@@ -110,14 +110,14 @@ def _all_of(names: tuple[str, ...], sources: list[Tags]) -> tuple[str, ...]:
 def _taken(sources: list[Tags], name: bytes) -> datetime | None:
     best = None
     for time in _tagged_times(sources):
-        # Midnight is a date with no time of day, which a lesser tag may know.
+        # Midnight usually means a date with no time of day. A less preferred tag may have the time.
         if best is None or time.date() == best.date():
             best = time
         if not _is_midnight(best):
             return best
     if best:
         return best
-    # Takeout's time is UTC, so the camera's clock in a name is better, but a bare date is not.
+    # A time in the file's name is local, and so is preferred to Takeout's UTC. A bare date in the name is not.
     named, takeout = time_in_name(name), next((tags["UTC"] for tags in sources if "UTC" in tags), None)
     return named if named and not _is_midnight(named) else takeout or named
 
