@@ -113,7 +113,7 @@ OPERATIONS = {
     ),
     "picture": Operation("A picture as an upright sRGB JPEG", requests.Rendering, None),
     "thumbnail": Operation(
-        "An indexed picture, at most 400 pixels long", requests.OnePicture, None, ("GET",)
+        "An indexed picture, at most 320 pixels long", requests.OnePicture, None, ("GET",)
     ),
     "index": Operation(
         "Facts about the index; `version` changes when it is replaced, and `lacks` has commands that add abilities",

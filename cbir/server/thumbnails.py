@@ -23,9 +23,10 @@ from cbir.images.pixels import reduced
 from cbir.search.collection import KEYPOINTS, Collection
 from cbir.server.answers import encoded, jpeg
 
-SIZE = 400
+SIZE = 320
+"""A phone's HEIC holds a thumbnail of this size, which decodes fifty times as fast as the picture."""
 MOST_BYTES = 500 << 20
-"""For all indexes together. That is about 20,000 thumbnails."""
+"""For all indexes together. That is about 25,000 thumbnails."""
 _QUALITY = 80
 
 _log = logging.getLogger("cbir")
