@@ -103,7 +103,9 @@ def audit(index: Index, raw: Raw) -> Json:
         each if asked.split else folders_of(collection, each) for each in (asked.train, asked.test)
     )
     filters = filters_of(collection, msgspec.structs.replace(asked, under=None))
-    if asked.under:  # As folders, which also cover the files that could not be indexed.
+    if (
+        asked.under is not None and asked.under != []
+    ):  # As folders, which also cover the files that could not be indexed.
         filters["under"] = folders_of(collection, asked.under)
     found = index.audit(
         labels_of(collection, asked.labels),

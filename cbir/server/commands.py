@@ -23,7 +23,7 @@ def command(name: str, asked: Struct, collection: Collection) -> str:
         arguments += ["--weights", folder]
     for field in msgspec.structs.fields(asked):
         value = getattr(asked, field.name)
-        if value != field.default and value != [] and field.name not in _PAGING:
+        if value != field.default and field.name not in _PAGING:
             arguments += _arguments(field.name, value)
     return shlex.join(["cbir", *arguments])
 
@@ -37,7 +37,7 @@ def _arguments(keyword: str, value: object) -> Iterator[str]:
         yield flag
     elif keyword == "among":
         yield from (flag, "LIST.txt")
-    elif keyword in _JOINED and isinstance(value, list):
+    elif keyword in _JOINED and isinstance(value, list) and value:
         yield from (flag, ",".join(map(str, value)))
     else:
         for each in value if isinstance(value, list) else [value]:

@@ -64,8 +64,9 @@ def example_of(collection: Collection, example: Example) -> ExampleLike:
 
 def filters_of(collection: Collection, asked: Narrowed) -> Any:
     """The library's filters. Those that name paths become one mask."""
-    filters = {name: value for name in ("where", "taken", "near", "tag") if (value := getattr(asked, name))}
-    under = _under(collection, listed(asked.under)) if asked.under else None
+    given = {name: getattr(asked, name) for name in ("where", "taken", "near", "tag", "under")}
+    filters = {name: value for name, value in given.items() if value not in (None, [])}
+    under = _under(collection, listed(filters.pop("under"))) if "under" in filters else None
     among = None if asked.among is None else _among(collection, listed(asked.among))
     chosen = both(under, among)
     return filters if chosen is None else filters | {"among": chosen}
@@ -120,4 +121,4 @@ def _spellings(path: str) -> list[bytes]:
         typed = os.fsencode(path)
     except UnicodeError:
         return []
-    return [] if b"\0" in typed else [os.path.abspath(typed), NAMES + typed]
+    return [] if not typed or b"\0" in typed else [os.path.abspath(typed), NAMES + typed]

@@ -156,6 +156,8 @@ def test_pictures_come_as_jpeg_without_their_tags(server):
         ({"color": "red", "k": 10**9}, 400, "10000"),
         ({"color": "red", "where": "nothing=1"}, 400, "unknown column"),
         ({"color": "\ud800"}, 400, "unknown color"),
+        ({"color": "red", "tag": ""}, 400, "holds no word"),
+        ({"color": "red", "under": ""}, 404, "no pictures in the folder"),
         ({"image": 3}, 400, "image"),
         ({"image": []}, 400, "numbers"),
         ({"image": {"base64": "?"}}, 400, "base64"),
