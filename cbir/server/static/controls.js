@@ -1,6 +1,6 @@
 // The side panel of filters and methods, and the chips that show what is being asked.
 
-import { NO_SUBJECT, cleared, go, state } from "./address.js";
+import { NO_SUBJECT, cleared, go, isSearch, state } from "./address.js";
 import { facts, thumbnail } from "./api.js";
 import { $, counted, download, fill, h, iconButton, nameOf } from "./dom.js";
 import { maskOf } from "./keywords.js";
@@ -45,7 +45,8 @@ export function showState(state) {
   }
   for (const name of [...Object.keys(TEXTS), ...CHOICES]) fields[name].value = state[name] ?? "";
   for (const name of ["stack", "approximate"]) fields[name].checked = Boolean(state[name]);
-  for (const part of document.querySelectorAll("[data-views]")) part.hidden = !part.dataset.views.includes(state.view ?? "pictures");
+  const view = isSearch(state) && !state.match ? "search" : state.view;
+  for (const part of document.querySelectorAll("[data-views]")) part.hidden = !part.dataset.views.split(" ").includes(view);
   fields.space.disabled = state.view === "groups" && Boolean(state.grouping);
   $("#search [name=text]").value = state.text ?? "";
   fill($("#chips"), !state.view && subjectChips(state), filterChips(state));
@@ -59,7 +60,6 @@ const without = (state, name, value) => ({ [name]: state[name].filter((each) => 
 function subjectChips(state) {
   const { image, upload, color, text } = state;
   const part = Object.keys(PARTS).find((name) => state[name]?.length);
-  const colors = color?.match(/#[\da-f]{6}/gi) ?? [];
   const saveMask = async () => download("MASK.png", await maskOf(state));
   return [
     (image || upload) &&
@@ -83,7 +83,7 @@ function subjectChips(state) {
         "subject",
         "the colours",
         NO_SUBJECT,
-        h("span", { class: "swatches" }, colors.map((background) => h("i", { style: { background } }))),
+        h("span", { class: "swatches" }, swatches(color)),
         titled(state.relative ? "Anywhere" : "Search by", color.includes("@") ? "Coloured boxes" : "Colours"),
       ),
     text && chip("", "the words", image || upload ? { text: "" } : NO_SUBJECT, titled("Words", text)),
@@ -93,6 +93,17 @@ function subjectChips(state) {
       ),
     ),
   ];
+}
+
+/** A search's colours side by side, or its boxes in their places with the smallest on top. */
+function swatches(colors) {
+  const found = [...colors.matchAll(/(#[\da-f]{6})(?:@([\d.]+),([\d.]+),([\d.]+),([\d.]+))?/gi)];
+  return found
+    .sort((one, other) => other[4] * other[5] - one[4] * one[5])
+    .map(([, background, ...box]) => {
+      const [left, top, width, height] = box.map((each) => `${each}%`);
+      return h("i", { style: { background, ...(box[0] && { position: "absolute", left, top, width, height }) } });
+    });
 }
 
 function example({ image, upload }) {

@@ -22,7 +22,8 @@ function groupShelves({ pictures, periods }) {
   const shelves = sorted(pictures, (each) => each.group).map(([group, items]) => {
     const [first = "", last] = (periods[group] ?? []).map((time) => time.slice(0, 16).replace("T", " "));
     if (!group) return { name: "undated", title: "No date", about: "These do not say when they were taken", items, first };
-    const about = first ? `${first} to ${last.replace(first.slice(0, 11), "")}` : "The most typical first";
+    const period = first === last ? first.slice(11) : `${first.slice(11)} to ${last?.replace(first.slice(0, 11), "")}`;
+    const about = first ? period : "The most typical first";
     return { name: `group-${group}`, title: first.slice(0, 10) || `Group ${group}`, about, items, first };
   });
   return shelves.sort((one, other) => other.first.localeCompare(one.first)); // Events go newest first, like pictures.

@@ -58,7 +58,7 @@ export async function showViewer(state) {
     fill(details, actions(picture, hit), finding(hit), columns(record, hit));
   } catch (error) {
     if (path !== shown) return;
-    fill(stage.picture);
+    stage.show({ path });
     fill(details, h("p", { role: "alert" }, error.message), finding(hit));
   }
 }
