@@ -60,6 +60,8 @@ class Bound(ABC):
     stages: int
     worth_threads = 1 << 15
     """Fewer rows than this are streamed sooner by one thread than handed to several."""
+    worth_streaming = 40
+    """If one row in this many passes a filter, the first stage reads all rows sooner than it picks those out."""
 
     @abstractmethod
     def advance(self, stages: range, rows: slice | Ints, totals: Floats) -> None:

@@ -96,7 +96,10 @@ class CosineBound:
         """Write the float32 (n,) bounds for n rows."""
         import numkong
 
-        codes, done = self._rows.codes[rows], 0
+        codes, done = (
+            self._rows.codes[rows] if isinstance(rows, slice) else self._rows.codes.take(rows, axis=0),
+            0,
+        )
         if self._joined is not None and (done := len(codes) // _JOINED * _JOINED):
             products = numkong.dots_packed(codes[:done].reshape(done // _JOINED, -1), self._joined)
             bounds[:done] = np.asarray(products).ravel()

@@ -47,8 +47,6 @@ _WORTH_THREADS = 1 << 20  # Numbers to be measured.
 _DISTANCES_AT_ONCE = 1 << 20
 _PAIRED_AT_ONCE = 1 << 18  # Numbers.
 _LONGEST_BLOCK = 1 << 19  # Rows that a thread streams at once. Long steps seldom wait for Python's lock.
-# If one row in this many passes a filter, reading all rows is quicker than picking those out.
-_WORTH_STREAMING = 40
 _SPARSE = 10  # Gathering a number costs about this many times as much as streaming it.
 _SPARE = 22  # Promising rows that are measured beyond the k that are wanted.
 _WORTH_A_STAGE = 400  # Survivors. Fewer than this take all the remaining stages at once.
@@ -94,20 +92,30 @@ def measure_pairs(metric: Metric, queries: Floats, matrix: Matrix, owners: Ints,
     return distances
 
 
-def may_prune(metric: Metric, count: int, k: int) -> bool:
-    """Whether bounds can save time in finding k of `count` rows."""
-    return count > 4 * k and (metric.costly or count > _WORTH_BOUNDING)
+def may_prune(metric: Metric, count: int, k: int, span: int = 0) -> bool:
+    """Whether bounds can save time in finding k of `count` rows, which may be scattered among `span` rows."""
+    return count > 4 * k and (metric.costly or _reading_cost(count, span) > _WORTH_BOUNDING)
 
 
-def chosen_rows(length: int, among: Mask | None, *, or_between: bool = False) -> range | Ints:
-    """The rows of a mask. With `or_between`, all from the first to the last, unless the chosen ones are few."""
+def _reading_cost(count: int, span: int) -> int:
+    """How many neighbouring rows take as long to read as `count` rows that are scattered among `span`."""
+    return max(count, min(span, count * _SPARSE))
+
+
+def _extent(length: int, among: Mask | None) -> tuple[range, int]:
+    """The rows from the first of a mask to its last, and how many of them are in the mask."""
     if among is None:
-        return range(length)
-    if not (count := np.count_nonzero(among)):
-        return range(0)
-    flags = among.tobytes()
-    extent = range(flags.find(1), flags.rfind(1) + 1)
-    return extent if len(extent) <= count * (_WORTH_STREAMING if or_between else 1) else np.flatnonzero(among)
+        return range(length), length
+    first = int(among.argmax()) if length else 0
+    flags = among[first:].tobytes()
+    extent = range(first, first + flags.rfind(1) + 1)
+    return extent, int(np.count_nonzero(among[first : extent.stop]))
+
+
+def chosen_rows(length: int, among: Mask | None) -> range | Ints:
+    """The rows of a mask, as a range if there are no others between them."""
+    extent, count = _extent(length, among)
+    return extent if among is None or len(extent) == count else np.flatnonzero(among)
 
 
 def blocks(rows: range | Ints, most: int) -> list[slice | Ints]:
@@ -127,15 +135,17 @@ def nearest(
     metric: Metric, query: Vector, matrix: Matrix, k: int, among: Mask | None = None, limit: float = math.inf
 ) -> Found:
     """The k nearest rows of `among` to a float32 (D,) query, leaving out any beyond `limit`."""
-    count = len(matrix) if among is None else int(np.count_nonzero(among))
+    extent, count = _extent(len(matrix), among)
     # Bounds work in float32, where products of tiny values vanish.
-    bounded = may_prune(metric, count, k) and np.abs(query).max() > 1e-9 and not matrix.has_tiny_rows
+    bounded = (
+        may_prune(metric, count, k, len(extent)) and np.abs(query).max() > 1e-9 and not matrix.has_tiny_rows
+    )
     if bounded and (bound := metric.bound(query.astype(np.float64), matrix)):
-        rows = chosen_rows(len(matrix), among, or_between=not metric.costly)
+        streams = len(extent) <= count * (1 if metric.costly else bound.worth_streaming)
+        barring = among if streams and len(extent) > count else None
         with _numpy_settings():
-            return _Scan(metric, bound, query, matrix, k, among if len(rows) > count else None, limit).run(
-                rows
-            )
+            scan = _Scan(metric, bound, query, matrix, k, barring, limit)
+            return scan.run(extent if among is None or streams else np.flatnonzero(among), len(extent))
     rows = chosen_rows(len(matrix), among)
     every = blocks(rows, len(matrix) if isinstance(rows, range) else 1 << 16)
     return best([(rows_at(rows), measure(metric, query[None], matrix[rows])[0]) for rows in every], k, limit)
@@ -174,8 +184,9 @@ class _Scan:
         self._found = NONE
         self._is_measured = np.zeros(len(matrix), bool) if among is None else ~among
 
-    def run(self, every: range | Ints) -> Found:
-        stage, rows, totals, scores = self._stream(every)
+    def run(self, every: range | Ints, span: int) -> Found:
+        """The nearest of some rows, which are scattered among `span` rows."""
+        stage, rows, totals, scores = self._stream(every, span)
         while stage + 1 < self._bound.stages and len(rows) > self._k + _SPARE:
             stages = range(stage + 1, stage + 2 if len(rows) > _WORTH_A_STAGE else self._bound.stages)
             stage, scores = stages[-1], self._gather(stages, rows, totals)
@@ -190,13 +201,13 @@ class _Scan:
             self._measure(rows[batch])
         return self._found
 
-    def _stream(self, every: range | Ints) -> tuple[int, Ints, Floats, Floats]:
+    def _stream(self, every: range | Ints, span: int) -> tuple[int, Ints, Floats, Floats]:
         """Do stages for every row until few survive. Returns the last stage, and those rows, totals and scores."""
         end, count = self._bound.stages, len(every)
         shared = count >= self._bound.worth_threads
         most = min(_LONGEST_BLOCK, -(-count // threads.count()) if shared else count)
         parts = [_Scored(rows) for rows in blocks(every, most)]
-        stages = range(1 if count > ROWS_A_RESULT * self._k else end)
+        stages = range(1 if _reading_cost(count, span) > ROWS_A_RESULT * self._k else end)
         while True:
             parts = list((_on_threads if shared else map)(partial(self._advance, stages), parts))
             self._measure_leaders(parts)
