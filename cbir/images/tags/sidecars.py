@@ -16,7 +16,7 @@ _VARIANT = re.compile(
 
 
 def sidecars_of(name: bytes, siblings: Container[bytes]) -> list[bytes]:
-    """The names of a picture's sidecars, the one that counts most first.
+    """The names of a picture's sidecars, in order of precedence.
 
     Args:
         name: The picture's file name, such as `IMG_1.jpg`.

@@ -1,4 +1,4 @@
-"""The list of what is known to be worthless: it only describes how the pixels are stored, or who stored them.
+"""The metadata that removing a copy may lose: it says only how the pixels are stored, or which program wrote them.
 
 Everything that is not listed here is worth keeping. Colour, depth and transparency are listed because they are
 compared with the pixels.
@@ -34,11 +34,8 @@ _EMPTY_GPS = """
     GPSInfo GPSSpeedRef GPSTrackRef GPSImgDirectionRef GPSDestBearingRef GPSProcessingMethod
 """
 _NAMES = frozenset(
-    {
-        "thumbnail",
-        "EXIF tag 59932",
-        "EXIF tag 59933",
-    }  # Windows' padding, and how far it moved the maker's note.
+    # The two tags are Windows' padding, and how far Windows moved the maker's note.
+    {"thumbnail", "EXIF tag 59932", "EXIF tag 59933"}
     | _names("EXIF {}", _LAYOUT + _COLOR + _WRITER)
     | _names("EXIF {}" + NO_PLACE, _EMPTY_GPS)
     | _names("XMP xmp:{}", "ColorSpace CreatorTool MetadataDate PixelXDimension PixelYDimension Thumbnails")
@@ -92,12 +89,8 @@ _QUALITY_ALONE = re.compile(rb"Ducky\0\x01\0\x04....\0\0", re.DOTALL)  # Photosh
 
 def is_worthless(field: Field) -> bool:
     name, value = field.name.partition(" of page ")[0], field.value
-    if name in (
-        "comment",
-        "EXIF ImageDescription",
-        "EXIF UserComment",
-        "IPTC 2:40",
-    ):  # Facebook marks the last.
+    # The fields in which encoders leave a stock comment. Facebook uses IPTC 2:40.
+    if name in ("comment", "EXIF ImageDescription", "EXIF UserComment", "IPTC 2:40"):
         return isinstance(value, str) and bool(_ENCODER.fullmatch(value))
     if name == "APP12 Ducky segment":
         return isinstance(value, bytes) and bool(_QUALITY_ALONE.fullmatch(value))

@@ -29,7 +29,7 @@ def boxes(data: View) -> Iterator[Box]:
 
 
 def as_blocks(box: Box) -> Iterator[Block]:
-    """A box that is no part of the picture."""
+    """The blocks of a box that is not part of the picture."""
     if box.code in (b"", b"free", b"skip"):
         yield from leftovers(TRAILER, box.content, [])
     elif box.code == b"uuid" and box.content[:16] == _XMP_UUID:

@@ -28,9 +28,8 @@ def blocks(data: View) -> Iterator[Block]:
         elif box.code == b"jbrd":
             recompressed.append(box)
         elif box.code in (b"jxlc", b"jxlp") and len(header) < _LONGEST_HEADER:
-            header += box.content[: _LONGEST_HEADER + 4][
-                4 if box.code == b"jxlp" else 0 :
-            ]  # After a part's number.
+            # A `jxlp` box starts with the number of its part.
+            header += box.content[: _LONGEST_HEADER + 4][4 if box.code == b"jxlp" else 0 :]
         elif box.code not in _CODING:
             yield from as_blocks(box)
     yield PIXELS
@@ -76,9 +75,8 @@ def _extra_channels(header: bytes, data: View) -> Iterator[Block]:
     skip(0, 0, 0, 6)  # The depth.
     take(5 if is_float else 1)
     count = take(2)
-    if count > 1 or (
-        count == 1 and not take(1) and take(2)
-    ):  # One channel of the default kind, or 0, is alpha.
+    # A single extra channel is only alpha if it has the default settings, or the type 0.
+    if count > 1 or (count == 1 and not take(1) and take(2)):
         yield Block(Kind.OTHER, "extra channels", data)
 
 

@@ -52,9 +52,8 @@ def _end_of_run(data: View, at: int) -> int:
 
 
 def _gif_extension(code: int, run: bytes) -> Block:
-    if run.startswith(
-        b"\x0bXMP DataXMP"
-    ):  # XMP is not cut into sub-blocks: its end is made to pass for some.
+    # XMP is not cut into sub-blocks. It ends in a special trailer that lets GIF decoders skip it.
+    if run.startswith(b"\x0bXMP DataXMP"):
         return Block(Kind.XMP, "XMP", run[12:].removesuffix(_GIF_XMP_END))
     parts, at = [], 0
     while length := run[at]:

@@ -24,7 +24,7 @@ class Numbers(NamedTuple):
 
 
 class MakerNote(NamedTuple):
-    """Programs move a maker's note either byte for byte, or value for value with new offsets."""
+    """A maker's note, hashed by its bytes and by its values, since some programs rewrite it with new offsets."""
 
     digest: bytes
     digest_of_values: bytes

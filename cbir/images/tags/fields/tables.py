@@ -18,7 +18,7 @@ _MAKERS_OFFSETS = frozenset({0x0004, 0x0011, 0x001A, 0x0083, 0x0088, 0x0101, 0x0
 
 
 class Walk:
-    """One reading of a TIFF structure, which tables that loop or share their values cannot make endless."""
+    """One pass through a TIFF structure. It raises if tables form a loop, or refer to far more data than it holds."""
 
     def __init__(self, size: int) -> None:
         self._seen: set[int] = set()
@@ -49,7 +49,7 @@ class Walk:
                 else:
                     yield Field(f"EXIF {TAGS.get(tag, f'tag {tag}')}", _value(table, entry))
             except BROKEN as error:
-                problem = error  # The other tags can still vouch for another file's.
+                problem = error  # Go on, since the readable tags can still be compared with another file's.
         if problem:
             raise problem
 
@@ -103,7 +103,7 @@ def _maker_values(note: Table, depth: int = 0) -> Iterator[tuple[int, int, bytes
 
 
 def with_place(gps: dict[str, Hashable]) -> Iterator[Field]:
-    """GPS tags, with the four of the position as one. Without a position, zeros are only an empty form."""
+    """GPS tags, with the four of the position as one. Without a position, tags that hold only zeros are dropped."""
     position = None
     with suppress(*BROKEN):
         angles = [
