@@ -156,13 +156,17 @@ def choose_keepers(photos: list[Photo], advance: Callable[[int], object]) -> lis
 
 
 def _best_fitting(sources: dict[int, Verdict]) -> int:
-    """The keeper that a copy was made from. One too small or rough to show how they differ is spare beside each."""
-    if len(sources) == 1:
-        return next(iter(sources))
-    return min(
-        sources,
-        key=lambda at: misfit(os.fsdecode(sources[at].keeper.path), os.fsdecode(sources[at].copy.path)),
-    )
+    """Of the largest keepers beside which a copy is spare, the one that it was made from.
+
+    A copy can be too small or too rough to show how they differ.
+    """
+    largest = max(sum(verdict.keeper.size) for verdict in sources.values())
+    pairs = {
+        at: (os.fsdecode(verdict.keeper.path), os.fsdecode(verdict.copy.path))
+        for at, verdict in sources.items()
+        if sum(verdict.keeper.size) == largest
+    }
+    return min(pairs, key=lambda at: misfit(*pairs[at]) if len(pairs) > 1 else 0)
 
 
 def _for_equal(file: File, verdict: Verdict) -> Verdict:
