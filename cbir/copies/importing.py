@@ -84,7 +84,13 @@ class _Target:
     def _plans(self, family: list[File]) -> Iterator[dict[File, bytes] | None]:
         """A name for each file, under one stem after another. None where a stem belongs to other files."""
         first = family[0]
-        equal = [file for file in self._by_length.get(first.status.st_size, ()) if first.has_same_bytes(file)]
+        suffix = os.path.splitext(first.name)[1].lower()
+        alike = (
+            file
+            for file in self._by_length.get(first.status.st_size, ())
+            if file.name.lower().endswith(suffix)
+        )
+        equal = filter(first.has_same_bytes, alike)
         plans = filter(None, (self._plan(family, stem(file.name)) for file in equal))
         yield min(
             plans, key=lambda plan: sum(name not in self._files for name in plan.values()), default=None

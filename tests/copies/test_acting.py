@@ -265,6 +265,11 @@ def test_a_link_to_the_card_is_no_copy(card):
     assert [each.to for each in cbir.copy_new(card.diff("card/100/IMG_2.JPG"), "new")] == ["new/IMG_2-2.JPG"]
 
 
+def test_a_copy_takes_no_stem_from_its_equal_with_another_suffix(card):
+    copy(save("phone/a.jpg", scene(700)), "phone/beach.jpeg")
+    assert [each.to for each in cbir.copy_new(card.diff("phone"), "new")] == ["new/a.jpg", "new/beach.jpeg"]
+
+
 def test_a_file_that_cannot_be_copied_fails_the_run_and_the_rest_are_copied(card, capsys):
     os.symlink("nowhere", "card/100/IMG_0.JPG")
     assert cli("diff", "card", "--copy-to", "photos") == 1
