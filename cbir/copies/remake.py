@@ -14,12 +14,13 @@ from PIL import Image
 from cbir.arrays import Array, Bytes, Floats, Ints
 from cbir.copies.compression import compressor, spread_beyond_rounding
 from cbir.copies.pixels import Frame, strips
-from cbir.copies.resampling import FILTERS, LANCZOS, PICKING, Axis, Filter, along
+from cbir.copies.resampling import FILTERS, LANCZOS, PICKING, Axis, Filter, along, from_light, to_light
 from cbir.copies.sample import BLOCK, busiest_bands, without_margins
 from cbir.images import color
 
 _BLURS = 0.7, 1.4, 2.8  # Sharpening subtracts a mixture of blurs, and a softer filter adds one.
 _NEGLIGIBLE = 0.05  # Grey levels, a sixth of the error of rounding to them.
+_CLEARLY_NEARER = 0.9  # The share of the usual way's misfit that a rarer way must beat.
 
 
 class Versions(NamedTuple):
@@ -52,17 +53,15 @@ class Remake:
         self.is_resized = source.shape != copy.shape
         self._filter, self._steps = LANCZOS, np.divide(self.source.shape, self.copy.shape)
         self._sharpening: Floats = np.zeros(len(_BLURS), np.float32)
-        self._is_converted = False
+        self._is_converted = self._is_linear = False
 
         # Fewer bands of a thumbnail, so that the source's part stays small.
         rows, columns, share = busiest_bands(self.copy, int(np.clip(24 / self._steps.max(), 1, 3)))
         wanted = without_margins(self.copy.take(rows, columns))
-        if self.is_resized:
-            self._filter, self._steps = self._nearest_resizing(rows, columns, luma(wanted))
-        made = self._resized(rows, columns)
+        made = self._fit_resizing(rows, columns, wanted) if self.is_resized else self._resized(rows, columns)
         if source.space != copy.space and source.mode != "CMYK":  # The profile was applied, or else dropped.
-            ways = made, _to_srgb(made, source.space)
-            errors = [np.square(without_margins(way)[..., :3] - wanted[..., :3]).sum() for way in ways]
+            ways, colors = (made, _to_srgb(made, source.space)), wanted[..., :3].astype(np.float32)
+            errors = [np.square(without_margins(way)[..., :3] - colors).sum() for way in ways]
             self._is_converted = errors[1] < errors[0]
             made = ways[int(self._is_converted)]
         self._compressed = compressor(self.copy, _rounded(without_margins(made)), share)
@@ -122,11 +121,12 @@ class Remake:
         down, across = self._axes(rows, columns, self._steps)
         source_rows, source_columns = down.span(), across.span()
         matrix = across.matrix(self._filter, source_columns)
-        narrowed = [
-            cv2.transpose(along(matrix, cv2.transpose(self.source.take(source_rows[part], source_columns))))
-            for part in strips((len(source_rows), len(source_columns)))
-        ]
-        return along(down.matrix(self._filter, source_rows), np.concatenate(narrowed))
+        narrowed = []
+        for part in strips((len(source_rows), len(source_columns))):
+            turned = cv2.transpose(self.source.take(source_rows[part], source_columns))
+            narrowed.append(cv2.transpose(along(matrix, to_light(turned) if self._is_linear else turned)))
+        resized = along(down.matrix(self._filter, source_rows), np.concatenate(narrowed))
+        return from_light(resized) if self._is_linear else resized
 
     def _sharpened(self, pixels: Array) -> Array:
         if not self._sharpening.any():
@@ -134,15 +134,33 @@ class Remake:
         change = np.tensordot(self._sharpening, _blurs(luma(pixels)), 1)
         return cv2.add(pixels, cv2.merge([change] * 3 + [0 * change] * (pixels.shape[2] - 3)))
 
+    def _fit_resizing(self, rows: Ints, columns: Ints, wanted: Bytes) -> Array:
+        """Choose how to resize, and give the sample. Editors such as GIMP average light, and not the stored levels."""
+
+        def fitted() -> Array:
+            self._filter, self._steps = self._nearest_resizing(rows, columns, luma(wanted))
+            return self._resized(rows, columns)
+
+        def misfit(made: Array) -> float:
+            plane = luma(made)
+            return self._misfit(without_margins(plane), luma(wanted), _Fit(_blurs(plane)))
+
+        usual = misfit(made := fitted())
+        if self._steps.min() > 1 and usual > _NEGLIGIBLE:
+            self._is_linear = True
+            self._is_linear = misfit(self._resized(rows, columns)) < _CLEARLY_NEARER * usual
+        return fitted() if self._is_linear else made
+
     def _nearest_resizing(self, rows: Ints, columns: Ints, wanted: Floats) -> tuple[Filter, Floats]:
         """The filter, and a new pixel's height and width, that come nearest to the luma of the copy's sample.
 
         A program that is given a factor, or reduces by whole blocks, rounds the new size but keeps to its factor. So
         the far edges may be up to a pixel from where the two sizes put them.
         """
-        nominal, sides = self._steps, np.array(self.copy.shape)
+        nominal, sides = np.divide(self.source.shape, self.copy.shape), np.array(self.copy.shape)
         spans = [axis.span() for axis in self._axes(rows, columns, nominal)]
-        source = cv2.transpose(cv2.cvtColor(self.source.take(*spans), cv2.COLOR_RGB2GRAY)).astype(np.float32)
+        grey = cv2.transpose(cv2.cvtColor(self.source.take(*spans), cv2.COLOR_RGB2GRAY))
+        source = to_light(grey) if self._is_linear else grey.astype(np.float32)
 
         def resized(filter: Filter, steps: Floats) -> Floats:
             return resized_once(filter._replace(widens=filter.widens and steps.max() > 1), *steps)
@@ -150,7 +168,8 @@ class Remake:
         @cache
         def resized_once(filter: Filter, *steps: float) -> Floats:
             down, across = self._axes(rows, columns, np.array(steps))
-            return along(down.matrix(filter, spans[0]), along(across.matrix(filter, spans[1]), source).T)
+            made = along(down.matrix(filter, spans[0]), along(across.matrix(filter, spans[1]), source).T)
+            return from_light(made) if self._is_linear else made
 
         def within_a_pixel(steps: Floats) -> Floats:
             return steps.clip(nominal * (1 - 1 / sides), nominal * (1 + 1 / sides))
@@ -162,9 +181,7 @@ class Remake:
             return within_a_pixel(steps * (1 + fit.weights(wanted - without_margins(made))[:2] / sides))
 
         def misfit(filter: Filter, steps: Floats) -> float:
-            made = without_margins(resized(filter, steps))
-            sharpened = (made + blurs.nearest(wanted - made)).clip(0, 255)
-            return min(spread_beyond_rounding(wanted - way, self.copy.steps) for way in (made, sharpened))
+            return self._misfit(without_margins(resized(filter, steps)), wanted, blurs)
 
         fitted = refined(LANCZOS, nominal)
         has_drifted = (abs(fitted / nominal - 1) * sides).max() > 0.03
@@ -178,7 +195,13 @@ class Remake:
             for choices in ((nominal, within_a_pixel(nominal.round())), (fitted, refined(filter, fitted)))
         )
         # An estimate has more freedom, so it must be clearly nearer.
-        return filter, estimated if misfit(filter, estimated) < 0.9 * misfit(filter, exact) - 0.01 else exact
+        is_nearer = misfit(filter, estimated) < _CLEARLY_NEARER * misfit(filter, exact) - 0.01
+        return filter, estimated if is_nearer else exact
+
+    def _misfit(self, made: Floats, wanted: Floats, blurs: "_Fit") -> float:
+        """How far a sample's luma is from the copy's, beyond what sharpening and compression explain."""
+        sharpened = (made + blurs.nearest(wanted - made)).clip(0, 255)
+        return min(spread_beyond_rounding(wanted - way, self.copy.steps) for way in (made, sharpened))
 
 
 class _Fit:

@@ -8,9 +8,11 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
+import cv2
 import numpy as np
 
 from cbir.arrays import Array, Floats, Ints
+from cbir.images.spaces import linear_light
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -110,3 +112,17 @@ def along(matrix: "csr_array[np.float32]", pixels: Array) -> Floats:
     """Resize the first axis. Overshoot is clipped after each axis, as in programs that work in whole numbers."""
     resized = matrix @ pixels.reshape(len(pixels), -1)
     return np.asarray(resized.clip(0, 255, out=resized).reshape(-1, *pixels.shape[1:]))
+
+
+def to_light(pixels: Array) -> Floats:
+    """Levels of 8 bits as amounts of light, from 0 to 255 too. Alpha is one already."""
+    light = np.asarray(cv2.LUT(pixels, 255 * linear_light()), np.float32)
+    np.atleast_3d(light)[..., 3:] = np.atleast_3d(pixels)[..., 3:]
+    return light
+
+
+def from_light(light: Floats) -> Floats:
+    """The reverse of `to_light`, without rounding."""
+    levels = np.where(light < 0.8, 12.92 * light, 1.055 * 255 * (light / 255) ** (1 / 2.4) - 0.055 * 255)
+    np.atleast_3d(levels)[..., 3:] = np.atleast_3d(light)[..., 3:]
+    return levels

@@ -137,14 +137,14 @@ def _rg(planes: Bytes) -> Floats:
 
 
 @cache
-def _linear_light() -> Floats:
+def linear_light() -> Floats:
     """sRGB's decoding curve, for each of the 256 levels."""
     level = np.arange(256) / 255
     return np.where(level > 0.04045, ((level + 0.055) / 1.055) ** 2.4, level / 12.92).astype(np.float32)
 
 
 def _xyz(planes: Bytes) -> Floats:
-    return _linear_of(_XYZ, _linear_light().take(planes))
+    return _linear_of(_XYZ, linear_light().take(planes))
 
 
 def _cie_root(share: Floats) -> Floats:

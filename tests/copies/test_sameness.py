@@ -29,10 +29,16 @@ def by_opencv(kernel, **size):
     return lambda image: Image.fromarray(cv2.resize(np.asarray(image), None, interpolation=kernel, **size))
 
 
+def in_linear_light(image):
+    light = cv2.resize((np.asarray(image) / 255) ** 2.2, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    return Image.fromarray(np.round(255 * light ** (1 / 2.2)).astype(np.uint8))
+
+
 REDUCTIONS = {
     kernel.name: lambda image, kernel=kernel: scaled(image, 0.62, kernel) for kernel in Image.Resampling
 }
 REDUCTIONS |= {
+    "in linear light": in_linear_light,
     "whole blocks": lambda image: image.reduce(2),
     "sharpened": lambda image: scaled(image, 0.62).filter(ImageFilter.UnsharpMask(0.8, 60, 0)),
     "OpenCV's linear, by a factor": by_opencv(cv2.INTER_LINEAR, fx=0.57, fy=0.57),
