@@ -140,7 +140,7 @@ def _findings(
 ) -> Iterator[_Finding]:
     flaws = list(_flaws(space, pictures))
     leaks, copies = pictures.copies(splits)
-    pairs = Pairs(*map(np.concatenate, zip(leaks, copies, strict=True)))
+    pairs = Pairs._make(map(np.concatenate, zip(leaks, copies, strict=True)))
     names, membership = _membership(labels)
     misfits = find_misfits(space, membership, connected_components(len(space), pairs.copies, pairs.sources))
     # A flaw is reason enough to be unlike the others, and a blank picture fits no label.

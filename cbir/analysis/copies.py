@@ -18,7 +18,7 @@ from cbir.progress import progress_bar
 
 # On Caltech-101, edited copies exceed both limits, and different pictures of one kind agree by less than 0.7.
 _LEAST_LAYOUT, _LEAST_AGREEMENT = 0.75, 0.75
-_PATIENCE = 3  # The candidates that are compared in detail with one picture.
+_PATIENCE = 6  # The candidates that are compared in detail with one picture.
 _NEAREST = 5  # The candidates in a picture's own split. A leak does more harm, and gets all the neighbours.
 # Without pixels, a copy lies within this share of the usual distance to a nearest neighbour.
 _BY_VECTOR = 0.2
@@ -64,7 +64,7 @@ class Pictures:
         except ImageError as error:
             self.errors[at] = error
             return None
-        grey = np.asarray(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY))
+        grey = np.asarray(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), np.uint8)
         if flaw := quality.flaw(rgb, grey):
             self.flaws[at] = flaw
         shrinks = min(grey.shape) >= FINE
@@ -83,7 +83,8 @@ class Pictures:
         area = records["width"].astype(np.int64) * records["height"]
         seniority = np.lexsort((-records["size"], -area)).argsort()
         # Either of two neighbours may be the one that lists the other.
-        first, second, distances = _edges(everything, *(each[:, :_NEAREST] for each in space.graph))
+        neighbors, distances = space.graph
+        first, second, distances = _edges(everything, neighbors[:, :_NEAREST], distances[:, :_NEAREST])
         swap = seniority[first] < seniority[second]
         first, second = np.where(swap, second, first), np.where(swap, first, second)
         crosses = (splits[first] != splits[second]) & (np.minimum(splits[first], splits[second]) >= 0)
@@ -174,7 +175,7 @@ def _runs(keys: Ints, values: Ints) -> list[Ints]:
 def _identical(fingerprints: Ints, splits: Ints) -> tuple[tuple[Ints, Ints], tuple[Ints, Ints]]:
     """Files with the bytes of another: with the first in their own split, and with the first in an earlier one."""
     order = np.lexsort((np.where(splits < 0, np.inf, splits), *fingerprints.T))
-    order = order[fingerprints.any(axis=1)[order]]
+    order = order[fingerprints[order].any(axis=1)]
     prints, parts, places = fingerprints[order], splits[order], np.arange(len(order))
     is_new = (prints != np.roll(prints, 1, axis=0)).any(axis=1) | (places == 0)
     of_all = np.maximum.accumulate(np.where(is_new, places, 0))

@@ -48,7 +48,7 @@ class Grouping(list[Member]):
         numbers = [number for _, number in self if number]
         found = counted(max(numbers, default=0), "group" if self.by == "look" else "event")
         text = f"{counted(len(numbers), 'picture')} in {found}, by {self.method or 'time and place'}"
-        return text + f"; {len(self) - len(numbers):,} without a date in none" * (len(numbers) < len(self))
+        return text + f"; no date for {len(self) - len(numbers):,} more" * (len(numbers) < len(self))
 
 
 def group(

@@ -76,8 +76,8 @@ def find_misfits(space: Space, labels: csr_array, originals: Ints) -> Misfits:
             witnesses = voters[at, agrees.reshape(len(at), -1).argmax(axis=1)]
             wrong = Misfits(places[at], (rival_support - support)[at].clip(0, 1), rivals[at], witnesses)
     at = np.flatnonzero(outlying > 0)
-    strays = at, outlying[at].clip(max=1), np.full(len(at), -1), graph.rows[at, 0]
-    return Misfits(*map(np.concatenate, zip(wrong, strays, strict=True)))
+    strays = at, np.tanh(outlying[at]), np.full(len(at), -1), graph.rows[at, 0]
+    return Misfits._make(map(np.concatenate, zip(wrong, strays, strict=True)))
 
 
 def _without_copies(graph: Neighbors, places: Ints, originals: Ints) -> Neighbors:

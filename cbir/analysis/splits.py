@@ -35,7 +35,7 @@ def read_splits(
     """Each row's split: from a column, from the folders `train` and `test`, or else from names that say so."""
     if column is not None:
         values = _column(collection, column, labels)
-        return _by_values(len(collection), values, [*map(os.fspath, train)], [*map(os.fspath, test)])
+        return _by_values(len(collection), values, [*map(str, train)], [*map(str, test)])
     if train or test:
         return _by_folders(collection, train, test)
     with suppress(CbirError):

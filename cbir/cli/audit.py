@@ -83,16 +83,10 @@ def command(
     """
     chosen = output.chosen_format(form, null)
     check_targets(html, None)
-    if asked["labels"] is None and (needs := fail_on & {"conflict", "mislabel"}):
-        raise UsageError(f"--fail-on {min(needs)} needs labels; give -g folders, or -g FILE")
     with open_index(indexes or None) as index:
         page, shown = html and index.guarded(html), AskedColumns(index, columns)
         audit = index.audit(progress=True, **asked, **filters)
-        could_see_better = not asked["method"] and audit.method.startswith("blend/") and not audit.unseen
-    if "leak" in fail_on and not audit.has_split:
-        raise UsageError(
-            "--fail-on leak needs training and test pictures; give --train and --test, or --split"
-        )
+    _check_gate(audit, fail_on)
     if page:
         from cbir.report.audit_page import write_audit_page
 
@@ -100,9 +94,23 @@ def command(
     with output.until_reader_leaves():
         _write(audit, chosen, null, shown)
     _summarise(audit)
-    if could_see_better:
-        output.notice("dinov2 would find more wrong labels, outliers and hard crops: cbir index -d dinov2")
+    if not (asked["method"] or audit.unseen or audit.method.startswith(("dinov2/", "siglip2/"))):
+        output.notice(
+            "dinov2 would find more wrong labels and outliers, with fewer false alarms: cbir index -d dinov2"
+        )
     return _FAILED * any(each.kind in fail_on or "any" in fail_on for each in audit)
+
+
+def _check_gate(audit: "Audit", fail_on: set[str]) -> None:
+    """A check that could not be made must not pass."""
+    if fail_on and not (audit or audit.pictures):
+        raise UsageError("--fail-on has no picture to check")
+    if "leak" in fail_on and not audit.has_split:
+        raise UsageError(
+            "--fail-on leak needs training and test pictures; give --train and --test, or --split"
+        )
+    if not audit.has_labels and (needs := fail_on & {"conflict", "mislabel"}):
+        raise UsageError(f"--fail-on {min(needs)} needs labels; give -g folders, or -g FILE")
 
 
 def _write(audit: "Audit", form: str, null: bool, columns: AskedColumns) -> None:

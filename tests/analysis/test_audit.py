@@ -88,6 +88,22 @@ def test_the_given_folders_decide_which_is_the_test_picture(spoilt):
     assert not of_kind(only_test, "unreadable") and of_kind(index.audit(under=top / "train"), "unreadable")
 
 
+def test_two_indexes_and_columns_give_the_same_leaks(spoilt, tmp_path):
+    top, sources = spoilt
+    for split in "train", "test":
+        cbir.build_index(top / split, tmp_path / f"{split}.h5", ["blend"])
+    both = cbir.open_index([tmp_path / "train.h5", tmp_path / "test.h5"])
+    assert of_kind(both.audit(), "leak") == sources
+
+    lines = [f"{path},{'b' if '/test/' in path else 'a'},c{Path(path).parent.name}" for path in both.paths]
+    (tmp_path / "t.csv").write_text("\n".join(["path,part,class", *lines]))
+    index = str(shutil.copy(top / "cbir.h5", tmp_path))
+    assert run(["annotate", str(tmp_path / "t.csv"), "-i", index]) == 0
+    audit = cbir.open_index(index).audit("class", split="part", test="b")
+    assert of_kind(audit, "leak") == sources and list(of_kind(audit, "conflict")) == ["twin.jpg"]
+    assert not of_kind(cbir.open_index(index).audit("class", where="class=c1"), "conflict")
+
+
 def test_the_command(spoilt, tmp_path, capsys):
     top, sources = spoilt
     command = ["audit", "-i", str(top / "cbir.h5")]
@@ -100,6 +116,7 @@ def test_the_command(spoilt, tmp_path, capsys):
     for wrong in (
         ["--fail-on", "leaks"],
         ["--fail-on", "mislabel"],
+        ["--fail-on", "any", "--where", "width>9999"],
         ["--fail-on", "leak", "--under", top / "test"],
     ):
         assert run([*command, *map(str, wrong)]) == 2
