@@ -1,6 +1,9 @@
 """Users' text, made safe for where it is going."""
 
+import os
 import re
+import shlex
+from collections.abc import Iterable
 
 # Control characters, line separators, the overrides that reverse text, and bytes that were not UTF-8.
 _UNSAFE = "[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
@@ -9,6 +12,18 @@ _UNSAFE = "[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 def printable(text: str) -> str:
     """`text` on one line, with whatever could steer a terminal written as an escape such as `\\x1b`."""
     return text if text.isprintable() else re.sub(_UNSAFE, _escape, text)
+
+
+def shell_word(text: str) -> str:
+    """`text` as one word for bash or zsh, in visible characters that survive a page and a clipboard."""
+    if text.isprintable():
+        return shlex.quote(text)
+    escaped = re.sub(rb"[^ \w./=-]", lambda match: b"\\x%02x" % match[0][0], os.fsencode(text))
+    return f"$'{escaped.decode()}'"
+
+
+def shell_line(words: Iterable[str]) -> str:
+    return " ".join(map(shell_word, words))
 
 
 def trec_id(text: str) -> str:

@@ -96,9 +96,7 @@ class Request:
         self.chosen &= True if (among := both(among, searcher.searchable)) is None else among
         states = self.collection.presence(np.flatnonzero(self.chosen).tolist())
         if gone := [row for row, state in states.items() if state is Presence.GONE]:
-            _log.warning(
-                "left out %s; `cbir index` brings the index up to date", counted(len(gone), "deleted file")
-            )
+            _log.warning("left out %s; %s", counted(len(gone), "deleted file"), self.collection.update_advice)
             self.chosen[gone] = False
 
     def answer(self, method: str, names: Sequence[str], winners: Ints, confidences: Vector) -> Labelling:

@@ -31,14 +31,10 @@ def present_rows(collection: Collection, among: Mask | None) -> Ints:
     chosen = np.ones(len(collection), bool) if among is None else among.copy()
     states = collection.presence(np.flatnonzero(chosen & collection.is_file).tolist())
     if gone := [row for row, state in states.items() if state is Presence.GONE]:
-        _log.warning(
-            "left out %s; `cbir index` brings the index up to date", counted(len(gone), "deleted file")
-        )
+        _log.warning("left out %s; %s", counted(len(gone), "deleted file"), collection.update_advice)
         chosen[gone] = False
     if changed := sum(state is Presence.CHANGED for state in states.values()):
-        _log.warning(
-            "%s changed since indexing; `cbir index` brings the index up to date", counted(changed, "file")
-        )
+        _log.warning("%s changed since indexing; %s", counted(changed, "file"), collection.update_advice)
     return np.flatnonzero(chosen)
 
 

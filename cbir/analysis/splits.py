@@ -66,7 +66,8 @@ def _by_folders(collection: Collection, train: Sequence[PathLike], test: Sequenc
     is_train, is_test = collection.under(train), collection.under(test)
     for folder in [*train, *test]:
         if not collection.under([folder]).any():
-            raise CbirError(f"no image in {os.fspath(folder)} is indexed; add it with `cbir index`")
+            adding = collection.command("index", os.fspath(folder))
+            raise CbirError(f"no image in {os.fspath(folder)} is indexed; add it with `{adding}`")
     if (is_train & is_test).any():
         _log.warning("pictures that are in both --train and --test count as test")
     splits[is_train], splits[is_test] = TRAIN, TEST

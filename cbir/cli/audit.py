@@ -85,6 +85,7 @@ def command(
     check_targets(html, None)
     with open_index(indexes or None) as index:
         page, shown = html and index.guarded(html), AskedColumns(index, columns)
+        adding = index.collection.command("index", "-d", "dinov2")
         audit = index.audit(progress=True, **asked, **filters)
     _check_gate(audit, fail_on)
     if page:
@@ -95,9 +96,7 @@ def command(
         _write(audit, chosen, null, shown)
     _summarise(audit)
     if not (asked["method"] or audit.unseen or audit.method.startswith(("dinov2/", "siglip2/"))):
-        output.notice(
-            "dinov2 would find more wrong labels and outliers, with fewer false alarms: cbir index -d dinov2"
-        )
+        output.notice(f"dinov2 would find more wrong labels and outliers, with fewer false alarms: {adding}")
     return _FAILED * any(each.kind in fail_on or "any" in fail_on for each in audit)
 
 

@@ -20,7 +20,7 @@ _ROWS_AT_ONCE = 1 << 14
     "--sort",
     multiple=True,
     metavar="COLUMN",
-    help="Order by this column; -COLUMN puts the largest first. Repeatable.  [default: path]",
+    help="Order by this column, or by `modified`; -COLUMN puts the largest first. Repeatable.  [default: path]",
 )
 @click.option("--columns", multiple=True, metavar="A,B,...", help="Print only the path and these columns.")
 @click.option("-k", type=click.IntRange(1), metavar="N", help="At most this many pictures.  [default: all]")

@@ -64,14 +64,13 @@ class Space:
             )
         if threshold is not None and not 0 <= threshold < 1e18:
             raise UsageError("the threshold must be a distance, 0 or more")
+        adding = collection.command("index", "-d", "blend")
         if not isinstance(method.scorer, Term):
-            raise UsageError(
-                f"{method.name} has no fixed distances to find copies by; use blend: cbir index -d blend"
-            )
+            raise UsageError(f"{method.name} has no fixed distances to find copies by; use blend: {adding}")
         if threshold is None and method.name not in RADII:
             raise UsageError(
                 f"only {', '.join(RADII)} have a known distance for copies; "
-                f"add one with `cbir index -d blend`, or give a --threshold to `duplicates` for {method.name}"
+                f"add one with `{adding}`, or give a --threshold to `duplicates` for {method.name}"
             )
         self.descriptor, self.metric = method.scorer.descriptor, method.scorer.metric
         first, *others = matrices = collection.matrices(self.descriptor)

@@ -62,7 +62,9 @@ class Indexed:
                 place = shown_one(obstacle.place)
                 _log.warning("%s is out of reach (%s): left out %s there", place, obstacle.reason, files)
             else:
-                _log.warning("left out %s now missing or changed; run `cbir index`", files)
+                _log.warning(
+                    "left out %s now missing or changed; run `%s`", files, self.collection.command("index")
+                )
 
     def drop_moved(self, paths: Iterable[bytes]) -> None:
         """Take out the rows of those moved files that `cbir index` would not know to be gone.

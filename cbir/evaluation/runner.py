@@ -202,9 +202,12 @@ def _check_vectors(collection: Collection, variants: Sequence[_Variant], truths:
         if (having := collection.having([info.name])) is not None and len(
             rows := np.flatnonzero(used & ~having)
         ):
-            advice = "`cbir index` adds it" if info.is_available else "import their vectors"
+            advice = (
+                f"`{collection.command('index')}` adds it" if info.is_available else "import their vectors"
+            )
             if info.is_available and not collection.is_file[rows[0]]:
-                advice = "that is a name, not a file, which `cbir index --forget` removes"
+                forgetting = collection.command("index", "--forget", "NAME")
+                advice = f"that is a name, not a file, which `{forgetting}` removes"
             raise CbirError(
                 f"{info.name} is missing for {counted(len(rows), 'image')}, such as "
                 f"{collection.shown_paths[rows[0]]}, so it cannot be scored; {advice}"

@@ -65,14 +65,17 @@ class Folders:
         self, collection: Collection, queries: Sequence[PathLike] = (), distractors: Sequence[PathLike] = ()
     ) -> None:
         if not len(collection):
-            raise CbirError("the index holds no images; add some with `cbir index FOLDER`")
+            raise CbirError(
+                f"the index holds no images; add some with `{collection.command('index', 'FOLDER')}`"
+            )
         self._collection, self.query_folders = collection, [os.fspath(folder) for folder in queries]
         self.queries, self.distractors = self._rows_in(queries), self._rows_in(distractors)
         self.outside = self._unindexed()
         """The query files that are not in the index."""
         for folder in distractors:
             if not self._rows_in([folder]).any():
-                raise CbirError(f"no image in {os.fspath(folder)} is indexed; add it with `cbir index`")
+                adding = collection.command("index", os.fspath(folder))
+                raise CbirError(f"no image in {os.fspath(folder)} is indexed; add it with `{adding}`")
         if queries and not (self.outside or self.queries.any()):
             raise CbirError(f"there is no image in {self.query_folders[0]}")
         if (self.queries & self.distractors).any():

@@ -1,8 +1,6 @@
 """The page of search results, on which ticking good and bad ones composes the next command."""
 
 import os
-import re
-import shlex
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -10,6 +8,7 @@ from cbir.paths import PathLike
 from cbir.report.page import MAX_PICTURES, write_page
 from cbir.report.thumbnails import Details, first_answers, pictures_of
 from cbir.search.results import Answer
+from cbir.text import shell_line, shell_word
 
 _VERDICTS = ("--like", "--unlike")
 
@@ -46,14 +45,6 @@ def write_query_page(
     )
 
 
-def shell_word(text: str) -> str:
-    """`text` as one word for bash or zsh, in visible characters that survive a page and a clipboard."""
-    if text.isprintable():
-        return shlex.quote(text)
-    escaped = re.sub(rb"[^ \w./=-]", lambda match: b"\\x%02x" % match[0][0], os.fsencode(text))
-    return f"$'{escaped.decode()}'"
-
-
 def _feedback(answer: Answer, command: Sequence[str]) -> Feedback:
     verdicts: dict[str, str | None] = dict.fromkeys(os.path.realpath(hit.path) for hit in answer.hits)
     fixed = list(command)
@@ -64,7 +55,7 @@ def _feedback(answer: Answer, command: Sequence[str]) -> Feedback:
         else:
             fixed.append(argument)
     return Feedback(
-        " ".join(map(shell_word, fixed)),
+        shell_line(fixed),
         [shell_word(hit.path) for hit in answer.hits],
         [verdicts[os.path.realpath(hit.path)] for hit in answer.hits],
     )

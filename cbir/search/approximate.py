@@ -1,7 +1,6 @@
 """Approximate search: a shortlist from the inverted lists, narrowed by the quantised copy, and measured exactly."""
 
 import math
-import shlex
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
@@ -65,7 +64,7 @@ class ApproximateCollection(Collection):
             raise UsageError(f"approximate search takes one descriptor and one metric, not {method.name}")
         for file in self.files:
             if name not in file.lists:
-                command = shlex.join(["cbir", "index", "-i", file.path, "--approximate", name])
+                command = self.command("index", "--approximate", name)
                 raise CbirError(f"the index is not prepared to search {name} approximately; run: {command}")
             if (metric := file.lists[name].quantizer.metric) != term.metric.name:
                 raise UsageError(f"{name} is searched approximately by {metric}, not by {term.metric.name}")

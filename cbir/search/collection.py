@@ -1,7 +1,6 @@
 """The vectors of one or several index files that hold the same descriptors."""
 
 import logging
-import shlex
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import pairwise
@@ -88,9 +87,7 @@ class Collection(Rows):
         """A message that one of cbir's descriptors is not stored, with the command that adds it."""
         is_taken = name in self.descriptors and self.descriptors[name].origin == IMPORTED
         options = ["--drop", name] * is_taken + ["-d", name]
-        commands = " && ".join(
-            shlex.join(["cbir", "index", "-i", file.path, *options]) for file in self.files
-        )
+        commands = self.command("index", *options)
         if is_taken:
             return f"the index's {name} vectors were imported, and are not cbir's; replace them: {commands}"
         return f"{name} is not in the index, which has {', '.join(self.descriptors)}; add it: {commands}"

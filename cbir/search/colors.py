@@ -1,7 +1,7 @@
 """Queries by colour alone: the colours are painted, and the painting is described like any picture."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -94,10 +94,16 @@ def _swatch_numbers(swatches: Sequence[Swatch]) -> Ints:
     return numbers
 
 
-def color_vector(swatches: Sequence[Swatch], descriptor: Descriptor, relative: bool = False) -> Vector:
+def color_vector(
+    swatches: Sequence[Swatch],
+    descriptor: Descriptor,
+    relative: bool = False,
+    *,
+    adding: Callable[[str], str],
+) -> Vector:
     """The (D,) query for photographs in these colours. A descriptor that would ignore them is refused.
 
-    If `relative`, only the places' sizes and their order matter.
+    If `relative`, only the places' sizes and their order matter. `adding` gives the command that adds a descriptor.
     """
     painting, placed = paint(swatches), any(swatch.place for swatch in swatches)
     if descriptor.lit(painting) is not painting:
@@ -110,13 +116,13 @@ def color_vector(swatches: Sequence[Swatch], descriptor: Descriptor, relative: b
     if relative:
         raise UsageError(f"{descriptor.name} cannot search by an arrangement; use -d visualseek")
     if not _finds_colors(descriptor, placed):
-        raise UsageError(f"{descriptor.name} cannot search by colour; add one that can: cbir index -d hsv166")
+        raise UsageError(f"{descriptor.name} cannot search by colour; add one that can: {adding('hsv166')}")
     marks = painting.planes if painting.mask is None else painting.planes + painting.mask
     for axis, (here, there) in enumerate([_DOWN, _ACROSS], 1):
         matters = placed and not np.array_equal(marks, np.flip(marks, axis))
         if matters and _confuses(descriptor, placed, f"red@{here},blue@{there}", f"blue@{here},red@{there}"):
             raise UsageError(
-                f"{descriptor.name} cannot tell {here} from {there}; layout can: cbir index -d layout"
+                f"{descriptor.name} cannot tell {here} from {there}; layout can: {adding('layout')}"
             )
     return _described(painting, placed, descriptor, shadings=8)
 

@@ -84,9 +84,10 @@ class Columns:
     @property
     def why_no_metadata(self) -> str:
         if self.awaits_metadata:
-            return "the index has no dates, places or tags yet; run `cbir index`, which adds them quickly"
+            update = self._rows.command("index")
+            return f"the index has no dates, places or tags yet; run `{update}`, which adds them quickly"
         if self._rows.is_file.any():
-            return "the index was made with --no-metadata; `cbir index --metadata` adds it"
+            return f"the index was made with --no-metadata; `{self._rows.command('index', '--metadata')}` adds it"
         return "the index holds no files to read it from"
 
     def unknown(self, name: str) -> Mask | None:
@@ -124,11 +125,18 @@ class Columns:
         return passing
 
     def sorted(self, rows: Ints, by: Names | None) -> Ints:
-        """Rows in the order of some columns, falling if a name starts with `-`. Unknown values come last."""
+        """Rows in the order of some columns, falling if a name starts with `-`. Unknown values come last.
+
+        Unless a column has that name, `modified` is the time at which the file was last changed.
+        """
         keys = []
         for typed in self._split(by):
             falls = typed.strip().startswith("-") and self.find(typed) is None
-            key = self._sort_key(self.named(typed.strip()[1:] if falls else typed), rows)
+            name = typed.strip()[1:] if falls else typed
+            if name.strip().casefold() == "modified" and self.find(name) is None:
+                key = self._rows.records["mtime_ns"][rows]
+            else:
+                key = self._sort_key(self.named(name), rows)
             keys.append(-key if falls else key)
         return rows[np.lexsort(keys[::-1])] if keys else rows
 

@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
@@ -118,8 +119,12 @@ class QueryEncoder:
                 from cbir.search.colors import color_vector, read_colors
 
                 swatches, descriptor = read_colors(text), self.collection.descriptor
+                adding = partial(self.collection.command, "index", "-d")
                 return _Encoding(
-                    {name: color_vector(swatches, descriptor(name), relative) for name in self.names}
+                    {
+                        name: color_vector(swatches, descriptor(name), relative, adding=adding)
+                        for name in self.names
+                    }
                 )
             case Words(text):
                 if wordless := [name for name in self.names if name not in self.text_vectors]:

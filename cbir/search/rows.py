@@ -15,6 +15,7 @@ from cbir.files.scope import Scope
 from cbir.files.status import mtime, status_of
 from cbir.paths import NAMES, SEP, PathLike, as_folder, located, shown, spellings
 from cbir.store.reader import IndexFile
+from cbir.text import shell_line
 
 _FOLDERS_KEPT = 256  # Looking through a folder for links takes longer than a search.
 
@@ -29,6 +30,14 @@ class Rows:
 
     def __len__(self) -> int:
         return len(self.numbering)
+
+    def command(self, name: str, *options: str) -> str:
+        """A `cbir` command for each of these files. Advice without their `-i` could change another index."""
+        return " && ".join(shell_line(["cbir", name, "-i", file.path, *options]) for file in self.files)
+
+    @property
+    def update_advice(self) -> str:
+        return f"`{self.command('index')}` brings the index up to date"
 
     def path(self, row: int) -> bytes:
         """A row's absolute path, or its name with the prefix `NAMES`."""

@@ -115,9 +115,7 @@ class Searcher:
                 (answer,) = self._hits([each], [folding.first(k, ranking, folds)], states)
                 yield answer if tags is None else words.marked(encoder, query, answer, tags)
         if gone := [*states.values()].count(Presence.GONE):
-            _log.warning(
-                "left out %s; `cbir index` brings the index up to date", counted(gone, "deleted file")
-            )
+            _log.warning("left out %s; %s", counted(gone, "deleted file"), self._collection.update_advice)
 
     def nearest(
         self,

@@ -2,7 +2,6 @@
 
 import os
 import secrets
-import shlex
 import threading
 from functools import cached_property
 from typing import Any
@@ -50,13 +49,13 @@ class Snapshot:
 
     def listing(self, raw: Raw) -> dict[str, Any]:
         asked = parse(Listing, raw)
+        asked.sort = asked.sort or ("-taken,-modified" if self._has_dates else "-modified")
         rows, notices = self._order(asked)
-        sort = asked.sort or ("-taken" if self._has_dates else None)
         return {
             "pictures": self.index.records(rows[asked.offset : asked.offset + asked.limit]),
             "total": len(rows),
             "version": self.version,
-            "command": command("list", msgspec.structs.replace(asked, sort=sort), self.index.collection),
+            "command": command("list", asked, self.index.collection),
             "notices": notices,
         }
 
@@ -74,11 +73,7 @@ class Snapshot:
     def _sorted(self, asked: Listing) -> tuple[Ints, list[str]]:
         collection = self.index.collection
         among, notices = selection(collection, filters_of(collection, asked))
-        rows = self.index.rows(sort=asked.sort, among=among)
-        if not asked.sort:  # The newest first: by capture time, and those without one by their files' times.
-            rows = rows[np.argsort(-collection.records["mtime_ns"][rows], kind="stable")]
-            rows = collection.columns.sorted(rows, "-taken" if self._has_dates else None)
-        return rows, notices
+        return self.index.rows(sort=asked.sort, among=among), notices
 
     @property
     def _has_dates(self) -> bool:
@@ -96,6 +91,7 @@ class Snapshot:
         collection = self.index.collection
         families = {name.partition(":")[0] for name in collection.descriptors}
         needs = {
+            "pictures": (len(collection) > 0, "FOLDER"),
             "words": (any(map(collection.reads_text, collection.descriptors)), f"-d {TEXT_DESCRIPTOR}"),
             "match": (collection.has_keypoints, f"-d {KEYPOINTS}"),
             "metadata": (self._has_dates, "--metadata"),
@@ -105,9 +101,7 @@ class Snapshot:
             },
         }
         return {
-            ability: " && ".join(
-                f"cbir index -i {shlex.quote(file.path)} {option}" for file in collection.files
-            )
+            ability: collection.command("index", *option.split())
             for ability, (has, option) in needs.items()
             if not has
         }

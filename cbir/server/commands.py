@@ -1,6 +1,5 @@
 """The `cbir` command that gives the same results as a request."""
 
-import shlex
 from collections.abc import Iterator
 
 import msgspec
@@ -8,6 +7,7 @@ from msgspec import Struct
 
 from cbir.search.collection import Collection
 from cbir.server.requests import Upload
+from cbir.text import shell_line
 
 _FLAGS = {"method": "-d", "metric": "-m", "k": "-k", "n": "-n", "labels": "-g", "not_text": "--not"}
 _JOINED = {"region", "at", "near"}
@@ -15,7 +15,7 @@ _PAGING = {"offset", "limit"}
 
 
 def command(name: str, asked: Struct, collection: Collection) -> str:
-    """A line for a POSIX shell in the server's folder. What was sent as data stands as a file name in capitals."""
+    """A line for bash or zsh in the server's folder. What was sent as data stands as a file name in capitals."""
     arguments = [name]
     for file in collection.files:
         arguments += ["-i", file.path]
@@ -25,7 +25,7 @@ def command(name: str, asked: Struct, collection: Collection) -> str:
         value = getattr(asked, field.name)
         if value != field.default and field.name not in _PAGING:
             arguments += _arguments(field.name, value)
-    return shlex.join(["cbir", *arguments])
+    return shell_line(["cbir", *arguments])
 
 
 def _arguments(keyword: str, value: object) -> Iterator[str]:

@@ -32,8 +32,8 @@ def file_of(collection: Collection, row: int, presence: Presence | None = None) 
     if presence is Presence.CURRENT or (presence is Presence.CHANGED and os.path.realpath(path) == path):
         return os.fsdecode(path)
     reason = {
-        Presence.CHANGED: "is a link to a file that is not indexed; `cbir index` brings the index up to date",
-        Presence.GONE: "has been deleted; `cbir index` brings the index up to date",
+        Presence.CHANGED: f"is a link to a file that is not indexed; {collection.update_advice}",
+        Presence.GONE: f"has been deleted; {collection.update_advice}",
         Presence.OUT_OF_REACH: "is out of reach; plug in its drive",
         Presence.NO_FILE: "is a name in the index, not a file",
     }[presence]

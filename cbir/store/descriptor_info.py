@@ -74,7 +74,7 @@ class DescriptorInfo(NamedTuple):
             return descriptor
         raise CbirError(
             f"the index's {name} vectors were made {change}; go back to that, "
-            f"or describe the photos again with `cbir index --drop {name} -d {name}`"
+            f"or describe the photos again with `cbir index -i INDEX --drop {name} -d {name}`"
         )
 
     def check_plugin(self, model_folders: tuple[str, ...] = ()) -> None:

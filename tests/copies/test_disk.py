@@ -75,7 +75,7 @@ def test_a_file_that_has_gone_or_changed_is_no_copy(caplog):
     Path("IMG (1).jpg").write_bytes(bytes(before.st_size))
     os.utime("IMG (1).jpg", ns=(before.st_atime_ns, before.st_mtime_ns))
     assert index.duplicates() == []
-    assert "2 indexed files now missing or changed; run `cbir index`" in caplog.text
+    assert "2 indexed files now missing or changed; run `cbir index -i " in caplog.text
 
 
 @pytest.mark.parametrize("options", [{}, {"similar": True}, {"bursts": True}])

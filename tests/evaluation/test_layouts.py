@@ -185,7 +185,7 @@ def test_distractors_are_ranked_but_never_ask_or_count():
         ({}, "give it as --queries"),
         ({"queries": "nowhere"}, "no folder nowhere"),
         ({"queries": "empty"}, "no image in empty"),
-        ({"distractors": "empty"}, "add it with `cbir index`"),
+        ({"distractors": "empty"}, "add it with `cbir index -i "),
         ({"queries": "."}, "every indexed image"),
         ({"queries": "query", "distractors": "query/cat"}, "overlap"),
     ],

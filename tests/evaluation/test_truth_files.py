@@ -444,7 +444,7 @@ def test_outside_queries_are_scored_and_other_files_must_be_indexed():
     assert evaluate(index, {Path("q.png"): {Path("photos/blue.png")}})[0].measures["mAP"] == 0.5
     with pytest.raises(CbirError, match=r"was skipped.*empty"):
         evaluate(index, {"q.png": ["broken.png"]})
-    with pytest.raises(CbirError, match="with `cbir index`"):
+    with pytest.raises(CbirError, match="with `cbir index -i "):
         evaluate(index, {"red.png": ["q.png"]})
 
 

@@ -311,7 +311,7 @@ def test_several_indexes_list_each_picture_once(photos):
 def test_an_index_without_metadata_says_how_to_get_it(photos):
     released = cbir.open_index(Path(__file__).parents[1] / "fixtures/version2/cbir.h5")
     for filters in {"taken": "2015"}, {"tag": "anna"}, {"where": "rating>1"}:
-        with pytest.raises(cbir.CbirError, match="run `cbir index`"):
+        with pytest.raises(cbir.CbirError, match="run `cbir index -i "):
             released.list(**filters)
     assert released.list(where="width>0")[0]["taken"] is None
     cbir.build_index("photos", "shared.h5", ["hsv166"], metadata=False)

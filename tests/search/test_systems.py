@@ -131,9 +131,9 @@ def test_an_index_without_the_descriptor_says_how_to_add_it(sample_index, asked,
 )
 def test_descriptors_that_would_not_find_the_colours_refuse_them(text):
     swatches = read_colors("red@center,green")
-    assert color_vector(swatches, Descriptor("jcd")).any()
+    assert color_vector(swatches, Descriptor("jcd"), adding=str).any()
     with pytest.raises(cbir.UsageError, match="cannot search by colour"):
-        color_vector(swatches, Descriptor(text))
+        color_vector(swatches, Descriptor(text), adding=str)
 
 
 def test_the_default_method_is_a_stored_descriptor_that_can_answer(tmp_path):

@@ -123,13 +123,42 @@ def test_other_requests_answer_as_their_commands_do(server, capsys, route, key, 
     assert answer[key] and answer[key] == printed(capsys, answer["command"])
 
 
-def test_the_list_starts_with_the_newest_and_comes_in_pages(server):
+def test_the_list_starts_with_the_newest_and_comes_in_pages(server, capsys):
     everything, page = ask(server, "list"), ask(server, "list", offset=2, limit=3)
     assert everything.paths[:3] == ["photos/2015/c.jpg", "photos/2015/b.jpg", "photos/2015/a.jpg"]
     undated = [os.stat(each["path"]).st_mtime_ns for each in everything.json["pictures"] if not each["taken"]]
     assert undated == sorted(undated, reverse=True)
+    assert everything.json["pictures"] == printed(capsys, everything.json["command"])
     assert page.paths == everything.paths[2:5]
     assert page.json["total"] == len(everything.paths) == ask(server, "index").json["images"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_a_shown_command_survives_the_clipboard_and_the_shell(own_photos):
+    name = os.fsdecode(b"photos/it's\n caf\xe9.jpg")
+    os.rename("photos/100.jpg", name)
+    cbir.build_index("photos", "cbir.h5")
+    with cbir.serve(port=0) as server:
+        command = ask(server, "search", image=name).json["command"]
+    assert command.isprintable()
+    words = subprocess.check_output(["bash", "-c", f"printf '%s\\0' {command}"])
+    assert os.fsdecode(words).split("\0")[:-1] == ["cbir", "query", "-i", "cbir.h5", name]
+
+
+def test_advice_names_the_served_index(own_photos):
+    cbir.build_index("photos", "my own.h5", ["lbp"], metadata=False)
+    os.remove("photos/101.jpg")
+    with cbir.serve("my own.h5", port=0) as server:
+        for route, keywords, options in [
+            ("search", {"color": "red"}, " -d hsv166"),
+            ("search", {"image": "photos/100.jpg"}, "`"),
+            ("list", {"taken": "2015"}, " --metadata"),
+            ("picture", {"image": "photos/101.jpg"}, "`"),
+            ("duplicates", {}, " -d blend"),
+            ("group", {}, "`"),
+        ]:
+            answer = ask(server, route, **keywords).json
+            assert f"cbir index -i 'my own.h5'{options}" in (answer.get("error") or answer["notices"][0])
 
 
 def test_pictures_come_as_jpeg_without_their_tags(server):

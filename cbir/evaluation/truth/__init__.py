@@ -59,7 +59,7 @@ def load_truth(collection: Collection, source: TruthLike, folders: Folders, layo
         raise UsageError(f"a form or a column is chosen for a table, and {file} has none")
     if protocol:
         if skipped := len(collection.skipped):
-            log.warning(f"the scores leave out {counted(skipped, 'skipped file')}; see `cbir info`")
+            log.warning(f"left out {counted(skipped, 'skipped file')}; see `{collection.command('info')}`")
         if protocol is by_folder and not layout.wants_labels:
             check_for_queries(folders)
         return [protocol(collection, folders)]

@@ -138,7 +138,8 @@ class Names:
         if paths and paths[0] in self._skipped:
             return f"{name!r} was skipped by `cbir index` ({self._skipped[paths[0]]}); repair or remove it"
         if outside := paths[0] if paths else self._outside(name):
-            return f"{name!r} is not in the index; add {os.path.dirname(outside)} with `cbir index`"
+            adding = self.collection.command("index", os.path.dirname(outside) or ".")
+            return f"{name!r} is not in the index; add its folder with `{adding}`"
         if re.search("[\udc80-\udcff]", name):
             return f"{name!r} is not in the index, and is not UTF-8; save the file as UTF-8"
         if alike := self._matches(posixpath.splitext(posixpath.basename(folded(name)))[0]):

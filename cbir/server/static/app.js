@@ -62,6 +62,11 @@ $("#search").addEventListener("submit", (event) => {
   if (refines) go({ text, method: "", versus: "", by: "" });
   else search({ text });
 });
+$("#search").addEventListener("keydown", (event) => {
+  if (event.key !== "ArrowDown" || !Tiles.active?.element.isConnected) return;
+  event.preventDefault();
+  Tiles.active.focus(0);
+});
 $("#choose").addEventListener("click", () => $("#file").click());
 $("#file").addEventListener("change", async ({ target }) => {
   await searchByFile(target.files[0]);

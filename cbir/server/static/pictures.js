@@ -104,7 +104,7 @@ const isNarrowed = (state) => FILTERS.some((name) => state[name]?.length);
 const widen = (state) => isNarrowed(state) && button("Clear the filters", () => go(cleared(FILTERS)));
 
 function nothing(state) {
-  if (!facts.images) return message("picture", "The index is empty", commandLine("cbir index FOLDER"));
+  if (!facts.images) return message("picture", "The index is empty", commandLine(facts.lacks.pictures));
   if (state.match) {
     const similar = button("Find similar pictures instead", () => go({ match: "" }));
     return message("match", "No match", h("p", {}, "No other picture verifiably shows this."), similar, widen(state));
