@@ -1,4 +1,4 @@
-"""Is one picture a part of another, however it was scaled, squeezed, mirrored, relit or compressed?
+"""Is one picture a part of another, however it was scaled, squeezed, mirrored, turned, relit or compressed?
 
 Pictures are compared as grey squares, so their shapes do not count. A coarse search finds the window of the whole that
 has the part's layout. The alignment is then refined, and the two must agree in fine detail, which two photos of one
@@ -37,9 +37,11 @@ def best_windows(whole: Bytes, parts: Floats) -> tuple[Floats, Ints]:
     by_frequency = _bases().reshape(count, _FREQUENCIES, COARSE).swapaxes(0, 1)
     rows = by_frequency @ whole.astype(np.float32)
     table = (rows[:, None] @ np.ascontiguousarray(by_frequency.swapaxes(1, 2))).reshape(-1, count**2)
-    scores = (parts[:, None] * (_mirrors() * _weights())).reshape(-1, _FREQUENCIES**2) @ table
-    scores /= np.sqrt(_weights() ** 2 @ np.square(table, out=table)).clip(_LEAST_CONTRAST)
-    scores = scores.reshape(len(parts), -1)
+    table /= np.sqrt(_weights() ** 2 @ np.square(table)).clip(_LEAST_CONTRAST)
+    # A quarter turn, which a copy gets by losing its orientation tag, is a transposition and a mirroring.
+    transposed = parts.reshape(-1, _FREQUENCIES, _FREQUENCIES).swapaxes(1, 2).reshape(parts.shape)
+    turned = np.stack([parts, transposed], axis=1)[:, :, None] * (_mirrors() * _weights())
+    scores = (turned.reshape(-1, _FREQUENCIES**2) @ table).reshape(len(parts), -1)
     windows = scores.argmax(axis=1)
     return scores[np.arange(len(parts)), windows], windows
 
@@ -49,11 +51,11 @@ def agreement(whole: Bytes, part: Bytes, window: int, side: int) -> float:
 
     `side` is the number of pixels that the smaller picture really has across, since it has no finer detail than that.
     """
-    mirror, *spans = np.unravel_index(window, (len(_MIRRORS), len(_spans()), len(_spans())))
+    is_transposed, mirror, *spans = np.unravel_index(window, (2, len(_MIRRORS), len(_spans()), len(_spans())))
     down, across = _MIRRORS[mirror]
     (top, height), (left, width) = _spans()[spans]
     # The part's rim is left out. The edge of a border or of a crop would pull the alignment towards it.
-    part = part[_RIM:-_RIM, _RIM:-_RIM][::down, ::across]
+    part = (part.T if is_transposed else part)[_RIM:-_RIM, _RIM:-_RIM][::down, ::across]
     rim, inner = _RIM / FINE, len(part) / FINE
     warp = np.array([[width * inner, 0, left + width * rim], [0, height * inner, top + height * rim]])
     side = int(np.clip(side * inner, COARSE // 2, len(part) * min(width, height)))
@@ -67,7 +69,7 @@ def agreement(whole: Bytes, part: Bytes, window: int, side: int) -> float:
     ours, theirs, pixels = _in_pixels(whole, part, warp, side)
     flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
     aligned = cv2.warpAffine(ours, pixels, (side, side), flags=flags, borderMode=cv2.BORDER_REPLICATE)
-    one, other = _detail(aligned), _detail(theirs)
+    one, other = _detail(np.asarray(aligned, np.float32)), _detail(theirs)
     return float(one @ other / (np.sqrt((one @ one) * (other @ other)) + 1e-6))
 
 
@@ -78,7 +80,11 @@ def _in_pixels(whole: Bytes, part: Bytes, warp: Floats, side: int) -> tuple[Floa
     shift = warp[:, 2] * size + linear.sum(axis=1) / 2 - 0.5
     ours = cv2.resize(whole.astype(np.float32), (int(size[0]), int(size[1])), interpolation=cv2.INTER_AREA)
     theirs = cv2.resize(part.astype(np.float32), (side, side), interpolation=cv2.INTER_AREA)
-    return ours, theirs, np.column_stack([linear, shift]).astype(np.float32)
+    return (
+        np.asarray(ours, np.float32),
+        np.asarray(theirs, np.float32),
+        np.column_stack([linear, shift]).astype(np.float32),
+    )
 
 
 def _in_shares(pixels: Floats, shape: tuple[int, ...], side: int) -> Floats:

@@ -19,7 +19,7 @@ from cbir.progress import progress_bar
 # On Caltech-101, edited copies exceed both limits, and different pictures of one kind agree by less than 0.7.
 _LEAST_LAYOUT, _LEAST_AGREEMENT = 0.75, 0.75
 _PATIENCE = 6  # The candidates that are compared in detail with one picture.
-_NEAREST = 5  # The candidates in a picture's own split. A leak does more harm, and gets all the neighbours.
+_NEAREST = 3  # The candidates in a picture's own split. A leak does more harm, and gets all the neighbours.
 # Without pixels, a copy lies within this share of the usual distance to a nearest neighbour.
 _BY_VECTOR = 0.2
 _FINE_KEPT = 1 << 14  # Squares of 16 kB. Any other is read again.

@@ -43,7 +43,7 @@ def _places(times: Floats, latitudes: Floats, longitudes: Floats) -> Floats:
         [np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)]
     )
     if not len(known := np.flatnonzero(is_known := np.isfinite(places).all(axis=1))):
-        return np.full_like(places, np.nan)
+        return np.full((len(times), 3), np.nan)
     nearest = known[np.searchsorted((times[known[:-1]] + times[known[1:]]) / 2, times)]
     borrowed = np.where((np.abs(times[nearest] - times) <= PAUSE)[:, None], places[nearest], np.nan)
     return np.where(is_known[:, None], places, borrowed)

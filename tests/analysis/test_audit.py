@@ -20,6 +20,7 @@ EDITS = {
     "squeezed": lambda image: image.resize((128, 128)),
     "mirrored": ImageOps.mirror,
     "flipped": ImageOps.flip,
+    "turned": lambda image: image.rotate(90, expand=True),
     "relit": lambda image: ImageEnhance.Brightness(image).enhance(0.7),
     "cropped": lambda image: image.crop((image.width // 4, 0, image.width, image.height * 4 // 5)),
     "bordered": lambda image: ImageOps.expand(image, 8, "white"),
