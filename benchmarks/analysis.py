@@ -14,6 +14,7 @@ from sklearn.metrics import normalized_mutual_info_score
 
 import cbir
 from benchmarks import inputs
+from benchmarks.approximate import prepared
 from benchmarks.harness import CBIR, command, comparisons, faster, header, missed, race, row, under, watched
 from benchmarks.planting import EDITS, MAGICK, save_edited
 
@@ -128,12 +129,11 @@ def speed():
 def million():
     """The sizes are a quarter and the whole, so that the growth shows."""
     comparisons()
-    vectors = inputs.crop_vectors("blend")[0]
-    for rows in vectors[::4], vectors:
-        index = inputs.written("blend", rows)
+    for count in 250_000, 1_000_000:
+        index = prepared(count)[0]
         for name in "audit", "group":
             seconds, megabytes, _ = watched(CBIR, name, "-i", index, "-f", "jsonl")
-            under(f"`{name}` of {len(rows):,} vectors", seconds, 600, "s")
+            under(f"`{name}` of {count:,} vectors", seconds, 600, "s")
             under("... its memory", megabytes, 4000)
 
 
