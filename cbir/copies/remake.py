@@ -145,8 +145,8 @@ class Remake:
             plane = luma(made)
             return self._misfit(without_margins(plane), luma(wanted), _Fit(_blurs(plane)))
 
-        usual = misfit(made := fitted())
-        if self._steps.min() > 1 and usual > _NEGLIGIBLE:
+        made = fitted()
+        if self._steps.min() > 1 and (usual := misfit(made)) > _NEGLIGIBLE:
             self._is_linear = True
             self._is_linear = misfit(self._resized(rows, columns)) < _CLEARLY_NEARER * usual
         return fitted() if self._is_linear else made
