@@ -40,5 +40,11 @@ def unknown(kind: str, name: str, known: Iterable[str], otherwise: str = "") -> 
 
 
 def missing_extra(feature: str, extra: str) -> CbirError:
-    """The error for a feature whose optional dependencies are not installed."""
-    return CbirError(f"{feature} needs the {extra!r} extra; in cbir's folder, run: pip install '.[{extra}]'")
+    """The error for a feature whose optional dependencies are not installed.
+
+    The advice names no installer: a plain `pip install` misses the environment of `pipx` or `uv tool`.
+    """
+    return CbirError(
+        f"{feature} needs the {extra!r} extra; repeat the command that installed cbir, with {extra} among the "
+        f"extras, as in '.[{extra}]' (pipx also needs --force)"
+    )

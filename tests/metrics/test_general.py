@@ -142,7 +142,9 @@ def test_spellings():
 
 def test_emd_names_its_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "ot", None)
-    with pytest.raises(CbirError, match="the metric emd needs the 'emd' extra"):
+    with pytest.raises(
+        CbirError, match="the metric emd needs the 'emd' extra; repeat the command that installed"
+    ):
         metrics.suitable("emd", HSV, "hsv166", [])
 
 
