@@ -63,6 +63,9 @@ def write(answers: Iterable[Answer], form: str, null: bool, several: bool, colum
                 yield answer, rank, hit
 
     if form == "table":
+        answers = list(answers)
+        if answers and not any(answer.hits for answer in answers):
+            output.notice("no pictures found")
         _write_table(list(ranked()), several, columns)
         return
     if form == "paths":

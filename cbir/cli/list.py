@@ -59,7 +59,9 @@ def command(
     elif chosen == "csv":
         records = (record for some in blocks for record in table.records(some, names))
         output.write_csv(names, ([*record.values()] for record in records))
-    elif len(rows):
+    elif not len(rows):
+        output.notice("no pictures found")
+    else:
         if not columns:
             names = ["path", *(name for name in (*_IN_TABLE, *table.own) if table[name].known[rows].any())]
         output.write_table(

@@ -9,9 +9,11 @@ from typing import IO, Any, TypeVar
 
 import click
 
+from cbir.cli.output import notice
 from cbir.descriptors import FAMILIES
 from cbir.metrics import METRICS
 from cbir.paths import index_path, index_to_read
+from cbir.text import shell_line
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -86,7 +88,15 @@ def _one_index(default: Callable[[str | None], str]) -> Callable[[F], F]:
     )
 
 
-index_option = _one_index(index_path)
+def _index_to_write(given: str | None) -> str:
+    """`index_path`, with a notice if the commands that only read would use another index."""
+    path, above = index_path(given), index_to_read(given)
+    if above != path and not click.get_current_context().resilient_parsing:
+        notice(f"a folder above has an index; to change that one, add: {shell_line(['-i', above])}")
+    return path
+
+
+index_option = _one_index(_index_to_write)
 index_to_read_option = _one_index(index_to_read)
 method_option = click.option(
     "-d",

@@ -2,6 +2,7 @@ import json
 import os
 from pathlib import Path
 
+import pytest
 from photo_kit import cli, fill, scratch, update  # noqa: F401
 
 
@@ -39,3 +40,22 @@ def test_commands_that_only_read_find_the_index_in_a_folder_above(capsys):
     fill("p/inner", 2), update("p"), os.chdir("p/inner")
     assert (cli("query", "000.jpg", "-f", "paths"), capsys.readouterr().out) == (0, "001.jpg\n")
     assert (cli("info"), cli("info", "-i", "cbir.h5"), cli("index")) == (0, 1, 2)
+
+
+def test_commands_that_write_name_the_index_in_a_folder_above(capsys):
+    fill("p/inner", 2), update("p")
+    advice = f"to change that one, add: -i {os.path.abspath('cbir.h5')}"
+    assert cli("index") == 0 and advice not in capsys.readouterr().err
+    os.chdir("p/inner")
+    assert cli("index", "-d", "lbp") == 2 and advice in capsys.readouterr().err
+    assert cli("index", ".", "-i", "other.h5") == 0 and advice not in capsys.readouterr().err
+    assert cli("index", ".") == 0 and advice in capsys.readouterr().err
+    assert cli("index") == 0 and advice not in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("command", [["list"], ["query", "p/000.jpg"]])
+def test_an_empty_table_is_explained(capsys, command):
+    fill("p", 2), update("p")
+    assert cli(*command, "--tag", "anna") == 0
+    assert capsys.readouterr() == ("", "no pictures found\n")
+    assert cli(*command, "--tag", "001") == 0 and not capsys.readouterr().err
