@@ -16,7 +16,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from cbir import threads
 from cbir.api import Index
-from cbir.errors import CbirError, UsageError
+from cbir.errors import CbirError
 from cbir.files.presence import Presence
 from cbir.server import answers, lookup, openapi, page, thumbnails
 from cbir.server.browsing import Snapshot
@@ -24,7 +24,7 @@ from cbir.server.guard import Guard
 from cbir.server.live import LiveIndex, Source
 from cbir.server.refusals import MOST_BODY_BYTES, MOST_SECONDS, Refusal
 from cbir.server.replies import Exchange, failure, response
-from cbir.server.requests import OnePicture, Raw, parse
+from cbir.server.requests import Indexed, Raw, parse
 from cbir.server.workers import Workers
 
 _SMALL_BODY_BYTES = 1 << 20
@@ -118,13 +118,12 @@ class Application:
         return endpoint
 
     async def _list(self, request: Request) -> Response:
-        raw = Raw(request.scope["query_string"])
-        return await run_in_threadpool(lambda: response(self._snapshot().listing(raw)))
+        async with self._received(request) as raw:
+            return await run_in_threadpool(lambda: response(self._snapshot().listing(raw)))
 
     async def _thumbnail(self, request: Request) -> Response:
-        path = parse(OnePicture, Raw(request.scope["query_string"])).image
-        if not isinstance(path, str):
-            raise UsageError("name an indexed picture as `image`")
+        async with self._received(request) as raw:
+            path = (await run_in_threadpool(parse, Indexed, raw)).image
         found, key = await run_in_threadpool(self._kept_thumbnail, path)
         if isinstance(found, str):
             found = await self._decoders.call(thumbnails.made, found, is_abandoned=request.is_disconnected)

@@ -75,7 +75,6 @@ OPERATIONS = {
         "Part of the list of pictures, as the objects of `cbir list -f jsonl`; the newest first unless sorted",
         requests.Listing,
         _object(pictures=_list(_object(path=_TEXT)), total=_WHOLE, version=_TEXT, **_REMARKS),
-        ("GET",),
     ),
     "duplicates": Operation(
         "Groups of copies or bursts, as the objects of `cbir duplicates -f jsonl`",
@@ -112,9 +111,7 @@ OPERATIONS = {
         _object(blobs=_list(_BLOB), labels=_list(_list(_WHOLE))),
     ),
     "picture": Operation("A picture as an upright sRGB JPEG", requests.Rendering, None),
-    "thumbnail": Operation(
-        "An indexed picture, at most 320 pixels long", requests.OnePicture, None, ("GET",)
-    ),
+    "thumbnail": Operation("An indexed picture, at most 320 pixels long", requests.Indexed, None),
     "index": Operation(
         "Facts about the index; `version` changes when it is replaced, and `lacks` has commands that add abilities",
         None,
@@ -175,7 +172,7 @@ def _described(name: str, method: str, schemas: Schema) -> Schema:
             if field != "mask"
         ]
         if method == "POST":
-            upload: Schema = {"image/*": {}} if "image" in fields else {}
+            upload: Schema = {"image/*": {}} if "image" in fields and keywords is not requests.Indexed else {}
             described["requestBody"] = {"content": _json({"$ref": reference}) | upload}
     return described
 

@@ -1,6 +1,7 @@
 """The keywords that each request takes. These declarations check them, and also make the OpenAPI file."""
 
 import json
+import re
 from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 from urllib.parse import parse_qs
 
@@ -35,7 +36,7 @@ Example = Picture | list[float]
 
 class Narrowed(Struct, forbid_unknown_fields=True):
     where: Text | Few[Text] | None = None
-    taken: Text | None = None
+    taken: Text | int | None = None
     near: Numbers | None = None
     tag: Text | Few[Text] | None = None
     under: Text | Few[Text] | None = None
@@ -117,6 +118,12 @@ class OnePicture(Struct, forbid_unknown_fields=True):
     image: Picture | None = None
 
 
+class Indexed(Struct, forbid_unknown_fields=True):
+    """The path of an indexed picture."""
+
+    image: Text
+
+
 class Rendering(OnePicture):
     """A picture, and the longest side to reduce it to; 0 keeps every pixel."""
 
@@ -138,6 +145,8 @@ def parse(kind: type[K], raw: Raw) -> K:
     # No image format starts like JSON, and clients often send a wrong Content-Type or none.
     if raw.body[:1024].lstrip().startswith((b"{", b"[", b"\xef\xbb\xbf")):
         given |= _json_object(raw.body)
+    elif re.match(rb"--\S+\r\ncontent-disposition:|\w+=", raw.body[:1024], re.IGNORECASE):
+        raise UsageError("the body is a form; send JSON, or a picture's own bytes: curl --data-binary @FILE")
     elif raw.body:
         if "image" in given or "image" not in kind.__struct_fields__:
             raise UsageError("the body of this request must be a JSON object")

@@ -161,6 +161,18 @@ def test_advice_names_the_served_index(own_photos):
             assert f"cbir index -i 'my own.h5'{options}" in (answer.get("error") or answer["notices"][0])
 
 
+def test_keywords_go_in_the_address_or_in_the_body(server):
+    for route, keywords in ("list", {"taken": 2015, "limit": 2}), ("thumbnail", {"image": "photos/103.jpg"}):
+        posted = ask(server, route, keywords)
+        assert posted.status == 200 and posted.body == ask(server, route, **keywords).body
+
+
+@pytest.mark.parametrize("body", [b"text=anna", b'--x\r\nContent-Disposition: form-data; name="image"\r\n'])
+def test_a_form_is_named_as_the_fault(server, body):
+    reply = ask(server, "search", body)
+    assert reply.status == 400 and "--data-binary" in reply.json["error"]
+
+
 def test_pictures_come_as_jpeg_without_their_tags(server):
     original = Image.open("photos/scan.tiff")
     for route in "thumbnail", "picture":

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import shutil
 import sys
 from pathlib import Path
@@ -12,6 +13,7 @@ from PIL import Image
 from server_kit import upload
 
 import cbir
+from cbir.cli import run
 
 QUERY = "photos/103.jpg"
 
@@ -191,6 +193,8 @@ def test_words(visit, expect):
     page.get_by_role("searchbox").fill("anna")
     page.keyboard.press("Enter")
     shows(page, ["photos/old/a.jpg"])
+    page.keyboard.press("ArrowDown")
+    expect(tile(page, "photos/old/a.jpg").locator("a")).to_be_focused()
     press(page, "Search what they show")
     expect(page.locator(".message code")).to_have_text("cbir index -i cbir.h5 -d siglip2")
 
@@ -373,3 +377,22 @@ def test_an_update_an_odd_name_and_a_stopped_server(visit, own_photos, samples, 
         shows(page, ["photos/200.jpg"])
     page.select_option("[name=method]", "hsv166")
     expect(page.get_by_text("The server does not answer")).to_be_visible()
+
+
+def test_an_offered_command_takes_effect_in_the_open_page(visit, own_photos, expect):
+    with cbir.serve(shutil.move("cbir.h5", "my own.h5"), port=0) as own:
+        page = visit("color=red@top,blue@bottom", at=own)
+        assert run(shlex.split(page.locator(".message code").inner_text())[1:]) == 0
+        expect(page.locator(".panel .hint").first).to_contain_text("by layout")
+        expect(page.locator("[name=method] option").last).to_have_text("layout")
+        page.goto("about:blank")
+
+
+def test_a_review_that_fails_can_be_tried_again(visit, expect):
+    page = visit()
+    page.wait_for_selector(".tile")
+    page.route("**/api/duplicates*", lambda route: route.abort(), times=1)
+    page.click("[data-view=duplicates]")
+    expect(page.locator(".message code")).to_have_text("cbir serve")
+    press(page, "Try again")
+    expect(page.locator(".file").first).to_be_visible()

@@ -4,7 +4,7 @@ import { go, isSearch, link, search, state } from "./address.js";
 import { facts, get } from "./api.js";
 import { openCanvas } from "./canvas.js";
 import { showFacts, showState } from "./controls.js";
-import { $, failure, fill, icon, isTyping, nameOf, toast } from "./dom.js";
+import { $, failure, fill, icon, isTyping, nameOf, retry, toast } from "./dom.js";
 import { view as pictures } from "./pictures.js";
 import { view as review } from "./review.js";
 import { view as shelves } from "./shelves.js";
@@ -102,5 +102,5 @@ try {
   addEventListener("outdated", poll);
   setInterval(poll, POLL_MS);
 } catch (error) {
-  fill($("#view"), failure(error));
+  fill($("#view"), failure(error, retry()));
 }

@@ -19,6 +19,7 @@ export function showFacts() {
   fill(fields.column, Object.keys(facts.columns).map((name) => option(name)));
   fields.column.value = column in facts.columns ? column : Object.keys(facts.columns).at(-1);
   showOperators();
+  showMethods(state());
   const groupings = Object.keys(facts.columns).filter((name) => name !== "path" && facts.columns[name] !== "list");
   const offer = (field, ...options) => (fill(fields[field], options).value = state()[field] ?? "");
   offer("one_per", option("", "Picture"), groupings.map((name) => option(name)));
@@ -38,11 +39,15 @@ function showOperators() {
   fill(fields.operator, signs.map((sign) => option(sign, OPERATORS[sign])));
 }
 
-export function showState(state) {
+function showMethods(state) {
   for (const [name, none] of [["method", "Best for the search"], ["versus", "Nothing"], ["space", "The best"]]) {
     const methods = new Set([...facts.descriptors, state[name]].filter(Boolean));
-    fill(fields[name], option("", none), [...methods].map((method) => option(method)));
+    fill(fields[name], option("", none), [...methods].map((method) => option(method))).value = state[name] ?? "";
   }
+}
+
+export function showState(state) {
+  showMethods(state);
   for (const name of [...Object.keys(TEXTS), ...CHOICES]) fields[name].value = state[name] ?? "";
   for (const name of ["stack", "approximate"]) fields[name].checked = Boolean(state[name]);
   const view = isSearch(state) && !state.match ? "search" : state.view;

@@ -1,7 +1,7 @@
 // What the views of duplicates, bursts, groups and audits share: a slow answer, a rail of sets, and saving a list.
 
 import { bytesOf, post, thumbnail } from "./api.js";
-import { download, failure, fill, h, message } from "./dom.js";
+import { download, failure, fill, h, message, retry } from "./dom.js";
 
 const ENTRIES_AT_ONCE = 200;
 const answers = new Map(); // The last of each view, since one can take minutes.
@@ -14,7 +14,7 @@ export async function answer(element, waiting, { view, route, keywords, version,
     try {
       answers.set(view, { key, ...(await post(route, keywords, signal)) });
     } catch (error) {
-      if (!signal.aborted) fill(element, failure(error));
+      if (!signal.aborted) fill(element, failure(error, retry()));
       return null;
     }
   }

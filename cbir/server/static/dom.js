@@ -77,6 +77,10 @@ export function commandLine(command) {
   return h("div", { class: "command" }, code, iconButton("copy", "Copy the command", copy));
 }
 
+/** A message of cbir's, with what it puts between backticks as code. */
+export const sentence = (text, attributes) =>
+  h("p", attributes, text.split(/`(.+?)`/s).map((part, at) => (at % 2 ? h("code", {}, part) : part)));
+
 /** What stands in place of results: a heading, and an explanation. */
 export const message = (symbol, heading, ...details) =>
   h("div", { class: "message" }, symbol ? icon(symbol) : h("div", { class: "spinner" }), h("h2", {}, heading), details);
@@ -85,9 +89,11 @@ export const message = (symbol, heading, ...details) =>
 export function failure(error, ...actions) {
   const [, text, command] = error.message.match(/^(.*?:) (cbir index .*)$/s) ?? [null, error.message];
   const heading = { 0: "The server does not answer", 409: "The index cannot do that yet" }[error.status];
-  const details = [h("p", { role: "alert" }, text), command && commandLine(command), h("div", { class: "row" }, actions)];
+  const details = [sentence(text, { role: "alert" }), command && commandLine(command), h("div", { class: "row" }, actions)];
   return message("warning", heading ?? "That did not work", details);
 }
+
+export const retry = () => button("Try again", () => location.reload());
 
 export function download(name, blob) {
   const link = h("a", { href: URL.createObjectURL(blob), download: name });

@@ -2,7 +2,7 @@
 
 import { FILTERS, NO_SUBJECT, cleared, go, isSearch } from "./address.js";
 import { facts, get, post } from "./api.js";
-import { button, commandLine, counted, failure, fill, h, message, toast } from "./dom.js";
+import { button, commandLine, counted, failure, fill, h, message, retry, sentence, toast } from "./dom.js";
 import { filters, subject, wanted } from "./keywords.js";
 import { Tiles, sourceOf, takesMarks } from "./tiles.js";
 
@@ -81,7 +81,7 @@ class Panel {
       fill(this.heading);
       fill(this.cover, failure(error, waysOut(error, state)));
     }
-    fill(this.notices, this.source.notices.map((text) => h("p", {}, text)));
+    fill(this.notices, this.source.notices.map((text) => sentence(text)));
     this.element.classList.toggle("ranked", isSearch(state));
     this.element.classList.toggle("takes-marks", takesMarks());
     this.element.setAttribute("aria-busy", "false");
@@ -113,7 +113,7 @@ function nothing(state) {
 }
 
 function waysOut(error, state) {
-  if (!error.status) return button("Try again", () => location.reload());
+  if (!error.status) return retry();
   return [
     state.approximate && button("Search exactly", () => go({ approximate: "" })),
     (state.method || state.versus || state.rerank) && button("Use the default method", () => go(cleared(["method", "versus", "rerank"]))),

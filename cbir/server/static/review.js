@@ -2,7 +2,7 @@
 
 import { go } from "./address.js";
 import { Rail, answer, savePaths } from "./desk.js";
-import { $, button, commandLine, counted, fill, h, isTyping, message, nameOf, sizeOf } from "./dom.js";
+import { $, button, commandLine, counted, fill, h, isTyping, message, nameOf, sentence, sizeOf } from "./dom.js";
 import { filters } from "./keywords.js";
 import { Stage } from "./stage.js";
 
@@ -35,7 +35,7 @@ export const view = {
         commandLine(found.command),
         groups.length && saveButton,
       ),
-      h("div", { class: "notices" }, found.notices.map((text) => h("p", {}, text))),
+      h("div", { class: "notices" }, found.notices.map((text) => sentence(text))),
       groups.length ? h("div", { class: "desk" }, rail.element, stage.element, files) : message("done", `No ${state.view}`, h("p", {}, none)),
     );
     rail.show(groups.map(({ paths }) => ({ path: paths[0], title: nameOf(paths[0]), detail: counted(paths.length, isBursts ? "shot" : "file") })));

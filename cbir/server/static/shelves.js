@@ -2,7 +2,7 @@
 
 import { go } from "./address.js";
 import { Rail, answer, savePaths } from "./desk.js";
-import { button, commandLine, counted, fill, h, message } from "./dom.js";
+import { button, commandLine, counted, fill, h, message, sentence } from "./dom.js";
 import { filters } from "./keywords.js";
 import { Tiles, sourceOf } from "./tiles.js";
 
@@ -94,7 +94,7 @@ export const view = {
       fill(
         this.element,
         h("header", {}, heading, h("span", { class: "hint" }, `by ${found.method ?? "time and place"}`), commandLine(found.command)),
-        h("div", { class: "notices" }, found.notices.map((text) => h("p", {}, text)), unchecked && h("small", {}, unchecked)),
+        h("div", { class: "notices" }, found.notices.map((text) => sentence(text)), unchecked && h("small", {}, unchecked)),
         shelves.length ? desk : kind.nothing(),
       );
       rail.show(shelves.map(({ title, items }) => ({ title, path: items[0].path, detail: counted(items.length, "picture") })));

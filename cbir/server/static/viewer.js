@@ -76,7 +76,7 @@ function actions(picture, hit) {
 
 /** What an audit says of the picture, with the pictures that explain it. */
 function finding({ kind, remark, others }) {
-  const other = (path) => h("a", { href: link({ open: path }) }, h("img", { src: thumbnail(path), alt: "" }), path);
+  const other = (path) => h("a", { href: link({ open: path }) }, h("img", { loading: "lazy", src: thumbnail(path), alt: "" }), path);
   return kind && h("div", { class: "finding" }, h("p", {}, h("span", { class: "badge spare" }, kind), " ", remark), others.map(other));
 }
 
