@@ -57,7 +57,8 @@ def test_the_manual_s_descriptor_with_its_plug_in_and_without(capsys):
 
     before = contents()
     Path("mine.py").write_text(EXAMPLES["mine.py"].replace("resample=4))", "resample=4)) / 2"))
-    assert "another version of the plug-in" in run("index", status=1, CBIR_PLUGINS="mine.py")
+    refusal = run("index", status=1, CBIR_PLUGINS="mine.py")
+    assert "another version of the plug-in" in refusal and "`cbir --plugin FILE_OR_MODULE index" in refusal
     assert "another version of the plug-in" in run("eval", "-g", "folders", status=1, CBIR_PLUGINS="mine.py")
     assert contents() == before
     Path("mine.py").write_text(EXAMPLES["mine.py"] + "\n# Only a comment has changed.\n")

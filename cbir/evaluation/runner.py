@@ -202,9 +202,8 @@ def _check_vectors(collection: Collection, variants: Sequence[_Variant], truths:
         if (having := collection.having([info.name])) is not None and len(
             rows := np.flatnonzero(used & ~having)
         ):
-            advice = (
-                f"`{collection.command('index')}` adds it" if info.is_available else "import their vectors"
-            )
+            update = f"`{collection.command('index')}` adds it, once it can read their files"
+            advice = update if info.is_available else "import their vectors"
             if info.is_available and not collection.is_file[rows[0]]:
                 forgetting = collection.command("index", "--forget", "NAME")
                 advice = f"that is a name, not a file, which `{forgetting}` removes"

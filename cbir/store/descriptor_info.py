@@ -72,9 +72,10 @@ class DescriptorInfo(NamedTuple):
             change = f"by another version of the {self.origin}"
         else:
             return descriptor
+        program = "cbir --plugin FILE_OR_MODULE" if self.signature else "cbir"
         raise CbirError(
             f"the index's {name} vectors were made {change}; go back to that, "
-            f"or describe the photos again with `cbir index -i INDEX --drop {name} -d {name}`"
+            f"or describe the photos again with `{program} index -i INDEX --drop {name} -d {name}`"
         )
 
     def check_plugin(self, model_folders: tuple[str, ...] = ()) -> None:
