@@ -1,7 +1,7 @@
 """Companions: the files that belong to a picture because they share its name, whatever their suffix.
 
-`IMG_1.jpg` has `IMG_1.CR2`, `IMG_1.xmp`, `IMG_1_HEVC.MOV` and `IMG_1.jpg.supplemental-metadata.json`, but not
-`IMG_10.txt`, and not `IMG_1_small.jpg`, which is a picture of its own.
+`IMG_1.jpg` has `IMG_1.CR2`, `IMG_1.xmp`, `.IMG_1.jpg.xml`, `IMG_1_HEVC.MOV` and
+`IMG_1.jpg.supplemental-metadata.json`, but not `IMG_10.txt`, and not `IMG_1_small.jpg`, which is a picture of its own.
 """
 
 import os
@@ -13,7 +13,8 @@ from cbir.files.walk import is_picture
 from cbir.images.formats import UNSUPPORTED
 
 _TAKEOUT_NAME = 46  # Google Takeout cuts a name to so many characters before it adds `.json`.
-_APPLE_DOUBLE = "._"
+_APPLE_DOUBLE = b"._"
+_HIDING = re.compile(r"^(\._?)?")  # What a hidden companion has before its picture's name.
 # Companions whose names do not start with their picture's, each with the name that it stands for.
 _SPELLINGS = (
     (
@@ -49,7 +50,7 @@ def renamed(name: bytes, picture: bytes, new_stem: str) -> bytes:
     if new_stem == old_stem:
         return name
     end = usual[len(old_stem) :] if folded(usual).startswith(folded(old_stem)) else os.path.splitext(usual)[1]
-    prefix = _APPLE_DOUBLE if os.fsdecode(name).startswith(_APPLE_DOUBLE) else ""
+    prefix = "" if name == picture else _HIDING.findall(os.fsdecode(name))[0]
     return os.fsencode(prefix + new_stem + end)
 
 
@@ -61,7 +62,7 @@ class Listing:
 
     Attributes:
         files: The names of the files, without hidden ones.
-        rest: The names of the subfolders and hidden files, without those that macOS leaves everywhere.
+        rest: The names of the subfolders and hidden files, without companions and what macOS leaves everywhere.
     """
 
     def __init__(self, folder: bytes) -> None:
@@ -70,12 +71,13 @@ class Listing:
         hidden = []
         with os.scandir(folder) as entries:
             for entry in entries:
-                if entry.name.startswith(_APPLE_DOUBLE.encode()):
+                if entry.name.startswith(_APPLE_DOUBLE):
                     hidden += [entry.name] if _holds_finder_tags(entry.path) else []
                 elif not (entry.name.startswith(b".") or _is_folder(entry)):
                     self.files.append(entry.name)
                 elif entry.name != b".DS_Store":
                     self.rest.append(entry.name)
+                    hidden += [] if _is_folder(entry) else [entry.name]
         self.files.sort()
         self._pictures: dict[str, list[bytes]] = defaultdict(list)
         self._owned: dict[bytes, list[bytes]] = defaultdict(list)
@@ -85,6 +87,7 @@ class Listing:
             (self._pictures[folded(stem(name))] if is_picture(name) else others).append(name)
         if others or hidden:
             self._find_owners([*others, *hidden])
+        self.rest = [name for name in self.rest if name not in self._owners]
 
     def companions(self, name: bytes) -> list[bytes]:
         """The companions of a picture or a video. A picture's include those of its video."""
@@ -117,7 +120,7 @@ class Listing:
 
 
 def _usual_name(name: bytes) -> str:
-    text = normalize("NFC", os.fsdecode(name)).removeprefix(_APPLE_DOUBLE)
+    text = _HIDING.sub("", normalize("NFC", os.fsdecode(name)))
     for pattern, usual in _SPELLINGS:
         if match := pattern.fullmatch(text):
             return match.expand(usual)

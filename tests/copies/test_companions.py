@@ -28,6 +28,7 @@ YEAR = 365 * 86_400
             ["x.CR2.xmp", "x_small.jpg", "x.1.jpg", "x.1.txt"],
         ),
         ("x.jpg", ["x_HEVC.MOV", "x_HEVC.MOV.json", "x.jpg.supplemental-metadata.json"], []),
+        ("x.jpg", [".x.jpg.xmp", ".x.txt"], [".xx.txt", ".hidden"]),
         ("1.jpg", ["1.txt"], ["10.txt", "1 (2).jpg", "1 (2).txt"]),
         ("x(1).jpg", ["x.jpg(1).json", "x.jpg.supplemental-metadata(1).json"], ["x.jpg", "x.jpg.json"]),
         (f"{LONG}.jpg", [f"{LONG[:46]}.json"], [f"{LONG[:20]}.json"]),
@@ -55,7 +56,7 @@ def test_the_file_that_macos_leaves_counts_only_with_tags():
     assert Listing(b".").companions(b"x.jpg") == [b"._x.jpg"]
 
 
-@pytest.mark.parametrize("companion", ["z.xmp", "z.jpg.json", "z_HEVC.MOV", "z.txt", "z.CR2"])
+@pytest.mark.parametrize("companion", ["z.xmp", ".z.jpg.xmp", "z.jpg.json", "z_HEVC.MOV", "z.txt", "z.CR2"])
 def test_a_photo_is_spare_only_if_its_keeper_has_the_same_companions(companion):
     copy(save("a.jpg", scene()), "edited/z.jpg", "same/z.jpg", "other/z.jpg")
     for folder, content in ("edited", "crop"), ("same", "crop"), ("other", "tint"):
