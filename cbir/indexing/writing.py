@@ -111,7 +111,7 @@ class NextIndex(NamedTuple):
 
 def _remedy(info: DescriptorInfo) -> str:
     if info.origin == IMPORTED:
-        return f"give their vectors with `cbir import {info.name} ...`"
+        return f"give their vectors with `cbir import -i INDEX {info.name} ...`"
     if info.is_available:
         return "`cbir index` describes them once it can read their files"
     return info.why_unavailable
