@@ -11,11 +11,11 @@ import cv2
 import numpy as np
 
 from cbir.arrays import Bytes, Floats, Ints
+from cbir.copies.likeness import TURNS, turned, turned_layouts
 
 COARSE, FINE = 32, 128
 """The sides of the squares."""
 
-_MIRRORS = (1, 1), (1, -1), (-1, 1), (-1, -1)  # The part's direction down and across.
 _FREQUENCIES = 7
 _SHORTEST = 1 / 3  # Of the whole's side.
 _LENGTHS, _STEP = 10, 0.1  # Windows come in so many lengths, and move by this share of their own.
@@ -38,10 +38,9 @@ def best_windows(whole: Bytes, parts: Floats) -> tuple[Floats, Ints]:
     rows = by_frequency @ whole.astype(np.float32)
     table = (rows[:, None] @ np.ascontiguousarray(by_frequency.swapaxes(1, 2))).reshape(-1, count**2)
     table /= np.sqrt(_weights() ** 2 @ np.square(table)).clip(_LEAST_CONTRAST)
-    # A quarter turn, which a copy gets by losing its orientation tag, is a transposition and a mirroring.
-    transposed = parts.reshape(-1, _FREQUENCIES, _FREQUENCIES).swapaxes(1, 2).reshape(parts.shape)
-    turned = np.stack([parts, transposed], axis=1)[:, :, None] * (_mirrors() * _weights())
-    scores = (turned.reshape(-1, _FREQUENCIES**2) @ table).reshape(len(parts), -1)
+    # A copy gets a quarter turn by losing its orientation tag.
+    turns = turned_layouts(parts.reshape(-1, _FREQUENCIES, _FREQUENCIES)) * _weights()
+    scores = (turns.reshape(-1, _FREQUENCIES**2) @ table).reshape(len(parts), -1)
     windows = scores.argmax(axis=1)
     return scores[np.arange(len(parts)), windows], windows
 
@@ -51,11 +50,10 @@ def agreement(whole: Bytes, part: Bytes, window: int, side: int) -> float:
 
     `side` is the number of pixels that the smaller picture really has across, since it has no finer detail than that.
     """
-    is_transposed, mirror, *spans = np.unravel_index(window, (2, len(_MIRRORS), len(_spans()), len(_spans())))
-    down, across = _MIRRORS[mirror]
+    turn, *spans = np.unravel_index(window, (len(TURNS), len(_spans()), len(_spans())))
     (top, height), (left, width) = _spans()[spans]
     # The part's rim is left out. The edge of a border or of a crop would pull the alignment towards it.
-    part = (part.T if is_transposed else part)[_RIM:-_RIM, _RIM:-_RIM][::down, ::across]
+    part = turned(part, int(turn))[_RIM:-_RIM, _RIM:-_RIM]
     rim, inner = _RIM / FINE, len(part) / FINE
     warp = np.array([[width * inner, 0, left + width * rim], [0, height * inner, top + height * rim]])
     side = int(np.clip(side * inner, COARSE // 2, len(part) * min(width, height)))
@@ -127,10 +125,3 @@ def _bases() -> Floats:
 def _weights() -> Floats:
     """A photo's amplitudes fall with frequency. These even them out, and drop the mean."""
     return np.asarray(np.hypot(*np.ogrid[:_FREQUENCIES, :_FREQUENCIES]).ravel(), np.float32)
-
-
-@cache
-def _mirrors() -> Floats:
-    """The (4, 49) signs of a layout's terms in each mirror image. Odd frequencies change theirs."""
-    powers = np.array(_MIRRORS)[:, :, None] ** np.arange(_FREQUENCIES)
-    return np.array([np.outer(down, across).ravel() for down, across in powers], np.float32)

@@ -4,6 +4,7 @@ Two photos of a flower in the middle of the frame share their colours and their 
 """
 
 import os
+from functools import cache
 from typing import NamedTuple
 
 import cv2
@@ -68,13 +69,16 @@ def turned(grey: Bytes, turn: int) -> Bytes:
 
 
 def turned_layouts(layout: Floats) -> Floats:
-    """(8, 144): a layout after each of `TURNS`. Mirroring changes the sign of each odd frequency."""
-    powers = np.arange(FREQUENCIES)
-    turns = [
-        (layout.T if swaps else layout) * np.outer(down**powers, across**powers)
-        for swaps, down, across in TURNS
-    ]
-    return np.array(turns, np.float32).reshape(len(TURNS), -1)
+    """(..., 8, F × F): layouts of (..., F, F) frequencies after each of `TURNS`."""
+    swapped = np.stack([layout, layout.swapaxes(-1, -2)], axis=-3).repeat(len(TURNS) // 2, axis=-3)
+    return np.asarray(swapped * _signs(layout.shape[-1])).reshape(*layout.shape[:-2], len(TURNS), -1)
+
+
+@cache
+def _signs(frequencies: int) -> Floats:
+    """(8, F, F): mirroring changes the sign of each odd frequency."""
+    powers = np.arange(frequencies)
+    return np.array([np.outer(down**powers, across**powers) for _, down, across in TURNS], np.float32)
 
 
 def _scaled(grey: Bytes, zoom: float) -> Bytes:
