@@ -16,7 +16,7 @@ from cbir.errors import ImageError
 from cbir.images.decode import load
 from cbir.progress import progress_bar
 
-# On Caltech-101, edited copies exceed both limits, and different pictures of one kind agree by less than 0.7.
+# Edited copies exceed both limits, and different pictures of one kind do not. `fitting.audit` shows the gap.
 _LEAST_LAYOUT, _LEAST_AGREEMENT = 0.75, 0.75
 _PATIENCE = 6  # The candidates that are compared in detail with one picture.
 _NEAREST = 3  # The candidates in a picture's own split. A leak does more harm, and gets all the neighbours.

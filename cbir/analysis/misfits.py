@@ -1,4 +1,4 @@
-"""Pictures that do not belong where they are: wrong labels and outliers. The limits were chosen on Caltech-101.
+"""Pictures that do not belong where they are: wrong labels and outliers. `fitting.audit` chooses the limits.
 
 Distances are judged as **remoteness**, which is 0 for a typical picture and 1 for one that is unrelated.
 """
@@ -14,14 +14,17 @@ from cbir.arrays import Floats, Ints
 from cbir.search.results import Neighbors
 
 _VOTERS = 10
-_FEW_VOTES = 0.3  # Of those that the members of a label usually get.
+_COMPANIONS = 3  # A picture with so many near it is not alone, however small a corner of its class they make.
+_FEW_VOTES = 0.2  # Of those that the members of a label usually get.
 _FAR_FROM_CLASS = 0.75  # Remoteness from a class's centre.
 _FAR_FROM_ALL = 0.45  # Remoteness from the nearest neighbours.
 _FAR_FROM_GROUP = 0.6  # The mean of those two, for a picture without a label.
 # The same for a suggested label. Between these limits, a picture may have that label or none.
 _NEAR_RIVAL, _FAR_FROM_RIVAL = 0.3, 0.55
-_DEVIATIONS = 2.5  # Where classes are loose, an outlier must also stand out from their spread.
+_DEVIATIONS = 2.5  # By so many, an outlier stands out from its own class.
 _FEWEST = 12  # With fewer pictures, nothing is typical.
+# The distance of an unrelated picture. A collection of one or two kinds of thing has too few such pairs to show it.
+_UNRELATED = {"dinov2/cosine": 0.96, "blend/cosine": 1.01}
 
 
 class Misfits(NamedTuple):
@@ -49,13 +52,13 @@ def find_misfits(space: Space, labels: csr_array, originals: Ints) -> Misfits:
     graph = _without_copies(space.graph, np.arange(count), originals)
     is_labelled, sizes = np.diff(labels.indptr) > 0, np.bincount(labels.indices, minlength=1)
     usual_size = np.median(sizes[labels.indices]) if labels.nnz else np.inf
-    isolation = _isolation(space, graph, int(np.clip(usual_size - 1, 1, _VOTERS)))
+    isolation = _isolation(space, graph, int(np.clip(usual_size - 1, 1, _COMPANIONS)))
 
     if not is_labelled.all():  # Groups by look stand in for the missing labels.
         groups = communities(space.ties())
         remoteness = _Centres(space, sparse_rows(groups[:, None], 1, groups.max() + 1)).remoteness
         misfit = (remoteness + isolation) / 2
-        is_outlier = ~is_labelled & (misfit >= _limit(misfit, _FAR_FROM_GROUP))
+        is_outlier = ~is_labelled & (misfit >= _limits(misfit, groups, _FAR_FROM_GROUP))
         outlying[is_outlier] = misfit[is_outlier]
     if labels.nnz:
         places, centres = np.flatnonzero(is_labelled), _Centres(space, labels)
@@ -63,7 +66,8 @@ def find_misfits(space: Space, labels: csr_array, originals: Ints) -> Misfits:
         support, usual, rivals, rival_support = _votes(labels, places, voters, _say(distances, space.spread))
         remoteness = centres.remoteness[places]
         is_alone = (isolation[places] >= _FAR_FROM_ALL) | (support <= 0.5 * usual)
-        outliers = places[is_alone & (remoteness >= _limit(remoteness, _FAR_FROM_CLASS))]
+        first_labels = labels.indices[labels.indptr[places]]
+        outliers = places[is_alone & (remoteness >= _limits(remoteness, first_labels, _FAR_FROM_CLASS))]
         outlying[outliers] = (centres.remoteness + isolation.clip(0))[outliers] / 2
 
         doubted = np.flatnonzero((support <= _FEW_VOTES * usual) & (usual > 0) & (rival_support >= 0.5))
@@ -92,17 +96,34 @@ def _isolation(space: Space, graph: Neighbors, k: int) -> Floats:
     """Each picture's remoteness from its k nearest neighbours."""
     is_real = graph.rows[:, :k] >= 0
     means = graph.distances[:, :k].sum(axis=1, where=is_real) / is_real.sum(axis=1).clip(1)
-    return _remoteness(means, float(np.median(means)), space.spread)
+    return _remoteness(means, float(np.median(means)), _unrelated(space, space.spread))
+
+
+def _unrelated(space: Space, by_chance: float) -> float:
+    return max(by_chance, _UNRELATED.get(space.name, 0))
 
 
 def _remoteness(distances: Floats, typical: float, by_chance: float) -> Floats:
     return (distances - typical) / (by_chance - typical if by_chance > typical else np.inf)
 
 
-def _limit(remoteness: Floats, least: float) -> float:
-    """The remoteness at which a picture is an outlier."""
-    known = np.abs(remoteness[np.isfinite(remoteness)])
-    return max(least, _DEVIATIONS * 1.4826 * float(np.median(known)) if len(known) else 0)
+def _limits(remoteness: Floats, classes: Ints, least: float) -> Floats:
+    """The remoteness at which each picture is an outlier. In a loose class, it must stand out from the others too."""
+    remoteness = np.nan_to_num(remoteness)
+    # A small class says little about its spread, so the whole collection counts as `_VOTERS` more members.
+    sizes = np.bincount(classes)[classes]
+    trust = sizes / (sizes + _VOTERS)
+    middles = trust * _medians(remoteness, classes)[classes]
+    deviations = np.abs(remoteness - middles)
+    spreads = trust * _medians(deviations, classes)[classes] + (1 - trust) * np.median(deviations)
+    return np.asarray((middles + _DEVIATIONS * 1.4826 * spreads).clip(least))
+
+
+def _medians(values: Floats, classes: Ints, count: int = 0) -> Floats:
+    """The median of each class's values; of two middle ones, the higher."""
+    sizes = np.bincount(classes, minlength=count)
+    middles = sizes.cumsum() - (sizes + 1) // 2
+    return np.asarray(values[np.lexsort((values, classes))].take(middles, mode="clip"))
 
 
 def _say(distances: Floats, by_chance: float) -> Floats:
@@ -133,10 +154,7 @@ def _votes(
     support = strongest(shares(for_own, 1))[1].clip(0)
     # A label that most of its members' neighbours do not share cannot be judged by them. A lone one may be a typo.
     # Wrong labels do not move the median, even where they make up much of a small class.
-    by_member = support.repeat(np.diff(own.indptr))
-    middles = by_member[np.lexsort((by_member, own.indices))].take(
-        sizes.cumsum() - (sizes + 1) // 2, mode="clip"
-    )
+    middles = _medians(support.repeat(np.diff(own.indptr)), own.indices, len(sizes))
     medians = np.where(sizes > 1, middles, 1)
     usual = own @ np.where(medians >= _FEW_VOTES, medians, 0) / np.diff(own.indptr)
     return support, usual, rivals, rival_support
@@ -161,7 +179,9 @@ class _Centres:
         if len(places):
             some = classes[:: -(-len(classes) // len(space.sample))]
             self._typical = float(np.nanmedian(distances))
-            self._by_chance = space.distance_by_chance(self._sums[some] / self._sizes[some, None])
+            self._by_chance = _unrelated(
+                space, space.distance_by_chance(self._sums[some] / self._sizes[some, None])
+            )
         self.remoteness = _remoteness(distances, self._typical, self._by_chance)
 
     def remoteness_from(self, places: Ints, classes: Ints) -> Floats:

@@ -1,6 +1,6 @@
 """Pictures that show too little: blank, dark, overexposed, blurred or tiny.
 
-The limits were chosen on Caltech-101 and spoilt copies of it. Each score runs from 0 at its limit to 1 at the worst.
+`fitting.audit` chooses the limits of sharpness and of burnt detail. Each score runs from 0 at its limit to 1.
 """
 
 from functools import reduce
@@ -16,7 +16,7 @@ SIDE = 256
 _BLANK = 8  # Grey levels between the darkest and the brightest pixels.
 _DARK, _BRIGHT = 64, 150  # The grey levels that 99% of the pixels stay below, or above.
 _CLIPPED, _WHITE = 250, 240
-_CLIPPED_PIXELS, _CLIPPED_DETAIL = 0.3, 0.12  # Shares.
+_CLIPPED_PIXELS, _CLIPPED_DETAIL = 0.3, 0.1  # Shares.
 _SHARP = 0.5  # A photo has about 1.1, and 0.4 after a Gaussian blur of two pixels.
 _TINY, _NEVER_TINY, _ALWAYS_TINY = 0.3, 128, 16  # A share of the usual side, and two sides in pixels.
 
