@@ -351,7 +351,7 @@ class Index:
         from cbir.analysis.splits import read_splits
         from cbir.evaluation import read_labels
 
-        known = {} if labels is None else read_labels(self.collection, labels, label_column)
+        known = {} if labels is None else read_labels(self.collection, labels, label_column, for_audit=True)
         splits = read_splits(self.collection, listed(train), listed(test), split, labels)
         return audit(self.collection, method, filters, splits, known, progress)
 

@@ -63,6 +63,8 @@ class Audit(list[Problem]):
     """Whether conflicts and wrong labels were looked for."""
     unseen = 0
     """The number of pictures that were judged by their vectors alone, because there is no file to read."""
+    unplaced = 0
+    """The number of unreadable files that were left out, because a filter asks what only a picture can tell."""
 
     @property
     def unchecked(self) -> list[str]:
@@ -71,6 +73,7 @@ class Audit(list[Problem]):
             "leaks were not looked for: give --train and --test, or --split": not self.has_split,
             "labels were not checked: give -g folders, or -g FILE": not self.has_labels,
             f"with no file to read, only vectors judged {counted(self.unseen, 'picture')}": self.unseen,
+            f"the filters cannot judge {counted(self.unplaced, 'unreadable file')}": self.unplaced,
         }
         return [sentence for sentence, holds in sentences.items() if holds]
 
@@ -86,8 +89,9 @@ def audit(
     """Audit the pictures that pass the filters. `splits` and `labels` go by row."""
     space = Space(collection, method, select(collection, filters))
     its_labels = [labels.get(row, ()) for row in space.rows.tolist()]
-    problems = list(_skipped(collection, filters))
-    result = Audit()
+    result, problems = Audit(), list(_skipped(collection, filters))
+    if any(value is not None and name not in ("under", "among") for name, value in filters.items()):
+        result.unplaced, problems = len(problems), []
     if len(space):
         pictures = Pictures(space, progress)
         findings = list(_findings(space, pictures, splits[space.rows], its_labels))
@@ -109,10 +113,8 @@ def audit(
 
 
 def _skipped(collection: Collection, filters: Filters) -> Iterator[Problem]:
-    """The files that could not be indexed. They have no columns, so only the filters on paths can keep them."""
+    """The files that could not be indexed. They have no columns, so only the filters on paths apply."""
     used = {name: value for name, value in filters.items() if value is not None}
-    if used.keys() - {"under", "among"}:
-        return
     folders = tuple(
         map(as_folder, map(os.fsencode, map(os.path.realpath, listed(filters.get("under") or ()))))
     )

@@ -92,6 +92,8 @@ def _by_time(collection: Collection, rows: Ints, count: int | None) -> Grouping:
     _check_count(count, len(rows), "dated picture")
     grouping = Grouping()
     if len(rows):
+        earliest_first = taken.argsort(kind="stable")  # Events of one size are numbered in this order.
+        rows, taken = rows[earliest_first], taken[earliest_first]
         seconds = taken.astype(np.int64).astype(np.float64)
         members = events(seconds, columns["latitude"].values[rows], columns["longitude"].values[rows], count)
         grouping, order = _listed(collection, rows, members, seconds)

@@ -47,7 +47,7 @@ def _column(collection: Collection, name: str, labels: TruthLike | None) -> Mapp
     """The values of the rows that have one, in a column of the index or else of the labels' file."""
     columns = collection.columns
     if not columns.find(name) and isinstance(labels, str | os.PathLike) and os.path.isfile(labels):
-        return read_labels(collection, labels, name)
+        return read_labels(collection, labels, name, for_audit=True)
     values = columns.values(columns.named(name), np.arange(len(collection)))
     return {row: [as_text(value)] for row, value in enumerate(values) if value is not None}
 

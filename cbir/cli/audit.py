@@ -110,6 +110,13 @@ def _check_gate(audit: "Audit", fail_on: set[str]) -> None:
         )
     if not audit.has_labels and (needs := fail_on & {"conflict", "mislabel"}):
         raise UsageError(f"--fail-on {min(needs)} needs labels; give -g folders, or -g FILE")
+    if 0 < audit.unseen == audit.pictures and (needs := fail_on & {"blank", "blurred", "dark", "bright"}):
+        raise UsageError(f"--fail-on {min(needs)} needs the pictures' files, and none could be read")
+    if audit.unplaced and fail_on & {"unreadable", "any"}:
+        raise UsageError(
+            f"the filters cannot judge {counted(audit.unplaced, 'unreadable file')}, which --fail-on would miss; "
+            "narrow the audit with --under or --among alone"
+        )
 
 
 def _write(audit: "Audit", form: str, null: bool, columns: AskedColumns) -> None:

@@ -105,6 +105,34 @@ def test_two_indexes_and_columns_give_the_same_leaks(spoilt, tmp_path):
     assert not of_kind(cbir.open_index(index).audit("class", where="class=c1"), "conflict")
 
 
+@pytest.mark.parametrize(
+    ("title", "values", "options"),
+    [
+        ("split", ("Train", "Test"), {}),
+        ("split", ("train", "holdout"), {"split": "split", "test": "holdout"}),
+        ("is_valid", ("False", "True"), {"split": "is_valid", "test": "True"}),
+    ],
+)
+def test_a_table_may_name_unreadable_files_and_any_split(spoilt, tmp_path, title, values, options):
+    top, sources = spoilt
+    lines = [f"{path},c{path.parent.name},{values[path.parts[-3] == 'test']}" for path in top.glob("*/*/*")]
+    (table := tmp_path / "t.csv").write_text("\n".join([f"path,label,{title}", *lines]))
+    index = cbir.open_index(top / "cbir.h5")
+    audit = index.audit(table, **options)
+    assert of_kind(audit, "leak") == sources and list(of_kind(audit, "conflict")) == ["twin.jpg"]
+    assert list(of_kind(audit, "unreadable")) == ["broken.jpg"]
+    table.write_text(table.read_text().replace("broken.jpg", "absent.jpg"))
+    with pytest.raises(cbir.CbirError, match=r"absent\.jpg' is not in the index"):
+        index.audit(table, **options)
+
+
+def test_a_skipped_file_is_a_finding_and_no_warning(spoilt, caplog):
+    index = cbir.open_index(spoilt[0] / "cbir.h5")
+    assert of_kind(index.audit("folders"), "unreadable") and "skipped" not in caplog.text
+    index.label("folders")
+    assert "1 skipped file" in caplog.text
+
+
 def test_the_command(spoilt, tmp_path, capsys):
     top, sources = spoilt
     command = ["audit", "-i", str(top / "cbir.h5")]
@@ -119,6 +147,7 @@ def test_the_command(spoilt, tmp_path, capsys):
         ["--fail-on", "mislabel"],
         ["--fail-on", "any", "--where", "width>9999"],
         ["--fail-on", "leak", "--under", top / "test"],
+        ["--fail-on", "unreadable", "--where", "width>1"],
     ):
         assert run([*command, *map(str, wrong)]) == 2
 
@@ -167,6 +196,38 @@ def test_outliers_need_no_labels_and_some_labels_will_do(tmp_path):
     labels = {name: f"c{row // 40}" for row, name in enumerate(names[:240]) if row % 3} | {"0100": "c0"}
     audit = index.audit(labels, "points/l2")
     assert list(of_kind(audit, "mislabel")) == ["0100"] and sorted(of_kind(audit, "outlier")) == names[-3:]
+
+
+def test_a_loose_class_hides_no_outlier_of_a_tight_one_and_has_none_of_its_own(tmp_path):
+    random = np.random.default_rng(0)
+    noise = np.repeat([0.3, 0.3, 0.3, 1.6, 1.6, 1.6], 40)[:, None] * random.uniform(0.8, 1.2, (240, 1))
+    points = random.normal(size=(6, 256)).repeat(40, axis=0) + noise * random.normal(size=(240, 256))
+    points[5] = random.normal(size=256)
+    names = [f"{row:04}" for row in range(240)]
+    cbir.write_index(tmp_path / "i.h5", names, {"points": points.astype(np.float32)})
+    labels = {name: f"c{row // 40}" for row, name in enumerate(names)}
+    assert list(of_kind(cbir.open_index(tmp_path / "i.h5").audit(labels, "points/cosine"), "outlier")) == [
+        "0005"
+    ]
+
+
+@pytest.mark.parametrize("is_labelled", [True, False])
+def test_a_collection_of_one_kind_has_only_the_stranger_as_an_outlier(tmp_path, is_labelled):
+    for seed in range(30):
+        scene(seed).save(tmp_path / f"{seed}.png")
+    stripes = np.zeros((128, 192, 3), np.uint8)
+    stripes[:, np.arange(192) % 6 < 3] = 40, 220, 40
+    Image.fromarray(stripes).save(tmp_path / "stranger.png")
+    cbir.build_index(tmp_path, tmp_path / "i.h5", ["blend"])
+    index = cbir.open_index(tmp_path / "i.h5")
+    audit = index.audit(dict.fromkeys(index.paths, "boxes") if is_labelled else None)
+    assert list(of_kind(audit, "outlier")) == ["stranger.png"]
+
+
+def test_a_gate_on_flaws_needs_files(tmp_path):
+    vectors(tmp_path, 3, 10)
+    command = ["audit", "-i", str(tmp_path / "i.h5"), "--fail-on"]
+    assert run([*command, "blurred"]) == 2 and run([*command, "copy"]) == 3
 
 
 def test_a_split_from_the_labels_file(tmp_path):

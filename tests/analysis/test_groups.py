@@ -95,6 +95,12 @@ def test_events_from_the_cameras_clock(samples, tmp_path, monkeypatch, capsys):
     ]
     assert sorted(os.listdir("events")) == ["001 2015-06-20", "002 2015-06-19"]
     assert "2015-06-20 23:50 to 2015-06-21 00:20" in Path("e.html").read_text()
+    # Events of one size are numbered by their time.
+    assert cbir.open_index("cbir.h5").group("time", 3).groups == {
+        1: ["p/b.jpg"],
+        2: ["p/a.jpg"],
+        3: ["p/c.jpg"],
+    }
 
 
 @pytest.mark.parametrize("form", ["csv", "jsonl"])

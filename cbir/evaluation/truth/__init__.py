@@ -29,19 +29,23 @@ class RowLabels(dict[int, list[str]]):
 
 
 def read_labels(
-    collection: Collection, source: TruthLike, label_column: str | None = None, *, numbers: bool = False
+    collection: Collection,
+    source: TruthLike,
+    label_column: str | None = None,
+    *,
+    numbers: bool = False,
+    for_audit: bool = False,
 ) -> dict[int, list[str]]:
     """The labels of each row that has any, from a protocol's name, a labels file or a mapping."""
-    layout = Layout(
-        None, {label_column: "label"} if label_column else {}, wants_labels=True, wants_numbers=numbers
-    )
+    columns = {label_column: "label"} if label_column else {}
+    layout = Layout(None, columns, wants_labels=True, wants_numbers=numbers, for_audit=for_audit)
     try:
         truth = load_truth(collection, source, Folders(collection), layout)[0]
     except Unclear as error:  # Its full message suggests an option that only `eval` has.
         raise CbirError(error.advice) from None
     if not truth.labels:
         raise CbirError(f"read as {truth.protocol}, the ground truth labels no image; give path,label rows")
-    return {row: labels for row, labels in truth.labels.items() if isinstance(row, int)}
+    return {row: labels for row, labels in truth.labels.items() if isinstance(row, int) and row >= 0}
 
 
 def load_truth(collection: Collection, source: TruthLike, folders: Folders, layout: Layout) -> list[Truth]:
@@ -51,14 +55,14 @@ def load_truth(collection: Collection, source: TruthLike, folders: Folders, layo
         labels: dict[Image, list[str]] = {row: its for row, its in source.items() if its}
         return [from_labels("labels", labels, labels)]
     if isinstance(source, Mapping):
-        with Names(collection, folders, "the ground truth") as names:
+        with Names(collection, folders, "the ground truth", allows_skipped=layout.for_audit) as names:
             return from_documents([source], names, layout)
     file = os.fspath(source)
     protocol = PROTOCOLS.get(source.lower()) if isinstance(source, str) else None
     if (layout.form or layout.columns) and (protocol or os.path.isdir(file) or file.lower().endswith(".pkl")):
         raise UsageError(f"a form or a column is chosen for a table, and {file} has none")
     if protocol:
-        if skipped := len(collection.skipped):
+        if (skipped := len(collection.skipped)) and not layout.for_audit:
             log.warning(f"left out {counted(skipped, 'skipped file')}; see `{collection.command('info')}`")
         if protocol is by_folder and not layout.wants_labels:
             check_for_queries(folders)
@@ -68,7 +72,8 @@ def load_truth(collection: Collection, source: TruthLike, folders: Folders, layo
     if re.fullmatch(r"[\w-]*", file) and not os.path.exists(file):
         advice = f"choose from {', '.join(PROTOCOLS)}, or give a column, a file or the folder of Oxford's *_query.txt"
         raise unknown("protocol or ground-truth file", file, [*PROTOCOLS, *collection.columns.own], advice)
-    with Names(collection, folders, file, file if os.path.isdir(file) else os.path.dirname(file)) as names:
+    folder = file if os.path.isdir(file) else os.path.dirname(file)
+    with Names(collection, folders, file, folder, allows_skipped=layout.for_audit) as names:
         if os.path.isdir(file):
             return [oxford(Path(file), names)]
         if file.lower().endswith(".pkl"):

@@ -47,6 +47,8 @@ class Layout(NamedTuple):
     """The command takes only labels, so a table that could be labels or lists is read as labels."""
     wants_numbers: bool = False
     """The labels are ratings: a comma in one does not separate tags, and an image may be rated several times."""
+    for_audit: bool = False
+    """The command reads the split for itself and reports the skipped files, so neither is a fault of the table."""
 
     def check(self) -> None:
         if self.form is not None and self.form not in FORMS:

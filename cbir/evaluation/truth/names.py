@@ -43,7 +43,16 @@ class Names:
     absolute path matches from the name of the indexed folder on.
     """
 
-    def __init__(self, collection: Collection, folders: Folders, source: str, folder: str = "") -> None:
+    def __init__(
+        self,
+        collection: Collection,
+        folders: Folders,
+        source: str,
+        folder: str = "",
+        *,
+        allows_skipped: bool = False,
+    ) -> None:
+        self._allows_skipped = allows_skipped
         self.collection, self.folders, self.source = collection, folders, source
         self._starts = list(dict.fromkeys([os.path.realpath(folder), here := os.getcwd()]))
         self._anchors = {*self._starts, *collection.roots}
@@ -106,7 +115,13 @@ class Names:
         return matches[0] if len(matches) == 1 and matches[0] < self._size else None
 
     def row(self, name: str, where: str) -> int:
-        """As `find`, for an image that must be indexed. An unmatched name gives a negative row; `__exit__` raises."""
+        """As `find`, for an image that must be indexed. An unmatched name gives a negative row; `__exit__` raises.
+
+        Where skipped files are allowed, each has a negative row of its own, and is no fault.
+        """
+        matches = self._matches(name)
+        if self._allows_skipped and len(matches) == 1 and self._paths[matches[0]] in self._skipped:
+            return -_MOST_WRONG - 1 - matches[0]
         if (row := self.find(name)) is None:
             self._wrong.setdefault(name, where)
         if len(self._wrong) > _MOST_WRONG:

@@ -126,7 +126,8 @@ class Table:
             ):
                 advice = "may hold queries or answers; title it query, relevant or note"
                 raise self._refused(other, advice, "--truth-form")
-            if other is not label and re.search(_MARKS_ROWS, in_words(other.title)):
+            marks_rows = other is not label and re.search(_MARKS_ROWS, in_words(other.title))
+            if marks_rows and not self._layout.for_audit:
                 raise self._refused(other, "marks rows; use a split column, or title it note")
         return image, label
 
@@ -234,6 +235,8 @@ class Table:
 
     def _parts(self, default: str) -> list[str]:
         """Each row's part of the split. Validation rows are the test set where there is no other."""
+        if self._layout.for_audit:
+            return [""] * len(self._rows)
         parts = [default] * len(self._rows)
         for number, column in enumerate(self._with("split")):
             parts = [_PARTS.get(folded(cell), "") for cell in column.cells]
