@@ -13,11 +13,11 @@ from cbir.files.audience import audience_of
 from cbir.images.decode import ImageLike
 from cbir.models import Weights, model_folders
 from cbir.outputs import Guarded, replacing
-from cbir.paths import PathLike, index_to_read, listed
+from cbir.paths import PathLike, as_list, index_to_read
 from cbir.search.collection import Collection
 from cbir.search.filters import Filters, select
 from cbir.search.method import default_descriptor, default_method, read_method
-from cbir.search.query import ExampleLike, Query, several
+from cbir.search.query import ExampleLike, Query, as_examples
 from cbir.search.results import Hit, Neighbors
 from cbir.search.searcher import Searcher, checked_k
 from cbir.store.reader import read_alike
@@ -64,7 +64,7 @@ def open_index(
 
     `weights` names folders that hold local copies of pretrained models, which are used in place of a download.
     """
-    files = read_alike([index_to_read(None)] if index is None else listed(index))
+    files = read_alike([index_to_read(None)] if index is None else as_list(index))
     return Index(Collection(files, model_folders(weights)))
 
 
@@ -185,7 +185,7 @@ class Index:
 
     def records(self, rows: Sequence[int] | Ints, columns: "Names | None" = None) -> list[dict[str, Any]]:
         """For each row, its path and some columns or else all, ready for JSON. An unknown value is None."""
-        return self.collection.columns.records(rows, self.collection.columns.listed(columns))
+        return self.collection.columns.records(rows, self.collection.columns.record_keys(columns))
 
     def row_of(self, path: PathLike) -> int | None:
         """The row of the file that `path` leads to, under any of its names."""
@@ -352,7 +352,7 @@ class Index:
         from cbir.evaluation import read_labels
 
         known = {} if labels is None else read_labels(self.collection, labels, label_column, for_audit=True)
-        splits = read_splits(self.collection, listed(train), listed(test), split, labels)
+        splits = read_splits(self.collection, as_list(train), as_list(test), split, labels)
         return audit(self.collection, method, filters, splits, known, progress)
 
     def group(
@@ -401,7 +401,7 @@ class Index:
 
         among = select(self.collection, filters)
         return match(
-            self.collection, several(images), k, region=region, among=among, include_self=include_self
+            self.collection, as_examples(images), k, region=region, among=among, include_self=include_self
         )
 
     def duplicates(
@@ -430,7 +430,7 @@ class Index:
             threshold=threshold,
             similar=similar,
             bursts=bursts,
-            keep=listed(keep),
+            keep=as_list(keep),
             among=select(self.collection, filters),
             progress=progress,
         )
@@ -450,7 +450,7 @@ class Index:
         from cbir.copies.moving import move_spare
 
         return move_spare(
-            self.collection, groups, folder, files if files is None else listed(files), progress
+            self.collection, groups, folder, files if files is None else as_list(files), progress
         )
 
     def diff(
@@ -465,7 +465,7 @@ class Index:
         """For each picture and video in some folders or files, whether it would be spare beside an indexed file."""
         from cbir.copies.diff import diff
 
-        return diff(self.collection, listed(places), files, method, metric, progress=progress)
+        return diff(self.collection, as_list(places), files, method, metric, progress=progress)
 
     def _matrix_name(self, descriptor: str | None) -> str:
         stored = self.collection.vector_descriptors
@@ -531,5 +531,5 @@ def _is_matrix(given: object) -> bool:
 
 
 def _queries(given: Iterable[ExampleLike | Query]) -> list[Query]:
-    items = given if _is_matrix(given) else several(given)
+    items = given if _is_matrix(given) else as_examples(given)
     return [item if isinstance(item, Query) else Query(item) for item in items]

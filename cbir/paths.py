@@ -26,7 +26,7 @@ def index_to_read(given: PathLike | None) -> str:
     return next((str(found) for folder in Path.cwd().parents if (found := folder / path).is_file()), path)
 
 
-def listed(one_or_many: T | Iterable[T]) -> list[T]:
+def as_list(one_or_many: T | Iterable[T]) -> list[T]:
     """A list, from an argument that takes one name or several."""
     return [cast(T, one_or_many)] if isinstance(one_or_many, str | os.PathLike) else list(one_or_many)
 

@@ -18,7 +18,7 @@ from cbir.analysis.splits import has_two
 from cbir.arrays import Ints
 from cbir.files.presence import Presence
 from cbir.graphs import connected_components
-from cbir.paths import as_folder, listed, located, shown
+from cbir.paths import as_folder, as_list, located, shown
 from cbir.search.collection import Collection
 from cbir.search.filters import Filters, select
 from cbir.text import counted
@@ -116,10 +116,10 @@ def _skipped(collection: Collection, filters: Filters) -> Iterator[Problem]:
     """The files that could not be indexed. They have no columns, so only the filters on paths apply."""
     used = {name: value for name, value in filters.items() if value is not None}
     folders = tuple(
-        map(as_folder, map(os.fsencode, map(os.path.realpath, listed(filters.get("under") or ()))))
+        map(as_folder, map(os.fsencode, map(os.path.realpath, as_list(filters.get("under") or ()))))
     )
     among: Any = used.get("among", ())
-    names = {*located(name for name in listed(among) if isinstance(name, str | os.PathLike))}
+    names = {*located(name for name in as_list(among) if isinstance(name, str | os.PathLike))}
     for (path, why), place in zip(collection.skipped.items(), located(collection.skipped), strict=True):
         is_under = "under" not in used or place.startswith(folders)
         if is_under and ("among" not in used or place in names) and os.path.lexists(path):

@@ -1,6 +1,5 @@
 """`cbir duplicates`."""
 
-import shlex
 from collections import Counter
 from collections.abc import Iterable
 
@@ -13,7 +12,7 @@ from cbir.copies.results import Copy, Group, Overlap
 from cbir.errors import UsageError
 from cbir.report.records import group_record
 from cbir.search.filters import Filters
-from cbir.text import counted, printable
+from cbir.text import counted, printable, shell_line
 
 
 @click.command("duplicates")
@@ -98,7 +97,8 @@ def command(
         from cbir.copies import moving
 
         moved = moving.move_back(move_back, progress=True)
-        return transfers.report(moved, form, null, "moved back", "`cbir index` brings the index up to date")
+        updates = " && ".join(shell_line(["cbir", "index", "-i", each]) for each in indexes) or "cbir index"
+        return transfers.report(moved, form, null, "moved back", f"`{updates}` brings the index up to date")
     if html:
         from cbir.report import duplicates_page, targets
 
@@ -122,7 +122,8 @@ def command(
             duplicates_page.write_duplicates_page(groups, page, bursts=bursts, details=asked.text)
         if move_to is not None:
             moved = index.move_spare(groups, move_to, files=files, progress=True)
-            undo = shlex.join(["cbir", "duplicates", "--move-back", move_to])
+            named = [word for each in indexes for word in ("-i", each)]
+            undo = shell_line(["cbir", "duplicates", "--move-back", move_to, *named])
             return transfers.report(moved, form, null, "moved", f"to undo that: {undo}")
         if folders:
             from cbir.copies.folders import folder_overlaps

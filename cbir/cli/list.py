@@ -47,7 +47,7 @@ def command(
     chosen = output.chosen_format(form, null)
     index = open_index(indexes or None)
     table = index.collection.columns
-    names = table.listed(columns or None)
+    names = table.record_keys(columns or None)
     rows = index.rows(sort=sort, **filters)[:k]
     if table.awaits_metadata:
         output.notice(table.why_no_metadata)

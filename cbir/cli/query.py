@@ -135,7 +135,9 @@ def command(
     index = open_index(asked["indexes"] or None, weights=asked["weights"])
     if images and all(_may_be_words(each) and not index.collection.is_name(each) for each in images):
         words = shlex.quote(" ".join(images))
-        raise CbirError(f"there is no file {images[0]}; to search by words, use --text {words}")
+        raise CbirError(
+            f"{images[0]} is not in the index, nor a file; to search by words, use --text {words}"
+        )
     columns = AskedColumns(index, asked["columns"])
     failures: list[CbirError] = []
     if has_sources:

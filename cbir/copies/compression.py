@@ -54,7 +54,7 @@ def _encoded(pixels: Bytes, format: str, **options: object) -> bytes:
 
 
 def beyond_rounding(difference: Floats, steps: Floats | None) -> Floats:
-    """What is left of a difference once each frequency has given up half its step. Without steps, all of it."""
+    """The part of a difference that JPEG's rounding cannot cause: what is over half a step in each frequency."""
     if steps is None:
         return difference
     blocks = (_excess(difference, steps) @ _DCT).reshape(len(difference) // 8, -1, 8, 8)
@@ -77,7 +77,7 @@ def _excess(difference: Floats, steps: Floats) -> Floats:
 
 
 def block_excess(copy: Floats, made: Floats, compressed: Floats, steps: Floats) -> Floats:
-    """For each block of a JPEG `copy`, the most by which a frequency is further from `made` than rounding takes it.
+    """For each block of a JPEG `copy`, its largest difference from `made` in any frequency, less what rounding allows.
 
     One pale stroke hardly shows in the pixels of a rough copy, but it moves a frequency to another step. Clipping at
     black and white moves frequencies too: off the steps in `copy`, and in `compressed`, which is `made` saved alike.
@@ -103,7 +103,7 @@ def ghost(picture: Floats, steps: Floats, counted: Mask) -> float:
 
 
 def faint_detail(picture: Floats, steps: Floats, counted: Mask) -> float:
-    """How many of a picture's frequencies rounding would plainly erase, for each that it would take to one step.
+    """The number of a picture's frequencies of 0.2 to 0.5 steps, divided by the number of 0.5 to 1.5 steps.
 
     Small values are the commonest, so a picture that has not been through these steps has 0.4 or more. What was saved
     from a JPEG with them, however often, has hardly any. It is 1 where there is too little to tell.

@@ -1,7 +1,10 @@
-"""The rule for "the same picture": a copy differs from its remake by no more than its compression explains.
+"""The rule that says whether one file is a reduced or recompressed copy of another.
 
-`shows_the_same` looks at every part of the picture. `is_source` decides the direction, on a sample: one file must
-explain the other, and not the reverse. The constants were set on the training set and on rendered documents, and
+The supposed source is resized and compressed as the copy was, which gives a **remake**. The copy shows the same picture
+if it differs from the remake no more than two encoders would; `shows_the_same` checks that in every part. `is_source`
+checks the direction, on a sample of tiles: remaking must work from the source to the copy, and fail the other way.
+
+The constants were set on the training set and on rendered documents, and
 `benchmarks/copies.py` measures them on other pictures. Errors are in grey levels.
 """
 
@@ -23,9 +26,9 @@ ENCODER_ERROR = 0.3
 LEEWAY = 1.5
 """The factor by which the error of a trial compression may be off, where the quality had to be guessed."""
 PLAIN = 4
-"""How many times more the copy must fail to explain its source than the reverse."""
+"""How many times larger the error must be when the source is remade from the copy, than the other way round."""
 MOST_GHOST, LEAST_DETAIL = 0.1, 0.3
-"""Past these, a picture was made from a JPEG, and is not that JPEG's source."""
+"""A picture whose `ghost` is higher, or whose `faint_detail` is lower, was made from the JPEG beside it."""
 MOST_LOSS = 1 / 3
 """Where compression takes more than this share of the sample's variation, it may also have taken a difference."""
 
@@ -67,7 +70,7 @@ def shows_the_same(remake: Remake) -> bool:
 
 
 def is_far(remake: Remake) -> bool:
-    """Whether the remake misses half of what the sample shows, as between two frames of nothing but noise."""
+    """Whether the remake's error is over half of the sample's own variation, as between two frames of pure noise."""
     return remake.residual > float(remake.sample.copy.std()) / 2 + _ROUNDING / 10
 
 
@@ -206,8 +209,8 @@ def _repeats_pixels(enlarging: Remake) -> bool:
 def _adds_only_grain(forward: Remake, backward: Remake) -> bool:
     """Whether all that the source has beyond the copy may be grain, which an editor can add to an enlargement.
 
-    A scene's detail lies at its edges and textures, and grain is spread evenly. But grain that came after the copy
-    does not foretell the copy's rounding, as a sensor's noise does.
+    A scene's detail lies at its edges and textures, whereas grain is spread evenly. A sensor's noise is even too, but
+    it was there when the copy was compressed, so a remake with it comes closer to the copy. Added grain does not help.
     """
     detail = backward.sample.copy - backward.sample.made
     tiles = detail.reshape(len(detail) // _TILE, _TILE, -1, _TILE).std(axis=(1, 3))
@@ -216,7 +219,7 @@ def _adds_only_grain(forward: Remake, backward: Remake) -> bool:
 
 
 def _has_finer_detail(forward: Remake, backward: Remake) -> bool:
-    """Whether the source shows more than a copy of unknown loss: finer detail, or what compression would take.
+    """Whether the source has detail that the copy lacks, where the copy's format does not state its quality.
 
     A copy that is crisper than its source needs more proof, since enlarging softens.
     """

@@ -18,10 +18,10 @@ from cbir.evaluation.results import RESIDUAL, WORST_DEPTH, WORST_QUERIES, Compar
 from cbir.evaluation.task import Case, Folders, Truth, counting_self, fingerprint
 from cbir.evaluation.truth import TruthLike, load_truth
 from cbir.evaluation.truth.columns import Layout
-from cbir.paths import PathLike, listed
+from cbir.paths import PathLike, as_list
 from cbir.search.collection import Collection, Opened
 from cbir.search.method import read_method
-from cbir.search.query import several
+from cbir.search.query import as_examples
 from cbir.search.searcher import Searcher
 from cbir.text import counted, trec_id
 
@@ -77,19 +77,19 @@ def evaluate(
         raise UsageError(f"each k must be a whole number from 1 to {MAX_K:,}")
     if feedback < 0:
         raise UsageError("the rounds of feedback must be 0 or more")
-    asked = [printed_name(name) for name in listed(measures)]
-    reranks = [None if name == "none" else name for name in listed(rerank or "none")]
+    asked = [printed_name(name) for name in as_list(measures)]
+    reranks = [None if name == "none" else name for name in as_list(rerank or "none")]
     layout = Layout(truth_form, {**(truth_columns or {}), **({label: "label"} if label else {})})
-    folders = Folders(collection, listed(queries), listed(distractors))
+    folders = Folders(collection, as_list(queries), as_list(distractors))
     truths = [folders.applied_to(each) for each in load_truth(collection, truth, folders, layout)]
     _note_unlabelled(truths[0], folders)
     truths = [counting_self(each) if include_self else each for each in truths]
     if "N-S" in asked and (feedback or truths[0].headline != "N-S"):
         raise UsageError("N-S is measured only with -g ukbench, and without feedback")
-    names = expand_groups(listed(methods or ()), collection.descriptors)
+    names = expand_groups(as_list(methods or ()), collection.descriptors)
     names = names or (collection.approximate if approximate else [])
     names = names or _stored_for(collection, truths[0].cases, bool(metrics or any(reranks)))
-    variants = _variants(collection, names, listed(metrics or ()), fusion, reranks, named=bool(methods))
+    variants = _variants(collection, names, as_list(metrics or ()), fusion, reranks, named=bool(methods))
     if approximate:
         variants = [*(() if run else variants), *(each.approximated(collection) for each in variants)]
     if run and len(variants) > 1:
@@ -370,7 +370,7 @@ def _judged(case: Case, ranked: ranking.Ranking) -> Case:
     top = ranked.rows[:JUDGED_A_ROUND]
     good = np.isin(np.arange(1, len(top) + 1), ranked.hits.ranks)
     query = case.query._replace(
-        like=(*several(case.query.like), *top[good].tolist()),
-        unlike=(*several(case.query.unlike), *top[~good].tolist()),
+        like=(*as_examples(case.query.like), *top[good].tolist()),
+        unlike=(*as_examples(case.query.unlike), *top[~good].tolist()),
     )
     return case._replace(query=query, ignored=(*case.ignored, *top.tolist()))

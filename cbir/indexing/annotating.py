@@ -9,7 +9,7 @@ from cbir.arrays import mask_of
 from cbir.errors import UsageError, unknown
 from cbir.indexing.annotations import Annotations, Values
 from cbir.indexing.cells import DATE_ORDERS, DECIMAL_MARKS
-from cbir.paths import PathLike, index_path, listed
+from cbir.paths import PathLike, as_list, index_path
 from cbir.search.columns import BUILT_IN, Columns
 from cbir.search.rows import Rows
 from cbir.store.columns import Column, ColumnBuilder, Kind
@@ -65,7 +65,7 @@ def annotate(
         replace: Empty the table's columns first, for every picture.
         drop: Columns to remove from the index.
     """
-    request = _Request(table, key, listed(columns), types or {}, decimal, dates, replace, listed(drop))
+    request = _Request(table, key, as_list(columns), types or {}, decimal, dates, replace, as_list(drop))
     if table is None and not request.drop:
         raise UsageError("give a table, or a column to --drop")
     choices = [("decimal mark", decimal, DECIMAL_MARKS), ("order of dates", dates, DATE_ORDERS)]

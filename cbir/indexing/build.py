@@ -17,7 +17,7 @@ from cbir.indexing.plan import make_plan
 from cbir.indexing.target import Request, target_of
 from cbir.indexing.writing import next_index
 from cbir.models import Weights, model_folders
-from cbir.paths import PathLike, index_path, listed
+from cbir.paths import PathLike, as_list, index_path
 from cbir.store.publishing import Publisher, publishing
 
 MAX_SHARDS = 100_000
@@ -108,20 +108,20 @@ def build_index(
     index, settings = index_path(index), Settings(max_megapixels, model_folders(weights), progress)
     _check_numbers(size, shard, jobs)
     request = Request(
-        places=listed(folders),
-        files=listed(files),
+        places=as_list(folders),
+        files=as_list(files),
         added=[
-            Descriptor.checked(text, settings.model_folders) for text in expand_groups(listed(descriptors))
+            Descriptor.checked(text, settings.model_folders) for text in expand_groups(as_list(descriptors))
         ],
-        dropped=listed(drop),
+        dropped=as_list(drop),
         size=size,
-        globs=listed(exclude),
+        globs=as_list(exclude),
         clear_excludes=clear_excludes,
-        forget=listed(forget),
+        forget=as_list(forget),
         shard=(shard[0] % shard[1], shard[1]) if shard else None,
         metadata=metadata,
-        approximate=listed(approximate),
-        drop_approximate=listed(drop_approximate),
+        approximate=as_list(approximate),
+        drop_approximate=as_list(drop_approximate),
     )
     if not (os.path.exists(index) or request.places or request.files):
         raise UsageError(f"there is no index at {index} yet; name a folder of photos to index")

@@ -22,7 +22,7 @@ from cbir.indexing.plan import Plan, make_plan
 from cbir.indexing.writing import next_index
 from cbir.metrics import LARGEST, Form, Matrix
 from cbir.models import Weights, model_folders
-from cbir.paths import PathLike, index_path, listed
+from cbir.paths import PathLike, as_list, index_path
 from cbir.store.contents import Contents
 from cbir.store.descriptor_info import IMPORTED, DescriptorInfo
 from cbir.store.publishing import Publisher, publishing
@@ -40,7 +40,7 @@ def write_index(
     No file is read. The vectors under one of cbir's own descriptors' names are taken to be that descriptor's, made
     at the working `size` or else at its default. An index already at `index` is replaced; any other file is not.
     """
-    paths = listed(paths)
+    paths = as_list(paths)
     matrices = [(name, _matrix(name, array, len(paths))) for name, array in vectors.items()]
     infos = [
         _own_info(name, matrix, size)
@@ -82,7 +82,7 @@ def import_vectors(
         weights: Folders that hold pretrained models, which the other descriptors may need.
         progress: Show a progress bar on stderr, if that is a terminal.
     """
-    paths = listed(paths)
+    paths = as_list(paths)
     matrix = _matrix(name, vectors, len(paths))
     if not paths:
         raise UsageError("there are no vectors to import")

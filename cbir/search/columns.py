@@ -10,7 +10,7 @@ import numpy as np
 
 from cbir.arrays import Array, Ints, Mask
 from cbir.errors import CbirError, UsageError
-from cbir.paths import NAMES, listed, shown
+from cbir.paths import NAMES, as_list, shown
 from cbir.search.rows import Rows
 from cbir.search.texts import Texts, folded
 from cbir.store.columns import METADATA, Column, Kind
@@ -65,7 +65,7 @@ class Columns:
     def all_named(self, typed: Names | None) -> list[str]:
         return list(dict.fromkeys(map(self.named, self._split(typed))))
 
-    def listed(self, typed: Names | None) -> list[str]:
+    def record_keys(self, typed: Names | None) -> list[str]:
         """The keys of a picture's record: its path, and then some columns or else all."""
         return self.names if typed is None else list(dict.fromkeys(["path", *self.all_named(typed)]))
 
@@ -177,7 +177,7 @@ class Columns:
         return np.array([as_text(value) for value in self.values(name, rows)], str)
 
     def _split(self, typed: Names | None) -> list[str]:
-        texts = [] if typed is None else listed(typed)
+        texts = [] if typed is None else as_list(typed)
         return [
             name
             for text in texts

@@ -28,7 +28,7 @@ from cbir.search.query import (
     Query,
     Words,
     as_example,
-    several,
+    as_examples,
 )
 
 _REPULSION = 0.5  # How far unliked examples push the query, against a pull of 1 from the liked.
@@ -267,7 +267,7 @@ class QueryEncoder:
     def _examples(self, given: ExampleLike | Iterable[ExampleLike]) -> list[Example]:
         if isinstance(given, np.ndarray) and self.holds_vectors(given):
             return list(map(Numbers, given))
-        return list(map(as_example, several(given)))
+        return list(map(as_example, as_examples(given)))
 
     def _encode_phrases(self, phrases: list[str]) -> None:
         if not all(isinstance(phrase, str) and phrase.strip() for phrase in phrases):
@@ -290,7 +290,7 @@ class QueryEncoder:
         alone. So each vector is scaled until its similarities to the collection vary as much as the first
         example's. The examples' weights sum to 1, so moving each of them moves the query just as far.
         """
-        unwanted, vectors = several(query.not_text), self.text_vectors[name]
+        unwanted, vectors = as_examples(query.not_text), self.text_vectors[name]
         if words_only and len(examples) == 1 and not unwanted:
             return
         sample = self.collection.sample(name)

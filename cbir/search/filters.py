@@ -9,7 +9,7 @@ import numpy as np
 
 from cbir.arrays import Mask, both, mask_of
 from cbir.errors import UsageError, unknown
-from cbir.paths import PathLike, listed
+from cbir.paths import PathLike, as_list
 from cbir.search.collection import Collection
 from cbir.text import counted
 
@@ -55,7 +55,7 @@ def selection(rows: Collection, filters: Filters) -> Selection:
         raise unknown("option", min(wrong), Filters.__annotations__)
     under, among = filters.get("under"), filters.get("among")
     mask, notices = Selection(None, []) if among is None else _among(rows, among)
-    mask = both(mask, None if under is None else rows.under(listed(under)))
+    mask = both(mask, None if under is None else rows.under(as_list(under)))
     if all(filters.get(name) is None for name in ("where", "taken", "near", "tag")):
         return Selection(mask, notices)
     from cbir.search import conditions
@@ -89,7 +89,7 @@ def _texts(given: object) -> list[str]:
 
 
 def _among(rows: Collection, among: Any) -> Selection:
-    items = among if isinstance(among, np.ndarray) and among.dtype == bool else listed(among)
+    items = among if isinstance(among, np.ndarray) and among.dtype == bool else as_list(among)
     if isinstance(items, list) and all(isinstance(item, str | os.PathLike) for item in items):
         from cbir.search.names import rows_named
 

@@ -102,7 +102,11 @@ class Query(NamedTuple):
     @property
     def phrases(self) -> list[str]:
         """The wanted words, if there are any, and then each unwanted phrase."""
-        return [] if self.text is None and not self.not_text else several(self.text) + several(self.not_text)
+        return (
+            []
+            if self.text is None and not self.not_text
+            else as_examples(self.text) + as_examples(self.not_text)
+        )
 
     @property
     def is_words(self) -> bool:
@@ -131,13 +135,13 @@ class Query(NamedTuple):
             return Colors(self.color, self.relative)
         if self.image is not None:
             return as_example(self.image)
-        return None if self.text is None or several(self.like) else Words(self.text)
+        return None if self.text is None or as_examples(self.like) else Words(self.text)
 
     def drawing(self) -> ImageLike | None:
         """The picture that a report shows for this query, if it has one."""
         if self.text is not None and self.image is None:
             return None
-        example = self.subject() or next(map(as_example, several(self.like)), None)
+        example = self.subject() or next(map(as_example, as_examples(self.like)), None)
         if isinstance(example, Colors):
             from cbir.search.colors import paint, read_colors
 
@@ -182,7 +186,7 @@ def as_example(given: ExampleLike) -> Example:
     return Numbers(np.asarray(value)) if is_vector else Part(value)
 
 
-def several(given: Any) -> list[Any]:
+def as_examples(given: Any) -> list[Any]:
     """A list of examples, from an argument that takes one or many. A 1-D array of integers lists rows."""
     if isinstance(given, np.ndarray):
         many = given.ndim == 4 or (given.ndim == 1 and given.dtype.kind != "f")

@@ -12,7 +12,7 @@ from cbir.paths import shown_one
 from cbir.search.collection import TEXT_DESCRIPTOR, Collection
 from cbir.search.encoding import QueryEncoder
 from cbir.search.folding import Fold, Rank, Ranking, deepening, first
-from cbir.search.query import EncodedQuery, Query, several
+from cbir.search.query import EncodedQuery, Query, as_examples
 from cbir.search.ranking import Ranker
 from cbir.search.results import Hit
 from cbir.search.texts import words_of
@@ -36,7 +36,7 @@ def tagged(collection: Collection, query: Query) -> Mask:
         return collection.columns.tagged(words) if words else np.zeros(len(collection), bool)
 
     rows = holding(query.text or "")
-    for phrase in several(query.not_text):
+    for phrase in as_examples(query.not_text):
         rows &= ~holding(phrase)
     return rows
 

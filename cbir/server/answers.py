@@ -13,7 +13,7 @@ from cbir.images.decode import load
 from cbir.images.selection import parse_places
 from cbir.report.records import group_record, hit_record, match_record
 from cbir.search.filters import Filters
-from cbir.search.query import Query, several
+from cbir.search.query import Query, as_examples
 from cbir.server import requests
 from cbir.server.commands import command
 from cbir.server.lookup import example_of, filters_of, folders_of, labels_of, pixels_of
@@ -35,8 +35,8 @@ def search(index: Index, raw: Raw) -> Json:
         mask=None if asked.mask is None else pixels_of(collection, asked.mask),
         at=_places(asked.at, "X,Y"),
         color=asked.color,
-        like=[example_of(collection, each) for each in several(asked.like)],
-        unlike=[example_of(collection, each) for each in several(asked.unlike)],
+        like=[example_of(collection, each) for each in as_examples(asked.like)],
+        unlike=[example_of(collection, each) for each in as_examples(asked.unlike)],
         text=asked.text,
         not_text=asked.not_text,
         blobs=asked.blobs,
@@ -53,7 +53,7 @@ def search(index: Index, raw: Raw) -> Json:
     values = collection.columns.records(
         [hit.row for hit in hits], collection.columns.all_named(asked.columns)
     )
-    name = _name(asked.image or asked.text or asked.color or several(asked.like)[0])
+    name = _name(asked.image or asked.text or asked.color or as_examples(asked.like)[0])
     return {
         "hits": [hit_record(name, rank, hit, values[rank - 1]) for rank, hit in enumerate(hits, 1)],
         "method": method,

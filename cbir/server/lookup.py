@@ -12,7 +12,7 @@ from cbir.arrays import Mask, both
 from cbir.errors import UsageError
 from cbir.files.presence import Presence
 from cbir.images.frames import read_header
-from cbir.paths import NAMES, as_folder, listed
+from cbir.paths import NAMES, as_folder, as_list
 from cbir.search.collection import Collection
 from cbir.search.query import ExampleLike
 from cbir.server.refusals import MOST_MEGAPIXELS, Refusal
@@ -66,15 +66,15 @@ def filters_of(collection: Collection, asked: Narrowed) -> Any:
     """The library's filters. Those that name paths become one mask."""
     given = {name: getattr(asked, name) for name in ("where", "taken", "near", "tag", "under")}
     filters = {name: value for name, value in given.items() if value not in (None, [])}
-    under = _under(collection, listed(filters.pop("under"))) if "under" in filters else None
-    among = None if asked.among is None else _among(collection, listed(asked.among))
+    under = _under(collection, as_list(filters.pop("under"))) if "under" in filters else None
+    among = None if asked.among is None else _among(collection, as_list(asked.among))
     chosen = both(under, among)
     return filters if chosen is None else filters | {"among": chosen}
 
 
 def folders_of(collection: Collection, folders: str | list[str]) -> list[str]:
     """Folders that the library may look for on the disk, because the index has pictures in each."""
-    return [_folder(collection, folder)[0] for folder in listed(folders)]
+    return [_folder(collection, folder)[0] for folder in as_list(folders)]
 
 
 def labels_of(collection: Collection, labels: str | None) -> Any:

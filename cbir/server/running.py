@@ -15,7 +15,7 @@ import uvicorn
 
 from cbir.errors import CbirError, UsageError
 from cbir.models import Weights, model_folders
-from cbir.paths import PathLike, index_to_read, listed
+from cbir.paths import PathLike, as_list, index_to_read
 from cbir.server.app import Application
 from cbir.server.guard import Guard
 from cbir.server.live import Source
@@ -43,12 +43,12 @@ def serve(
     if not re.fullmatch(r"[!-~]+", token):
         raise UsageError("a token is ASCII letters, digits and punctuation, without spaces")
     files = tuple(
-        str(Path(each).absolute()) for each in listed(index_to_read(None) if index is None else index)
+        str(Path(each).absolute()) for each in as_list(index_to_read(None) if index is None else index)
     )
     listener = _listen(host, port)
     try:
         address = ipaddress.ip_address(listener.getsockname()[0])
-        names = [host, *listed(allow_hosts)]
+        names = [host, *as_list(allow_hosts)]
         if not address.is_loopback:
             names += [socket.gethostname(), socket.gethostname().partition(".")[0] + ".local"]
         guard = Guard(token, names, loopback_only=address.is_loopback)
