@@ -49,6 +49,8 @@ def one_blas_thread() -> ExitStack:
     _blas_limit.hold()
     release = ExitStack()
     release.callback(_blas_limit.release)
+    if _per_thread_blas().lib_controllers:
+        release.enter_context(_per_thread_blas().limit(limits=1))
     return release
 
 
@@ -143,6 +145,21 @@ if hasattr(os, "register_at_fork"):
 
 @cache
 def _blas() -> "ThreadpoolController":
+    """The BLAS libraries that have one thread count for the whole process."""
+    own = _per_thread_blas().lib_controllers
+    return _loaded_blas().select(
+        filepath=[each.filepath for each in _loaded_blas().lib_controllers if each not in own]
+    )
+
+
+@cache
+def _per_thread_blas() -> "ThreadpoolController":
+    """Those that run on OpenMP, as FAISS's does, and so have a count for each thread that calls them."""
+    return _loaded_blas().select(threading_layer="openmp")
+
+
+@cache
+def _loaded_blas() -> "ThreadpoolController":
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController().select(user_api="blas")

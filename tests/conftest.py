@@ -2,12 +2,21 @@ import os
 import shutil
 from importlib.util import find_spec
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 
 import cbir
+from cbir import plugins
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
+
+
+@pytest.fixture(autouse=True, scope="module")
+def own_plugin_files():
+    """A server runs every plug-in file that its process has loaded, so those of other tests must be forgotten."""
+    with patch.dict(plugins._files):
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -54,6 +54,26 @@ def test_the_first_of_two_threads_may_finish_first():
     assert blas_threads() == {2}
 
 
+def test_a_blas_with_a_count_for_each_thread_is_restored_in_each():
+    pytest.importorskip("faiss")
+    script = """if True:
+        import faiss
+        from concurrent.futures import ThreadPoolExecutor
+        from threadpoolctl import threadpool_info
+        from cbir import threads
+        def counts():
+            return sorted({each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"})
+        before, other = counts(), ThreadPoolExecutor(1)
+        with threads.one_blas_thread():
+            limit = other.submit(threads.one_blas_thread).result()
+        print(other.submit(counts).result())
+        other.submit(limit.close).result()
+        print(counts() == before)
+    """
+    two = os.environ | {"OMP_NUM_THREADS": "2"}
+    assert subprocess.check_output([sys.executable, "-c", script], text=True, env=two) == "[1]\nTrue\n"
+
+
 def test_a_suspended_iterator_holds_no_limit():
     results = threads.parallel_map(abs, range(100))
     assert next(results) == 0
