@@ -12,8 +12,11 @@ demo: $(VENV)/has-core
 	$(BIN)/cbir match sample_db/images/200.jpg --region 25%,25%,50%,50% -i $(DEMO) -k 5 --html build/match.html
 	$(BIN)/cbir eval -g sample_db/groundtruth.txt -i $(DEMO) -k 1,5,9
 
+# The tests start cbir many times, and idle BLAS threads would spin on the cores that other tests need.
 test: $(VENV)/has-test
-	$(BIN)/python -m pytest --numprocesses logical --maxprocesses 8 --dist loadfile
+	$(BIN)/python -m compileall -q cbir
+	OPENBLAS_THREAD_TIMEOUT=4 OMP_WAIT_POLICY=passive \
+		$(BIN)/python -m pytest --numprocesses logical --maxprocesses 8 --dist loadfile
 
 # The tests, with each dependency at the lowest version that pyproject.toml allows.
 test-oldest: $(VENV)/has-core
