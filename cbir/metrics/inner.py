@@ -172,7 +172,7 @@ class _InnerProduct(Bound):
         self._cosines = matrix.quantized and CosineBound(query, matrix.quantized)
         self._schedule = Schedule(query * query, () if self._cosines else _SHARES)
         if self._cosines:
-            self.worth_threads = (1 << 24) // len(query)
+            self.worth_threads = (1 << 23) // len(query)
             self.worth_streaming = 4  # Each row of the copy lies in one piece.
         # One product of everything is cheaper.
         elif 3 * len(self._schedule.dimensions(range(1))) > len(query):

@@ -23,7 +23,7 @@ FEWEST_DIMENSIONS = 64
 _STEPS = 32
 _AT_ONCE = 1 << 17  # Numbers that stay in a core's cache while they are quantised.
 _SHORT = 192  # Dimensions. For such rows, starting on each takes as long as its products.
-_JOINED = 4  # So this many short rows are multiplied as one.
+_JOINED = 4  # So this many short rows are multiplied as one, where the processor multiplies bytes quickly.
 
 
 class Quantized(NamedTuple):
@@ -88,7 +88,7 @@ class CosineBound:
         self.margin = float(error) * (1 + 0.5 / _STEPS) + 1e-6
         """What the bounds may still be too high by: the query's share of the error, and float32's rounding."""
         self._joined = None
-        if length <= _SHORT:
+        if length <= _SHORT and _has_vnni():
             diagonal = np.eye(_JOINED, dtype=np.int8)[:, :, None] * self._code
             self._joined = numkong.dots_pack(diagonal.reshape(_JOINED, -1))
 
@@ -107,6 +107,13 @@ class CosineBound:
             numkong.cdist(self._code, codes[done:], metric="dot", out=bounds[None, done:])
         bounds *= self._unit
         bounds -= self._rows.errors[rows]
+
+
+@cache
+def _has_vnni() -> bool:
+    import numkong
+
+    return bool(numkong.get_capabilities()["icelake"])
 
 
 def _rotated(vectors: Floats) -> Floats:

@@ -50,7 +50,9 @@ def processor(request):
 
 @pytest.mark.parametrize("dimensions", [64, 65, 128, 193, 768, 5000])
 @pytest.mark.usefixtures("processor")
-def test_the_bound_holds_and_is_tight(dimensions):
+@pytest.mark.parametrize("vnni", [False, True])
+def test_the_bound_holds_and_is_tight(dimensions, vnni, monkeypatch):
+    monkeypatch.setattr("cbir.metrics.quantization._has_vnni", lambda: vnni)
     vectors = awkward_vectors(dimensions)
     quantized = quantize(vectors)
     for query in vectors[85:-1].astype(float):
