@@ -290,8 +290,9 @@ def test_damage_never_raises(inventory, format):
     [
         pytest.param(command, suffix, marks=needs(command.split()[0]))
         for command, suffixes in {
-            "convert {source} -resize 50% {copy}": "jpg png tif webp gif bmp ppm",
-            "convert {source} -thumbnail 16 {copy}": "png",
+            # ImageMagick's `convert` shares its name with other programs.
+            "mogrify -resize 50% -format {suffix} -path {copy.parent} {source}": "jpg png tif webp gif bmp ppm",
+            "mogrify -thumbnail 16 -format {suffix} -path {copy.parent} {source}": "png",
             "ffmpeg -i {source} {copy}": "jpg tif",
             "cwebp -metadata all {source} -o {copy}": "webp",
             "cjxl {source} {copy}": "jxl",
@@ -301,12 +302,12 @@ def test_damage_never_raises(inventory, format):
     ],
 )
 def test_other_programs_copies_add_nothing(tmp_path, command, suffix):
-    source, copy = tmp_path / "source.jpg", tmp_path / f"copy.{suffix}"
+    source, copy = tmp_path / "photo.jpg", tmp_path / "copies" / f"photo.{suffix}"
+    copy.parent.mkdir()
     tagged = encoded(exif=EXIF, xmp=xmp('xmp:Rating="3"'), comment=b"Back row")
     source.write_bytes(with_segment(0xED, iptc((25, b"a keyword of some length")), tagged))
-    subprocess.run(
-        [part.format(source=source, copy=copy) for part in command.split()], check=True, capture_output=True
-    )
+    words = [word.format(source=source, copy=copy, suffix=suffix) for word in command.split()]
+    subprocess.run(words, check=True, capture_output=True)
     assert read_inventory(copy).missing_from(read_inventory(source)) == []
 
 
