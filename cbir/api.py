@@ -335,8 +335,8 @@ class Index:
         labels: PathLike | Mapping[Any, Any] | None = None,
         method: str | None = None,
         *,
-        train: PathLike | Iterable[PathLike] = (),
-        test: PathLike | Iterable[PathLike] = (),
+        train: PathLike | int | Iterable[PathLike | int] = (),
+        test: PathLike | int | Iterable[PathLike | int] = (),
         split: str | None = None,
         label_column: str | None = None,
         progress: bool = False,
@@ -348,11 +348,10 @@ class Index:
         folders, or values of the column `split`. Without them, names such as `train` and `test` give the split.
         """
         from cbir.analysis.audit import audit
-        from cbir.analysis.splits import read_splits
-        from cbir.evaluation import read_labels
+        from cbir.analysis.splits import labels_beside_split, read_splits, side
 
-        known = {} if labels is None else read_labels(self.collection, labels, label_column, for_audit=True)
-        splits = read_splits(self.collection, as_list(train), as_list(test), split, labels)
+        known = labels_beside_split(self.collection, labels, label_column, split)
+        splits = read_splits(self.collection, side(train), side(test), split, labels)
         return audit(self.collection, method, filters, splits, known, progress)
 
     def group(

@@ -14,7 +14,7 @@ from cbir.analysis.kinds import KINDS
 from cbir.analysis.misfits import find_misfits
 from cbir.analysis.quality import tininess
 from cbir.analysis.space import Space
-from cbir.analysis.splits import has_two
+from cbir.analysis.splits import NONE, has_two
 from cbir.arrays import Ints
 from cbir.files.presence import Presence
 from cbir.graphs import connected_components
@@ -59,6 +59,8 @@ class Audit(list[Problem]):
     pictures = 0
     has_split = False
     """Whether leaks were looked for."""
+    unsplit = 0
+    """The number of pictures that the split leaves out, which cannot be leaks or the sources of leaks."""
     has_labels = False
     """Whether conflicts and wrong labels were looked for."""
     unseen = 0
@@ -71,6 +73,7 @@ class Audit(list[Problem]):
         """A sentence on each check that could not be made."""
         sentences = {
             "leaks were not looked for: give --train and --test, or --split": not self.has_split,
+            f"leaks were not looked for in {counted(self.unsplit, 'picture')} outside the split": self.unsplit,
             "labels were not checked: give -g folders, or -g FILE": not self.has_labels,
             f"with no file to read, only vectors judged {counted(self.unseen, 'picture')}": self.unseen,
             f"the filters cannot judge {counted(self.unplaced, 'unreadable file')}": self.unplaced,
@@ -109,6 +112,7 @@ def audit(
     result += sorted(problems, key=lambda each: (order[each.kind], -each.score, each.path))
     result.method, result.pictures = space.name, len(space)
     result.has_split, result.has_labels = has_two(splits[space.rows]), any(its_labels)
+    result.unsplit = int(np.count_nonzero(splits[space.rows] == NONE)) * result.has_split
     return result
 
 

@@ -3,7 +3,7 @@
 import logging
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from itertools import takewhile
@@ -14,8 +14,10 @@ import numpy as np
 from cbir.arrays import Ints
 from cbir.errors import CbirError, UsageError
 from cbir.evaluation.truth import TruthLike, read_labels
+from cbir.evaluation.truth.columns import in_words, role_of
 from cbir.paths import SEP, PathLike, folder_of
 from cbir.search.collection import Collection
+from cbir.tables import read_table
 from cbir.text import as_text
 
 TRAIN, VALIDATION, TEST, NONE = 0, 1, 2, -1
@@ -23,6 +25,33 @@ TRAIN, VALIDATION, TEST, NONE = 0, 1, 2, -1
 
 _WORDS = {TRAIN: "train(ing)?", VALIDATION: "val(id(ation)?)?|dev", TEST: "test(ing)?"}
 _log = logging.getLogger("cbir")
+
+
+def side(given: PathLike | int | Iterable[PathLike | int]) -> list[PathLike]:
+    """The folders or the values of one side of the split. A fold may be given as a number."""
+    many = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    return [each if isinstance(each, os.PathLike) else str(each) for each in many]
+
+
+def labels_beside_split(
+    collection: Collection, labels: TruthLike | None, label_column: str | None, column: str | None
+) -> Mapping[int, Sequence[str]]:
+    """Each row's labels. A table of only paths and their split has none, or every leak would be a conflict."""
+    if labels is None and label_column:
+        raise UsageError(f"{label_column!r} should be a column of the labels' file; give that with -g FILE")
+    if labels is None or (not label_column and _holds_only(labels, column or "split")):
+        return {}
+    return read_labels(collection, labels, label_column, for_audit=True)
+
+
+def _holds_only(labels: TruthLike, column: str) -> bool:
+    """Whether `labels` is a table of the paths and this one column, whose title is not that of labels."""
+    if isinstance(labels, Mapping) or not os.path.isfile(labels) or role_of(column) in ("label", "tags"):
+        return False
+    with suppress(CbirError):
+        titles = [in_words(title) for title in read_table(labels).header.cells if title]
+        return len(titles) == 2 and in_words(column) in titles
+    return False
 
 
 def read_splits(

@@ -242,6 +242,31 @@ def test_a_split_from_the_labels_file(tmp_path):
         index.audit(table, split="fold")
 
 
+@pytest.mark.parametrize(
+    ("title", "values", "options"),
+    [("split", ("test", "train"), {}), ("fold", (5, 1), {"split": "fold", "test": 5})],
+)
+def test_a_table_of_only_the_split_gives_no_labels(tmp_path, title, values, options):
+    index, names = vectors(tmp_path, 3, 10)
+    lines = [f"{name},{values[row % 3 > 0]}" for row, name in enumerate(names)]
+    (table := tmp_path / "split.csv").write_text("\n".join([f"path,{title}", *lines]))
+    audit = index.audit(table, **options)
+    assert of_kind(audit, "leak") == {"0000": "0001"}
+    assert not (audit.has_labels or of_kind(audit, "conflict") or of_kind(audit, "mislabel"))
+    assert index.audit(table, label_column=title, **options).has_labels
+    with pytest.raises(cbir.UsageError, match="give that with -g"):
+        index.audit(label_column=title)
+
+
+def test_pictures_outside_the_split_are_counted(tmp_path):
+    index, names = vectors(tmp_path, 3, 10)
+    lines = [f"{name},{row % 3}" for row, name in enumerate(names)]
+    (table := tmp_path / "split.csv").write_text("\n".join(["path,fold", *lines]))
+    audit = index.audit(table, split="fold", train=[1], test=[2])
+    assert "leaks were not looked for in 10 pictures outside the split" in audit.unchecked
+    assert index.audit(table, split="fold", test=2).unsplit == index.audit().unsplit == 0
+
+
 @pytest.mark.parametrize("count", [0, 1, 2, 30])
 def test_few_or_equal_pictures(tmp_path, count):
     cbir.write_index(tmp_path / "i.h5", [f"{row:02}" for row in range(30)], {"points": np.ones((30, 4))})
