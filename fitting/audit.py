@@ -4,6 +4,7 @@ Faults are planted in its pictures. Each limit is varied while the others keep t
 printed beside the shipped one. It takes about a minute.
 """
 
+import io
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
@@ -13,6 +14,7 @@ from unittest.mock import patch
 
 import cv2
 import numpy as np
+from PIL import Image
 
 import cbir
 from cbir.analysis import alignment, copies, misfits, quality
@@ -130,6 +132,11 @@ def grey(rgb: Bytes) -> Bytes:
     return np.asarray(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), np.uint8)
 
 
+def compressed(pixels: Bytes, jpeg_quality: int) -> Bytes:
+    Image.fromarray(pixels).save(file := io.BytesIO(), "JPEG", quality=jpeg_quality)
+    return np.asarray(Image.open(file))
+
+
 def fit_quality(photos: Sequence[Bytes]) -> None:
     """Each limit finds as many spoilt pictures as it can, within `FALSE_ALARMS`."""
 
@@ -141,9 +148,9 @@ def fit_quality(photos: Sequence[Bytes]) -> None:
         return lambda: share(kind, spoilt) * (share(kind, photos) <= FALSE_ALARMS)
 
     blurred = [np.asarray(cv2.GaussianBlur(each, (0, 0), 2), np.uint8) for each in photos[::4]]
-    burnt = [np.asarray(cv2.convertScaleAbs(each, alpha=3), np.uint8) for each in photos[::4]]
+    burnt = [compressed(np.asarray(cv2.convertScaleAbs(each, alpha=3), np.uint8), 75) for each in photos[::4]]
     choose(quality, "_SHARP", steps(0.4, 0.6), merit("blurred", blurred))
-    choose(quality, "_CLIPPED_DETAIL", steps(0.06, 0.16, 0.02), merit("bright", burnt))
+    choose(quality, "_CLIPPED_DETAIL", steps(0.1, 0.3, 0.02), merit("bright", burnt))
 
 
 def edited(photo: Bytes, random: np.random.Generator) -> Bytes:
@@ -152,7 +159,7 @@ def edited(photo: Bytes, random: np.random.Generator) -> Bytes:
     top, left = random.integers(photo.shape - sides + 1)
     part = photo[top : top + sides[0], left : left + sides[1]][:, :: random.choice([1, -1])]
     relit = cv2.resize((255 * (part / 255) ** random.uniform(0.6, 1.6)).astype(np.uint8), (160, 160))
-    return np.asarray(cv2.imdecode(cv2.imencode(".jpg", relit, [cv2.IMWRITE_JPEG_QUALITY, 60])[1], 0))
+    return compressed(np.asarray(relit, np.uint8), 60)
 
 
 def compared(wholes: Iterable[Bytes], parts: Iterable[Bytes]) -> Iterator[tuple[float, float]]:

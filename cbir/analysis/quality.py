@@ -16,7 +16,7 @@ SIDE = 256
 _BLANK = 8  # Grey levels between the darkest and the brightest pixels.
 _DARK, _BRIGHT = 64, 150  # The grey levels that 99% of the pixels stay below, or above.
 _CLIPPED, _WHITE = 250, 240
-_CLIPPED_PIXELS, _CLIPPED_DETAIL = 0.3, 0.1  # Shares.
+_CLIPPED_PIXELS, _CLIPPED_DETAIL = 0.3, 0.2  # Shares.
 _SHARP = 0.5  # A photo has about 1.1, and 0.4 after a Gaussian blur of two pixels.
 _TINY, _NEVER_TINY, _ALWAYS_TINY = 0.3, 128, 16  # A share of the usual side, and two sides in pixels.
 
@@ -55,16 +55,16 @@ def _colour_spread(rgb: Bytes) -> float:
 def _burnt_out(rgb: Bytes) -> float:
     """Above 0 if many pixels have a clipped channel, and some of the picture's detail lies in among them.
 
-    Detail is what is neither white nor flat, so a pale ground and a drawing's plain colours do not count.
+    Detail is what is neither white nor flat, so a pale ground and a drawing's plain colours do not count. The median
+    removes the specks that compression leaves in a clipped area.
     """
     lowest, highest = (reduce(pick, cv2.split(rgb)) for pick in (cv2.min, cv2.max))
     if (share := float((highest >= _CLIPPED).mean())) <= _CLIPPED_PIXELS:
         return 0
     around = np.ones((3, 3), np.uint8)
     is_detail = (lowest < _WHITE) & (cv2.morphologyEx(lowest, cv2.MORPH_GRADIENT, around) > _BLANK)
-    is_burnt = (
-        is_detail & (cv2.erode(highest, around) >= _CLIPPED)
-    ).sum() > _CLIPPED_DETAIL * is_detail.sum()
+    is_among_clipped = cv2.erode(cv2.medianBlur(highest, 5), around) >= _CLIPPED
+    is_burnt = (is_detail & is_among_clipped).sum() > _CLIPPED_DETAIL * is_detail.sum()
     return (share - _CLIPPED_PIXELS) / (1 - _CLIPPED_PIXELS) if is_burnt else 0
 
 

@@ -1,5 +1,6 @@
 """`audit`: planted leaks, copies, wrong labels, outliers and spoilt files."""
 
+import io
 import json
 import shutil
 from itertools import product
@@ -293,4 +294,12 @@ def test_a_drawing_in_bright_colours_is_not_overexposed_and_a_burnt_photo_is(sam
     ImageDraw.Draw(drawing).ellipse((40, 30, 160, 120), (255, 90, 120), "black", 5)
     burnt = ImageEnhance.Brightness(Image.open(samples / "100.jpg")).enhance(3)
     flaws = [flaw(np.asarray(each), np.asarray(each.convert("L"))) for each in (drawing, burnt)]
+    assert flaws[0] is None and flaws[1][0] == "bright"
+
+
+@pytest.mark.parametrize("number", [300, 800, 900])
+def test_compression_does_not_hide_overexposure(samples, number):
+    photo = Image.open(samples / f"{number}.jpg")
+    ImageEnhance.Brightness(photo).enhance(3).save(file := io.BytesIO(), "JPEG", quality=75)
+    flaws = [flaw(np.asarray(each), np.asarray(each.convert("L"))) for each in (photo, Image.open(file))]
     assert flaws[0] is None and flaws[1][0] == "bright"
