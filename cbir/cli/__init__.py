@@ -140,7 +140,7 @@ def run(arguments: list[str] | None = None) -> int:
         return _failed("not enough memory", 1)
     except OSError as error:
         abandon()
-        return _failed(str(error), 1)
+        return _failed(f"{error.filename}: {error.strerror}" if error.filename else str(error), 1)
     finally:
         log.removeHandler(handler)
 

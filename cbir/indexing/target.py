@@ -205,7 +205,9 @@ def _without(stored: Mapping[str, DescriptorInfo], dropped: Iterable[str]) -> di
         for text in expand_groups(dropped, stored)
     }
     if wrong := names - stored.keys():
-        raise unknown("stored descriptor", min(wrong), stored)
+        raise unknown(
+            "stored descriptor", min(wrong), stored, f"the index holds {', '.join(stored)}; -d adds others"
+        )
     return {name: info for name, info in stored.items() if name not in names}
 
 

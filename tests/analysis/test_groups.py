@@ -112,6 +112,12 @@ def test_the_output_serves_as_labels(sample_index, tmp_path, capsys, form):
     assert run(["eval", "-i", str(sample_index), "-g", str(file), "-d", "blend"]) == 0
 
 
+def test_links_below_a_file_are_refused_in_plain_words(sample_index, tmp_path, capfd):
+    (file := tmp_path / "file").touch()
+    assert run(["group", "-i", str(sample_index), "--link-into", str(file / "links")]) == 1
+    assert f"error: {file / 'links' / '001'}: Not a directory" in capfd.readouterr().err
+
+
 def test_links_overwrite_nothing_and_two_groupings_never_mix(samples, tmp_path):
     for folder, source in ("a", 100), ("b", 101):
         (tmp_path / "p" / folder).mkdir(parents=True)

@@ -141,6 +141,8 @@ def test_refusals_say_what_to_do(path):
             index.search("n000001", method, approximate=True)
     with pytest.raises(cbir.CbirError, match="w cannot be searched approximately"):
         cbir.build_index(index=path, approximate="w")
+    with pytest.raises(cbir.CbirError, match="holds v, w; -d adds others"):
+        cbir.build_index(index=path, approximate="dinov2")
     cbir.build_index(index=path, drop_approximate="v")
     assert cbir.open_index(path).approximate == [] and cbir.open_index(path).descriptors == ["v", "w"]
 
