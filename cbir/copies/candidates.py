@@ -11,6 +11,7 @@ from functools import partial
 from typing import TypeVar
 
 import cv2
+import numkong
 import numpy as np
 from PIL import Image
 
@@ -183,14 +184,15 @@ class Shortlist:
 
     def nearest(self, at: int, among: Ints) -> list[int]:
         """Those of the photos `among` that photo `at` may be a copy of: a few at most, the likeliest first."""
-        if self._is_pair:
+        if self._is_pair or not len(among):
             return list(map(int, among))
         slack, distances = np.maximum(self._slack[among], self._slack[at]), np.full(len(among), np.inf)
         for varied in self._varied:
             theirs = varied.take(among, axis=0)
-            gaps = np.maximum(theirs, varied[at]) - np.minimum(theirs, varied[at])
-            near = gaps.max(axis=1) <= slack
-            distances[near] = np.minimum(distances[near], np.square(gaps[near], dtype=np.float32).sum(axis=1))
+            gaps = np.maximum(theirs, varied[at])
+            gaps -= np.minimum(theirs, varied[at], out=theirs)
+            squares = np.asarray(numkong.dot(gaps, gaps))
+            np.minimum(distances, squares, out=distances, where=gaps.max(axis=1) <= slack)
         near = np.flatnonzero(distances < np.inf)
         photo, chosen, had_same_encoding = self._photos[at], list[int](), False
         for place in near[np.argsort(distances[near], kind="stable")[: 8 * _MOST_CHECKS]].tolist():
