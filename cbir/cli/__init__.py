@@ -140,7 +140,10 @@ def run(arguments: list[str] | None = None) -> int:
         return _failed("not enough memory", 1)
     except OSError as error:
         abandon()
-        return _failed(f"{error.filename}: {error.strerror}" if error.filename else str(error), 1)
+        paths = [
+            os.fsdecode(each) for each in (error.filename, error.filename2) if isinstance(each, str | bytes)
+        ]
+        return _failed(f"{' -> '.join(paths)}: {error.strerror}" if paths else str(error), 1)
     finally:
         log.removeHandler(handler)
 

@@ -118,6 +118,15 @@ def test_links_below_a_file_are_refused_in_plain_words(sample_index, tmp_path, c
     assert f"error: {file / 'links' / '001'}: Not a directory" in capfd.readouterr().err
 
 
+def test_a_system_error_names_both_of_its_paths_as_text(sample_index, tmp_path, capfd, monkeypatch):
+    def refuse(*_):
+        raise PermissionError(1, "Operation not permitted", b"photo.jpg", None, "link.jpg")
+
+    monkeypatch.setattr(os, "symlink", refuse)
+    assert run(["group", "-i", str(sample_index), "--link-into", str(tmp_path / "links")]) == 1
+    assert "error: photo.jpg -> link.jpg: Operation not permitted" in capfd.readouterr().err
+
+
 def test_links_overwrite_nothing_and_two_groupings_never_mix(samples, tmp_path):
     for folder, source in ("a", 100), ("b", 101):
         (tmp_path / "p" / folder).mkdir(parents=True)
