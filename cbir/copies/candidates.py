@@ -11,7 +11,6 @@ from functools import partial
 from typing import TypeVar
 
 import cv2
-import numkong
 import numpy as np
 from PIL import Image
 
@@ -186,6 +185,8 @@ class Shortlist:
         """Those of the photos `among` that photo `at` may be a copy of: a few at most, the likeliest first."""
         if self._is_pair or not len(among):
             return list(map(int, among))
+        import numkong
+
         slack, distances = np.maximum(self._slack[among], self._slack[at]), np.full(len(among), np.inf)
         for varied in self._varied:
             theirs = varied.take(among, axis=0)
